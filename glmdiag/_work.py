@@ -1,0 +1,120 @@
+"""Spreading per-case work over threads or a joblib backend, with a progress bar."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from glmdiag._checks import flag, whole_number
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_QUIET_SECONDS = 2.0
+
+
+class Progress:
+    """A progress bar that appears at once (True), never (False) or once work has taken two seconds (None)."""
+
+    def __init__(self, label: str, total: int | None, show: bool | None) -> None:
+        self._label, self._total, self._done = label, total, 0
+        self._due = time.monotonic() + {True: 0.0, None: _QUIET_SECONDS, False: float("inf")}[show]
+        self._bar: Any = None
+
+    def advance(self, count: int = 1) -> None:
+        """Record that `count` more units are done."""
+        self._done += count
+        if self._bar is not None:
+            self._bar.update(count)
+        elif time.monotonic() >= self._due:
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc=self._label, total=self._total, initial=self._done, leave=False)
+
+    def close(self) -> None:
+        """Take the bar off the screen."""
+        if self._bar is not None:
+            self._bar.close()
+
+
+@dataclass(frozen=True)
+class Work:
+    """The caller's `n_jobs` and `progress` options."""
+
+    n_jobs: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_jobs not in (None, -1):
+            whole_number("n_jobs", self.n_jobs)
+        if self.progress is not None:
+            flag("progress", self.progress)
+
+    @property
+    def threads(self) -> int:
+        """How many threads to use: every core that the process may run on, by default."""
+        if self.n_jobs is not None and self.n_jobs > 0:
+            return self.n_jobs
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+    def bar(self, label: str, total: int | None = None) -> "closing[Progress]":
+        """A context manager that gives a `Progress`."""
+        return closing(Progress(label, total, self.progress))
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str) -> list[Result]:
+        """Call `function` on each task, keeping their order.
+
+        Inside ``joblib.parallel_config(backend=...)`` the tasks go to that backend, so they and the
+        function must pickle. Keep each task under a second or so: Ctrl-C takes effect between tasks.
+        """
+        results = []
+        with self.bar(label, len(tasks)) as bar, self._run(function, tasks) as stream:
+            for result in stream:
+                results.append(result)
+                bar.advance()
+        return results
+
+    @contextmanager
+    def _run(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Iterator[Result]]:
+        if len(tasks) > 1 and self.n_jobs != 1 and _joblib_backend_chosen():
+            from joblib import Parallel, delayed
+
+            yield iter(Parallel(n_jobs=self.n_jobs or -1)(delayed(function)(task) for task in tasks))
+        elif len(tasks) <= 1 or self.threads == 1:
+            yield map(function, tasks)
+        else:
+            # Not joblib's threads: it polls for results every 10 ms, longer than many whole jobs take.
+            with single_threaded_blas():
+                pool = ThreadPoolExecutor(self.threads)
+                try:
+                    yield pool.map(function, tasks)
+                finally:
+                    pool.shutdown(cancel_futures=True)
+
+
+def _joblib_backend_chosen() -> bool:
+    """Whether the caller is inside ``joblib.parallel_config(backend=...)``."""
+    if "joblib" not in sys.modules:
+        return False
+    from joblib.parallel import get_active_backend
+
+    # Only a backend that was chosen explicitly overrides both preferences.
+    return type(get_active_backend(prefer="threads")[0]) is type(get_active_backend(prefer="processes")[0])
+
+
+@cache
+def _blas_controller() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS keeps to one thread, so that it does not compete with ours."""
+    return _blas_controller().limit(limits=1, user_api="blas")

@@ -1,0 +1,1 @@
+"""Questions about a model as a function of its case weights, each written once, on arrays."""

@@ -1,0 +1,46 @@
+"""The package's errors and warnings."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+class GlmdiagError(ValueError):
+    """Root of every error that glmdiag raises."""
+
+
+class FormulaError(GlmdiagError):
+    """The formula cannot be read or evaluated."""
+
+
+class DataError(GlmdiagError):
+    """A column or an argument holds values that the model cannot use."""
+
+
+class FitError(GlmdiagError):
+    """The fit does not exist, or could not be certified."""
+
+
+class UnsupportedError(GlmdiagError):
+    """This kind of model cannot do what was asked."""
+
+
+class GlmdiagWarning(UserWarning):
+    """Root of every warning that glmdiag gives."""
+
+
+class SeparationWarning(GlmdiagWarning):
+    """Some coefficients have no finite estimate."""
+
+
+class ConvergenceWarning(GlmdiagWarning):
+    """An iteration stopped short of its tolerance."""
+
+
+def warn(message: str, category: type[GlmdiagWarning] = GlmdiagWarning) -> None:
+    """Give a warning that points at the first line outside the package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("glmdiag", "functools"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

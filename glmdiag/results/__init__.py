@@ -1,0 +1,1 @@
+"""What users hold: thin, labelled views of the models and diagnostics."""

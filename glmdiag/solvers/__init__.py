@@ -1,0 +1,1 @@
+"""Solvers for ``H^-1 v`` that know only Hessian-vector products."""
