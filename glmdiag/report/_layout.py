@@ -78,7 +78,8 @@ def pad(text: str, width: int, flush_right: bool = False) -> str:
 def table_columns(table: Table) -> list[Column]:
     """Format a table: the levels of its index, then its columns."""
     index = table.frame.index
-    levels = index.to_frame(index=False, allow_duplicates=True).items()
+    # Without its names, since a level that is named by an integer would be mistaken for a position.
+    levels = index.set_names([None] * index.nlevels).to_frame(index=False).items()
     columns = [
         Column(_header(name), [Cell(label_text(label)) for label in labels], is_stub=True)
         for name, (_, labels) in zip(index.names, levels, strict=True)
