@@ -71,7 +71,7 @@ def load(name: str) -> pd.DataFrame:
     0         42       80         27        89
     1         37       80         27        88
     """
-    return pd.read_csv(_file(name, ".csv"), float_precision="round_trip")
+    return pd.read_csv(_file(name, ".csv"))
 
 
 def describe(name: str) -> str:

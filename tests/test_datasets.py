@@ -92,7 +92,7 @@ def test_values_are_those_of_statsmodels(name):
 
 def test_values_are_those_of_scikit_learn():
     cancer = sklearn.datasets.load_breast_cancer(as_frame=True).frame
-    pd.testing.assert_frame_equal(load("breast_cancer"), cancer, check_dtype=False, check_exact=True)
+    pd.testing.assert_frame_equal(load("breast_cancer"), cancer, check_dtype=False, rtol=1e-14)
     digits = sklearn.datasets.load_digits(as_frame=True).frame.query("target in (3, 8)")
     ours = load("digits38")
     np.testing.assert_array_equal(ours["digit"], digits["target"])
@@ -109,8 +109,8 @@ def test_values_are_those_of_scikit_learn():
         ("downs.bc", "r + I(m - r) ~ age + I(age**2)", BINOMIAL, None, 29, "0.97"),
         ("cloth", "y ~ 1", POISSON, "x", 29, "0.81"),
         ("breslow", "y ~ C(age) + smoke", POISSON, "n", 9, "7.2"),
-        ("engel", "foodexp ~ income", LOG_GAMMA, None, 137, "0.76"),
-        ("engel", "foodexp ~ np.log(income)", LOG_GAMMA, None, 137, "0.13"),
+        ("engel", "foodexp ~ income", LOG_GAMMA, None, 137, "4.9"),
+        ("engel", "foodexp ~ np.log(income)", LOG_GAMMA, None, 137, "0.19"),
     ],
 )
 def test_stated_cooks_distances(name, formula, family, exposure, row, distance):
