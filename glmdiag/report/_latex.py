@@ -18,7 +18,7 @@ from glmdiag.report.blocks import Block, Facts, Heading, Note, Table
 
 _GAP = 2
 # About how many characters of a table fit across an article's page, by size of type.
-_SIZES = ((70, ""), (76, r"\small"), (84, r"\footnotesize"), (96, r"\scriptsize"))
+_SIZES = ((62, ""), (68, r"\small"), (73, r"\footnotesize"), (80, r"\scriptsize"))
 _ROWS_PER_PAGE = 40  # a tabular cannot break across pages
 
 

@@ -68,8 +68,9 @@ def format_percents(values: Iterable[Any]) -> list[str]:
     ['2.25%', '50.00%']
     """
     numbers = [100 * _as_float(value) for value in values]
-    texts = format_column(numbers, digits=3)
-    return [f"{text}%" if math.isfinite(x) else text for x, text in zip(numbers, texts, strict=True)]
+    has_tiny = any(0 < abs(x) < 0.1 for x in numbers)
+    texts = format_column(numbers, digits=3) if has_tiny else [f"{x:.2f}" for x in numbers]
+    return [f"{text}%" if math.isfinite(x) else _not_finite(x) for x, text in zip(numbers, texts, strict=True)]
 
 
 def format_count(n: Any) -> str:
