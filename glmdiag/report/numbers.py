@@ -70,7 +70,9 @@ def format_percents(values: Iterable[Any]) -> list[str]:
     numbers = [100 * _as_float(value) for value in values]
     has_tiny = any(0 < abs(x) < 0.1 for x in numbers)
     texts = format_column(numbers, digits=3) if has_tiny else [f"{x:.2f}" for x in numbers]
-    return [f"{text}%" if math.isfinite(x) else _not_finite(x) for x, text in zip(numbers, texts, strict=True)]
+    return [
+        f"{text}%" if math.isfinite(x) else _not_finite(x) for x, text in zip(numbers, texts, strict=True)
+    ]
 
 
 def format_count(n: Any) -> str:

@@ -1,0 +1,39 @@
+"""Plots of frames and arrays: the only part of the package that imports matplotlib.
+
+Every plot takes `ax=None` and returns the axes. Those that show cases take `label`, the number of cases to
+name. None changes matplotlib's settings.
+"""
+
+from glmdiag.report.plots._canvas import axes_grid, detached_figure
+from glmdiag.report.plots.boundaries import margin_plot, moving_boundary, svm_boundary
+from glmdiag.report.plots.cases import added_variable_plot, exact_against_one_step, index_panels, index_plot
+from glmdiag.report.plots.curves import (
+    convergence_plot,
+    robustness_curve,
+    solver_history,
+    subset_curve,
+    tuning_curve,
+)
+from glmdiag.report.plots.paths import influence_graphs, score_path
+from glmdiag.report.plots.residuals import diagnostic_panels, leverage_plot
+
+__all__ = [
+    "added_variable_plot",
+    "axes_grid",
+    "convergence_plot",
+    "detached_figure",
+    "diagnostic_panels",
+    "exact_against_one_step",
+    "index_panels",
+    "index_plot",
+    "influence_graphs",
+    "leverage_plot",
+    "margin_plot",
+    "moving_boundary",
+    "robustness_curve",
+    "score_path",
+    "solver_history",
+    "subset_curve",
+    "svm_boundary",
+    "tuning_curve",
+]

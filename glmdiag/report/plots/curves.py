@@ -1,0 +1,171 @@
+"""Curves: against the number dropped, the penalty, the sample size and a solver's work."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from glmdiag._typing import Array
+from glmdiag.report.numbers import format_count, format_number
+from glmdiag.report.plots._callouts import call_out
+from glmdiag.report.plots._canvas import (
+    BLUE,
+    GREY,
+    GUIDE,
+    MARKERS,
+    RED,
+    Key,
+    add_legend,
+    count_along_x,
+    line_style,
+    name_axes,
+    one_axes,
+    short,
+)
+from glmdiag.report.plots._points import complete, floats
+
+_MOST_MARKERS = 40
+_BAND: dict[str, Any] = {"color": BLUE, "alpha": 0.16, "linewidth": 0}
+
+
+def subset_curve(
+    curve: pd.Series,
+    *,
+    ylabel: str,
+    unit: str = "cases",
+    predicted: pd.Series | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a quantity against the number of `unit` dropped, which is the index, and its `predicted` value."""
+    ax = one_axes(ax)
+    keys = [(_curve(ax, curve), "Refitted")]
+    if predicted is not None:
+        keys.append((_curve(ax, predicted, color=RED, linestyle="--", marker=""), "First-order prediction"))
+        add_legend(ax, keys)
+    bottom, top = ax.get_ylim()
+    if bottom < 0 < top:
+        ax.axhline(0, **GUIDE)
+    _dropped_axis(ax, unit, ylabel)
+    return ax
+
+
+def robustness_curve(
+    curve: pd.DataFrame, *, term: str, unit: str, marks: Mapping[str, int], ax: Axes | None = None
+) -> Axes:
+    """Draw an `estimate` between its `lower` and `upper` limits, against the number of `unit` dropped.
+
+    `marks` says after how many each change of conclusion comes.
+    """
+    ax = one_axes(ax)
+    dropped = floats(curve.index)
+    band = ax.fill_between(dropped, floats(curve["lower"]), floats(curve["upper"]), **_BAND)
+    line = _curve(ax, curve["estimate"])
+    ax.axhline(0, color="black", linewidth=0.8)
+    if marks and len(curve):
+        counts = sorted(set(marks.values()))
+        heights = np.interp(counts, dropped, floats(curve["estimate"]))
+        for count in counts:
+            ax.axvline(count, **{**GUIDE, "color": RED})
+        ax.scatter(counts, heights, s=36, color=RED, marker="D", zorder=3)
+        names = [", ".join(short(name, 40) for name in marks if marks[name] == count) for count in counts]
+        texts = [f"{name}: {format_count(count)}" for name, count in zip(names, counts, strict=True)]
+        call_out(ax, np.array(counts), heights, texts, clearance=2)
+    add_legend(ax, [(line, "Estimate"), (band, "Confidence interval")])
+    _dropped_axis(ax, unit, f"Coefficient of {term}")
+    return ax
+
+
+def tuning_curve(
+    error: pd.Series, *, best: float, ylabel: str, se: pd.Series | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw an error against the penalty, which is the index, with one standard error to either side."""
+    ax = one_axes(ax)
+    order = np.argsort(floats(error.index))
+    lam, value = floats(error.index)[order], floats(error)[order]
+    if (lam > 0).all():
+        ax.set_xscale("log")
+    elif (lam > 0).any():
+        ax.set_xscale("symlog", linthresh=lam[lam > 0].min())  # leaves a place for no penalty at all
+    _curve(ax, error.iloc[order])
+    chosen = ax.axvline(best, color=RED, linewidth=1, linestyle="--")
+    keys: list[Key] = [(chosen, f"Best: lam = {format_number(best)}")]
+    if se is not None:
+        spread = floats(se)[order]
+        keys.append((ax.fill_between(lam, value - spread, value + spread, **_BAND), "±1 standard error"))
+    add_legend(ax, keys)
+    name_axes(ax, "Penalty lam", ylabel)
+    return ax
+
+
+def convergence_plot(
+    errors: pd.DataFrame,
+    *,
+    slopes: Mapping[Any, float],
+    ylabel: str = "Mean squared error",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each column against the sample size, which is the index, on log scales with a guide of slope -1."""
+    ax = one_axes(ax)
+    sizes = floats(errors.index)
+    keys: list[Key] = []
+    starts = []
+    for number, (name, column) in enumerate(errors.items()):
+        values = _positive(floats(column))
+        (line,) = ax.plot(sizes, values, marker=MARKERS[number % len(MARKERS)], ms=4.5, **line_style(number))
+        slope = slopes.get(name, np.nan)
+        keys.append((line, short(name, 40) + (f" (slope {slope:.2f})" if np.isfinite(slope) else "")))
+        starts += list((sizes * values)[complete(sizes, values)[:1]])
+    if starts:
+        # Just under the lowest curve, so that the eye can compare their slopes.
+        keys.append((ax.plot(sizes, 0.5 * min(starts) / sizes, **{**GUIDE, "linewidth": 1.2})[0], "1/n"))
+        ax.set(xscale="log", yscale="log")
+        if len(sizes) <= 8:
+            ax.set_xticks(sizes, [format_count(size) for size in sizes])
+            ax.set_xticks([], minor=True)
+    add_legend(ax, keys)
+    name_axes(ax, "Sample size n", ylabel)
+    return ax
+
+
+def solver_history(histories: Mapping[str, Array], *, ax: Axes | None = None) -> Axes:
+    """Draw each solver's residual against its work; a history has a row (products, residual) for each step."""
+    ax = one_axes(ax)
+    keys: list[Key] = []
+    totals = []
+    for number, (name, history) in enumerate(histories.items()):
+        products, residual = floats(history).reshape(-1, 2).T
+        # A residual of exactly zero has no place on a log scale, and means rounding error.
+        residual = np.maximum(residual, np.finfo(float).eps)
+        marker = MARKERS[number % len(MARKERS)]
+        (line,) = ax.plot(
+            products, residual, marker=marker, ms=5, markevery=slice(-1, None), **line_style(number)
+        )
+        keys.append((line, short(name)))
+        totals += [total for total in products[-1:] if total > 0]
+    if totals:
+        ax.set_yscale("log")
+        if max(totals) > 20 * min(totals):
+            ax.set_xscale("log", nonpositive="mask")
+        else:
+            count_along_x(ax)
+    ax.grid(color=GREY, alpha=0.15, linewidth=0.6)
+    add_legend(ax, keys)
+    name_axes(ax, "Per-case Hessian-vector products", "Relative residual")
+    return ax
+
+
+def _curve(ax: Axes, values: pd.Series, **style: Any) -> Any:
+    marker = "o" if len(values) <= _MOST_MARKERS else ""
+    style = {"color": BLUE, "linewidth": 1.6, "marker": marker, "markersize": 4, **style}
+    return ax.plot(floats(values.index), floats(values), **style)[0]
+
+
+def _dropped_axis(ax: Axes, unit: str, ylabel: str) -> None:
+    name_axes(ax, f"Number of {unit} dropped", ylabel)
+    count_along_x(ax)
+
+
+def _positive(values: Array) -> Array:
+    return np.where(values > 0, values, np.nan)
