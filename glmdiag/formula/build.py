@@ -1,0 +1,169 @@
+"""From a formula and a data frame to a `Design`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from glmdiag._checks import flag, listing, one_of
+from glmdiag._typing import IntArray
+from glmdiag.errors import DataError, FormulaError
+from glmdiag.formula.cases import training_rows
+from glmdiag.formula.columns import Column, Factor, Numbers
+from glmdiag.formula.contrasts import coding_for
+from glmdiag.formula.design import CaseArguments, Design, Response, fitted_levels
+from glmdiag.formula.encoding import FormulaEncoding, Variable, total_offset
+from glmdiag.formula.environment import Environment
+from glmdiag.formula.evaluate import Evaluator, Memory, blaming
+from glmdiag.formula.frames import Table, subset_mask, to_frame
+from glmdiag.formula.layout import Block, Part, sparse_pays
+from glmdiag.formula.screening import refuse_identifier, require_usable
+from glmdiag.formula.syntax import Node, TermError
+from glmdiag.formula.terms import Term, expand, full_codings
+
+
+def build_design(
+    formula: str,
+    data: Any,
+    env: Environment,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    sparse: bool | None = None,
+) -> Design:
+    """Evaluate `formula` on `data` in R's order of work.
+
+    Transforms learn from every row; then `subset` and missing values choose the rows; then unused levels go.
+    """
+    drop = one_of("missing", missing, ("drop", "raise")) == "drop"
+    sparse = None if sparse is None else flag("sparse", sparse)
+    if isinstance(data, str) and not isinstance(formula, str):
+        raise FormulaError("The formula comes first, then the data.")
+    table = Table(to_frame(data))
+    try:
+        return _build(formula, table, env, weights, offset, cluster, subset, drop, sparse)
+    except RecursionError:
+        raise FormulaError(
+            "The formula is nested too deeply. Compute part of it as a column first."
+        ) from None
+
+
+def _build(
+    formula: str,
+    table: Table,
+    env: Environment,
+    weights: Any,
+    offset: Any,
+    cluster: Any,
+    subset: Any,
+    drop: bool,
+    sparse: bool | None,
+) -> Design:
+    model = expand(formula, table.names)
+    if not len(table.labels):
+        raise DataError("The data have no rows.")
+    used = {
+        old: new for new, old in enumerate(sorted({variable for term in model.terms for variable in term}))
+    }
+    nodes = [model.variables[old] for old in used]
+    evaluator = Evaluator(table, Memory(), env)
+    columns = {node.text: evaluator.variable(node) for node in (model.response, *nodes, *model.offsets)}
+    aside = Evaluator(table, Memory(), env)
+    removed = {node.text: aside.variable(node) for j, node in enumerate(model.variables) if j not in used}
+    arguments = CaseArguments(table, weights, offset, cluster)
+
+    chosen = subset_mask(subset, table)
+    rows = training_rows(
+        columns | arguments.columns,
+        table.labels,
+        chosen,
+        drop=drop,
+        sources=evaluator.sources,
+        removed=removed,
+    )
+    response = Response.learn(model.response.text, columns[model.response.text], rows)
+    predictors = [columns[node.text] for node in nodes]
+    variables = [_learn_variable(node, column, rows) for node, column in zip(nodes, predictors, strict=True)]
+    terms = [tuple(used[variable] for variable in term) for term in model.terms]
+    blocks = _blocks(terms, model.intercept, nodes, variables, predictors)
+    encoding = FormulaEncoding(
+        response=Variable(response.name, response.levels),
+        variables=variables,
+        blocks=blocks,
+        offsets=[node.text for node in model.offsets],
+        memory=evaluator.memory,
+        sparse=sparse_pays(blocks) if sparse is None else sparse,
+        weights_column=weights if isinstance(weights, str) else None,
+        offset_column=offset if isinstance(offset, str) else None,
+        offset_is_array=offset is not None and not isinstance(offset, str),
+    )
+    return Design(
+        **arguments.at(rows),
+        X=encoding.matrix(predictors, rows),
+        **_describe_columns(blocks, encoding.labels),
+        has_intercept=model.intercept,
+        formula=formula,
+        response=response,
+        offset=total_offset({text: columns[text] for text in encoding.offsets} | arguments.offsets, rows),
+        n_missing=int(chosen.sum()) - len(rows),
+        frame=table.frame,
+        encoding=encoding,
+    )
+
+
+def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
+    """Screen a predictor, and fix its levels as those of the rows kept."""
+    if isinstance(column, Numbers):
+        if column.values.shape[1:] == (0,):
+            raise node.error(f"{node.text} gives no columns.")
+        return Variable(node.text)
+    kept = require_usable(column.take(rows), node.text)
+    assert isinstance(kept, Factor)
+    if node.kind == "name" or node.calls("Q"):
+        refuse_identifier(kept, node.text)
+    levels = fitted_levels(kept)
+    if len(levels) < 2:
+        raise TermError(
+            f"{node.text} has only the level {listing(levels)} in the rows used, so its effect cannot be "
+            "estimated. Remove it from the formula."
+        )
+    return Variable(node.text, levels)
+
+
+def _blocks(
+    terms: list[Term], intercept: bool, nodes: list[Node], variables: list[Variable], columns: Sequence[Any]
+) -> list[Block]:
+    parts: dict[tuple[int, bool], Part] = {}
+
+    def part(j: int, full: bool) -> Part:
+        column, levels = columns[j], variables[j].levels
+        if levels is None:
+            return Part(j, column.values.shape[1] if column.values.ndim == 2 else 1)
+        if (j, full) not in parts:
+            with blaming(nodes[j]):
+                coding = coding_for(levels, column.contrast, ordered=column.kind == "ordered", full=full)
+            parts[j, full] = Part(j, len(coding.suffixes), coding)
+        return parts[j, full]
+
+    factors = {j for j, variable in enumerate(variables) if variable.levels is not None}
+    codings = zip(terms, full_codings(terms, factors, intercept), strict=True)
+    return [Block(())] * intercept + [
+        Block(tuple(part(j, j in full) for j in term)) for term, full in codings
+    ]
+
+
+def _describe_columns(blocks: list[Block], labels: list[str]) -> dict[str, Any]:
+    names = tuple(name for block in blocks for name in block.names(labels))
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise TermError(f"Two columns would both be named {listing(repeated)}. Rename a level or a variable.")
+    numeric = [all(part.coding is None for part in block.parts) and bool(block.parts) for block in blocks]
+    return {
+        "names": names,
+        "numeric": np.repeat(numeric, [block.width for block in blocks]),
+        "term_of": tuple(label for block in blocks for label in [block.label(labels)] * block.width),
+    }

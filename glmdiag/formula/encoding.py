@@ -1,0 +1,209 @@
+"""Turning new rows into the columns that a fit was made with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from glmdiag._checks import listing, suggestion
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag.errors import DataError
+from glmdiag.formula.cases import complete_rows, floats_at
+from glmdiag.formula.columns import Column, as_factor, as_numbers
+from glmdiag.formula.contrasts import Coding
+from glmdiag.formula.environment import captured_from_state, captured_to_state
+from glmdiag.formula.evaluate import Evaluator, Memory
+from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, subject, to_frame
+from glmdiag.formula.layout import Block, Part, fill
+from glmdiag.formula.storage import VERSION, State, require_version
+from glmdiag.formula.syntax import parse_expression
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Encoded rows. `labels` and the mask `complete` cover every input row; the rest, the complete ones."""
+
+    X: Matrix
+    offset: Array | None
+    response: Array | None
+    weights: Array | None
+    labels: Any
+    complete: BoolArray
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An expression of the formula, with the levels that it had in the fit if it is a factor."""
+
+    text: str
+    levels: tuple[Any, ...] | None = None
+
+    def values(self, column: Column, rows: IntArray, width: int | None = None) -> Array:
+        """Numbers or level codes for every input row. Only `rows` must be free of unseen levels."""
+        if self.levels is None:
+            values = as_numbers(column, f"As in the fitted data, {self.text}").values
+            if width not in (None, found := values.shape[1] if values.ndim == 2 else 1):
+                raise DataError(f"{self.text} gives {found} columns here, but gave {width} in the fit.")
+            return values
+        factor = as_factor(column)
+        codes = factor.recode(self.levels).codes
+        if (codes[rows] < 0).any():
+            unseen = factor.take(rows).beyond(self.levels)
+            raise DataError(
+                f"{self.text} has a level that was not in the fit: {listing(unseen)}. The levels are "
+                f"{listing(self.levels, 8)}.{suggestion(unseen[0], self.levels[:1000])}"
+            )
+        return codes
+
+    def response_values(self, column: Column, rows: IntArray) -> Array:
+        values = floats_at(self.values(column, rows), rows)
+        return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+class Encoding(ABC):
+    """A fit's recipe for rows. It pickles and copies through its plain state."""
+
+    _kinds: ClassVar[dict[str, type["Encoding"]]] = {}
+    _kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls._kind, Encoding._kinds[kind] = kind, cls
+
+    @abstractmethod
+    def encode(self, newdata: Any, *, response: bool = False) -> NewRows:
+        """Encode rows as the training rows were; with `response`, also their response and weights."""
+
+    @abstractmethod
+    def _contents(self) -> State: ...
+
+    @classmethod
+    @abstractmethod
+    def _from_contents(cls, state: State) -> "Encoding": ...
+
+    def to_state(self) -> State:
+        return {"version": VERSION, "kind": self._kind, **self._contents()}
+
+    @staticmethod
+    def from_state(state: State) -> "Encoding":
+        require_version(state)
+        return Encoding._kinds[state["kind"]]._from_contents(state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoding.from_state, (self.to_state(),)
+
+
+def refuse_array_offset() -> DataError:
+    return DataError(
+        "The fit's offset was given as an array or Series, so it is not known for new rows. Fit again with "
+        "offset(...) in the formula, or with offset= naming a column."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaEncoding(Encoding, kind="formula"):
+    """Variables are kept as text and parsed on use, so that the stored form does not depend on the parser's tree."""
+
+    response: Variable
+    variables: Sequence[Variable]
+    blocks: Sequence[Block]
+    offsets: Sequence[str]
+    memory: Memory
+    sparse: bool
+    weights_column: str | None
+    offset_column: str | None
+    offset_is_array: bool
+
+    @property
+    def labels(self) -> list[str]:
+        """The variables as column names show them. A column called Intercept is told from the constant."""
+        constant = not self.blocks[0].parts
+        return [
+            "`Intercept`" if constant and each.text == "Intercept" else each.text for each in self.variables
+        ]
+
+    def matrix(self, columns: Sequence[Column], rows: IntArray) -> Matrix:
+        """The model matrix at `rows`, from the evaluated variables."""
+        widths = {part.variable: part.width for block in self.blocks for part in block.parts}
+        values = [each.values(columns[j], rows, widths[j]) for j, each in enumerate(self.variables)]
+        return fill(self.blocks, self.labels, values, rows, self.sparse)
+
+    def encode(self, newdata: Any, *, response: bool = False) -> NewRows:
+        if self.offset_is_array:
+            raise refuse_array_offset()
+        table = Table(to_frame(newdata, "newdata"))
+        evaluator = Evaluator(table, self.memory)
+        texts = [each.text for each in self.variables]
+        needed = [*texts, *self.offsets, *([self.response.text] if response else [])]
+        columns = {text: evaluator.variable(parse_expression(text)) for text in needed}
+        offsets = list(self.offsets)
+        if self.offset_column is not None:
+            offsets.append(subject("offset", self.offset_column))
+            columns[offsets[-1]] = numbers_per_row(self.offset_column, "offset", table)
+        weights = subject("weights", self.weights_column)
+        prior = (
+            numbers_per_row(self.weights_column, "weights", table) if self.weights_column in table else None
+        )
+        if response and prior:  # a prediction does not need its weight
+            columns[weights] = prior
+        complete = complete_rows(columns, table.labels)
+        rows = np.flatnonzero(complete)
+        weight_values = floats_at(prior.values, rows) if prior else None
+        if response and weight_values is not None:
+            checked_weights(weight_values, weights, table.labels[rows], all_zero_ok=True)
+        return NewRows(
+            X=self.matrix([columns[text] for text in texts], rows),
+            offset=total_offset({name: columns[name] for name in offsets}, rows),
+            response=self.response.response_values(columns[self.response.text], rows) if response else None,
+            weights=weight_values,
+            labels=table.labels,
+            complete=complete,
+        )
+
+    def _contents(self) -> State:
+        memory = self.memory
+        return {
+            "response": asdict(self.response),
+            "variables": [asdict(each) for each in self.variables],
+            "terms": [[asdict(part) for part in block.parts] for block in self.blocks],
+            "offsets": list(self.offsets),
+            "columns": memory.columns,
+            "transforms": {text: captured_to_state(text, state) for text, state in memory.transforms.items()},
+            "captured": {name: captured_to_state(name, value) for name, value in memory.captured.items()},
+            "sparse": self.sparse,
+            "weights_column": self.weights_column,
+            "offset_column": self.offset_column,
+            "offset_is_array": self.offset_is_array,
+        }
+
+    @classmethod
+    def _from_contents(cls, state: State) -> "FormulaEncoding":
+        def part(variable: int, width: int, coding: State | None) -> Part:
+            return Part(variable, width, Coding(**coding) if coding else None)
+
+        def restored(key: str) -> State:
+            return {name: captured_from_state(name, each) for name, each in state[key].items()}
+
+        return cls(
+            response=Variable(**state["response"]),
+            variables=[Variable(**each) for each in state["variables"]],
+            blocks=[Block(tuple(part(**each) for each in term)) for term in state["terms"]],
+            offsets=state["offsets"],
+            memory=Memory(state["columns"], restored("transforms"), restored("captured")),
+            sparse=state["sparse"],
+            weights_column=state["weights_column"],
+            offset_column=state["offset_column"],
+            offset_is_array=state["offset_is_array"],
+        )
+
+
+def total_offset(offsets: dict[str, Column], rows: IntArray) -> Array | None:
+    """The sum of the offsets at `rows`, or None if there are none."""
+    total = None
+    for name, column in offsets.items():
+        values = floats_at(as_numbers(column, name).values, rows)
+        if values.size != len(rows):
+            raise DataError(f"{name} must be one number per row, not {values.shape[1]}.")
+        total = values.ravel() if total is None else total + values.ravel()
+    return total

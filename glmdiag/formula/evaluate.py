@@ -1,0 +1,275 @@
+"""Computing a formula's variables from a table. The tree is walked; no text is ever handed to eval."""
+
+import copy
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import suggestion
+from glmdiag.errors import FormulaError, GlmdiagError
+from glmdiag.formula import foreign, operators
+from glmdiag.formula.columns import Column, Factor, Numbers, Opaque, as_factor, as_numbers
+from glmdiag.formula.contrasts import PATSY_CONTRASTS, R_CONTRASTS
+from glmdiag.formula.environment import Environment
+from glmdiag.formula.factors import C
+from glmdiag.formula.frames import Table
+from glmdiag.formula.functions import DEFAULTS, FUNCTIONS, RESERVED, ifelse
+from glmdiag.formula.operators import is_column
+from glmdiag.formula.storage import State
+from glmdiag.formula.syntax import Node, TermError
+from glmdiag.formula.transforms import Transform
+
+
+@dataclass
+class Memory:
+    """What evaluation learnt from the training data; all that it needs to treat other rows alike."""
+
+    columns: dict[str, State] = field(default_factory=dict)  # the kind, and any declared levels, of each used
+    transforms: dict[str, State] = field(default_factory=dict)  # by the text of the call
+    captured: dict[str, Any] = field(default_factory=dict)  # the caller's functions, modules and constants
+
+
+@contextmanager
+def blaming(node: Node) -> Iterator[None]:
+    """Turn whatever goes wrong in computing `node` into an error that underlines it."""
+    try:
+        with np.errstate(all="ignore"):  # the rows that NaN or infinity reach are reported afterwards
+            yield
+    except (FormulaError, RecursionError):
+        raise
+    except GlmdiagError as error:
+        raise node.error(f"In {node.text}, {error}", TermError) from None
+    except Exception as error:
+        raise node.error(f"{node.text} failed: {type(error).__name__}: {error}") from error
+
+
+class Evaluator:
+    """Given an environment it learns into `memory` as it goes; given none it only applies what is there."""
+
+    def __init__(self, table: Table, memory: Memory, environment: Environment | None = None) -> None:
+        self.table = table
+        self.memory = memory
+        self.learning = environment is not None
+        self.outer: Mapping[str, Any] = environment.names if environment else memory.captured
+        self.n_rows = len(table.labels)
+        self.sources: dict[str, list[Column]] = {}  # the columns that each variable read, by its text
+        self._read: list[Column] = []
+
+    def variable(self, node: Node) -> Column:
+        """Evaluate a whole variable, which must have a value for each row."""
+        self._read = self.sources[node.text] = []
+        if node.kind == "name" and not self.learning:
+            return self.column(node.value)
+        value = self.evaluate(node)
+        if is_column(value):
+            return value
+        if node.calls("offset") and np.ndim(value) == 0:
+            return Numbers(np.full(self.n_rows, float(value)))
+        if node.kind == "name":
+            raise node.error(self.table.no_column(node.value))
+        raise node.error(f"{node.text} does not give one value for each row of the data.")
+
+    def evaluate(self, node: Node) -> Any:
+        if node.kind == "literal":
+            return node.value
+        if node.kind == "name":
+            return self.name(node)
+        if node.kind == "call":
+            return self.call(node)
+        values = [self.evaluate(child) for child in node.children]
+        with blaming(node):
+            return self.combine(node, values)
+
+    def combine(self, node: Node, values: list[Any]) -> Any:
+        match node.kind:
+            case "group":
+                return values[0]
+            case "list":
+                return values
+            case "dict":
+                return dict(zip(values[::2], values[1::2], strict=True))
+            case "unary":
+                return operators.unary(node.value, values[0])
+            case "binary":
+                return operators.binary(node.value, *values)
+            case "attribute":
+                return self.python(node, getattr, [values[0], node.value], {})
+            case "index":
+                owner, key = values
+                if is_column(owner):
+                    raise node.error("A column cannot be indexed in a formula. To choose rows, pass subset=.")
+                return self.python(node, operator.getitem, [owner, key], {})
+        total = values[0]
+        for sign, value in zip(node.value[1:], values[1:], strict=True):
+            total = operators.binary(sign, total, value)
+        return total
+
+    def is_column_name(self, name: str) -> bool:
+        return name in self.table if self.learning else name in self.memory.columns
+
+    def column(self, name: str) -> Column:
+        """Read a column. In new data it is given the type that it had in training."""
+        column = self.table[name]
+        if self.learning:
+            self.memory.columns[name] = _column_state(column)
+        else:
+            column = _conform(column, self.memory.columns[name], name)
+        self._read.append(column)
+        return column
+
+    def name(self, node: Node, *, called: bool = False) -> Any:
+        """Look a name up. In `a.b.c` the longest known prefix is the object, and the rest are attributes."""
+        head, attributes = node.value, []
+        while head:
+            found, value = self.lookup(head, node, columns=bool(attributes) or not called)
+            # The column `Air` must not turn a misspelt `Air.Flw` into a question about its attributes.
+            if found and (not attributes or hasattr(foreign.to_python(value), attributes[0])):
+                with blaming(node):
+                    for attribute in attributes:
+                        value = self.python(None, getattr, [value, attribute], {})
+                return self.refuse_vector(value, node)
+            head, _, last = head.rpartition(".")
+            attributes.insert(0, last)
+        if called:
+            known = suggestion(node.value, FUNCTIONS)
+            raise node.error(f"There is no function {node.value!r}, built in or among your variables.{known}")
+        raise node.error(self.table.no_column(node.value))
+
+    def lookup(self, name: str, node: Node, *, columns: bool) -> tuple[bool, Any]:
+        if columns and self.is_column_name(name):
+            return True, self.column(name)
+        if name in RESERVED:
+            return True, RESERVED[name]
+        if name in self.outer and (columns or callable(self.outer[name])):
+            return True, self.capture(name)
+        if name in PATSY_CONTRASTS:
+            import patsy
+
+            return True, getattr(patsy, name)
+        return name in DEFAULTS, DEFAULTS.get(name)
+
+    def capture(self, name: str) -> Any:
+        if name not in self.memory.captured:
+            value = self.outer[name]
+            mutable = isinstance(value, list | dict | set | np.ndarray | pd.Series)
+            self.memory.captured[name] = copy.copy(value) if mutable else value
+        return self.memory.captured[name]
+
+    def refuse_vector(self, value: Any, node: Node) -> Any:
+        """A caller's vector has no labels to align by, and would not be there for new data."""
+        vector = isinstance(value, pd.Series | np.ndarray | list) and np.shape(value)[:1] == (self.n_rows,)
+        listed_levels = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        if self.learning and (isinstance(value, pd.DataFrame) or (vector and not listed_levels)):
+            raise node.error(
+                f"{self.table.no_column(node.value)} Your variable of that name is not used in its place: "
+                "per-row values must be columns of the data."
+            )
+        return value
+
+    def call(self, node: Node) -> Any:
+        callee = node.children[0]
+        name = callee.value if callee.kind == "name" else None
+        ours = name is not None and not foreign.is_own_function(self.outer.get(name))
+        if ours and name == "Q":
+            return self.quoted(node)
+        if ours and name in FUNCTIONS:
+            return self.built_in(node, FUNCTIONS[name])
+        function = self.evaluate(callee) if name is None else self.name(callee, called=True)
+        arguments, options = self.arguments(node, self.evaluate)
+        with blaming(node):
+            if function is np.where and len(arguments) == 3:
+                return ifelse(*arguments)
+            if factory := getattr(function, "__patsy_stateful_transform__", None):
+                state = self.remembered(node, lambda: foreign.learn_stateful(factory, arguments, options))
+                function = foreign.restore_stateful(factory, state)
+            return self.python(node, function, arguments, options)
+
+    def arguments(self, node: Node, evaluate: Callable[[Node], Any]) -> tuple[list[Any], dict[str, Any]]:
+        given = [(key, evaluate(child)) for key, child in zip(node.value, node.children[1:], strict=True)]
+        options = {key.replace(".", "_"): value for key, value in given if key is not None}
+        return [value for key, value in given if key is None], options
+
+    def quoted(self, node: Node) -> Column:
+        names, options = self.arguments(node, self.evaluate)
+        if options or len(names) != 1 or not isinstance(names[0], str | int):
+            raise node.error('Q takes the name of one column: Q("my column").')
+        if not self.is_column_name(str(names[0])):
+            raise node.error(self.table.no_column(str(names[0])))
+        return self.column(str(names[0]))
+
+    def built_in(self, node: Node, function: Any) -> Any:
+        def argument(child: Node) -> Any:
+            is_contrast = function is C and child is not node.children[1] and child.text in R_CONTRASTS
+            return child.text if is_contrast else self.evaluate(child)
+
+        arguments, options = self.arguments(node, argument)
+        _check_arguments(
+            node, function.learn if isinstance(function, Transform) else function, arguments, options
+        )
+        with blaming(node):
+            if not isinstance(function, Transform):
+                return function(*arguments, **options)
+            state = self.remembered(node, lambda: function.learn(*arguments, **options))
+            result = function.apply(state, *filter(is_column, [*arguments, *options.values()]))
+        if function is C:
+            contrast = arguments[1] if len(arguments) > 1 else options.get("contrast", options.get("contr"))
+            return replace(result, contrast=contrast)
+        return result
+
+    def remembered(self, node: Node, learn: Callable[[], State]) -> State:
+        if self.learning and node.text not in self.memory.transforms:
+            self.memory.transforms[node.text] = learn()
+        return self.memory.transforms[node.text]
+
+    def python(self, node: Node | None, function: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
+        """Call Python. A summary of columns, such as np.mean(x), keeps its training value."""
+        known = self.memory.transforms.get(node.text, {}) if node else {}
+        if "value" in known:
+            return known["value"]
+        sources = foreign.sources_of([function, *arguments, *options.values()])
+        function = foreign.to_python(function)
+        result = function(
+            *foreign.to_python(arguments), **{k: foreign.to_python(v) for k, v in options.items()}
+        )
+        result = foreign.from_python(result, sources, self.n_rows, function)
+        if node and self.learning and sources and not foreign.sources_of(result):
+            self.memory.transforms[node.text] = {"value": result}
+        return self.refuse_vector(result, node) if node and not sources and node.kind != "call" else result
+
+
+def _check_arguments(node: Node, function: Any, arguments: list[Any], options: dict[str, Any]) -> None:
+    if len(arguments) == 1 and not options and function.__code__.co_argcount == 1:
+        return
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*arguments, **options)
+    except TypeError as error:
+        names = [name.replace("_", ".") for name in signature.parameters]
+        raise node.error(f"{node.children[0].text}() takes {', '.join(names)}: {error}.") from None
+
+
+def _column_state(column: Column) -> State:
+    if isinstance(column, Factor):
+        declared = column.kind in ("factor", "ordered")
+        return {"kind": column.kind, "levels": list(column.levels) if declared else None}
+    return {"kind": "number" if isinstance(column, Numbers) else "other", "levels": None}
+
+
+def _conform(column: Column, state: State, name: str) -> Column:
+    kind = state["kind"]
+    if kind == "number":
+        if isinstance(column, Factor) and all(isinstance(level, int | float) for level in column.levels):
+            return Numbers(column.lookup(column.levels))
+        return as_numbers(column, f"As in the fitted data, {name!r}")
+    if kind == "other" or isinstance(column, Opaque):
+        return column
+    factor = as_factor(column)
+    if kind == "logical":
+        return replace(factor.extend((False, True)), kind="factor" if factor.beyond((False, True)) else kind)
+    return replace(factor.extend(state["levels"] or ()), kind=kind)

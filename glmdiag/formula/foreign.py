@@ -1,0 +1,121 @@
+"""Calling Python from a formula: the caller's functions, numpy's, and methods of a column."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmdiag.errors import DataError
+from glmdiag.formula.columns import Column, Numbers, to_column
+from glmdiag.formula.operators import blank_where_missing, is_column
+
+# Functions whose purpose is to say something about a missing value.
+_HANDLE_MISSING = {
+    "isna",
+    "isnull",
+    "notna",
+    "notnull",
+    "isnan",
+    "isfinite",
+    "fillna",
+    "nan_to_num",
+    "fmin",
+    "fmax",
+}
+_LIBRARIES = {
+    "numpy",
+    "scipy",
+    "pandas",
+    "patsy",
+    "formulaic",
+    "sklearn",
+    "matplotlib",
+    "sympy",
+    "torch",
+    "toolz",
+}
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A Python object that depends on columns without being one, such as `seen.dt` or `x.clip`."""
+
+    value: Any
+    sources: list[Column]
+
+
+def is_own_function(value: Any) -> bool:
+    """Whether the caller wrote it. Then it beats ours of that name, which `from math import log` must not."""
+    if not isinstance(value, FunctionType):
+        return False
+    package = (value.__module__ or "").partition(".")[0]
+    return package not in _LIBRARIES and (package == "__main__" or package not in sys.stdlib_module_names)
+
+
+def sources_of(value: Any) -> list[Column]:
+    """The columns that a value depends on."""
+    if isinstance(value, Derived):
+        return value.sources
+    if isinstance(value, list):
+        return [source for item in value for source in sources_of(item)]
+    return [value] if is_column(value) else []
+
+
+def to_python(value: Any) -> Any:
+    """What a Python function receives: a column is a Series of its own, numbers being float64."""
+    if isinstance(value, Derived):
+        return value.value
+    if isinstance(value, list):
+        return [to_python(item) for item in value]
+    return value.to_pandas() if is_column(value) else value
+
+
+def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any = None) -> Any:
+    """Classify what Python returned: a column, a summary of columns (a constant), or a `Derived` object."""
+    if not sources or np.isscalar(result):
+        return result
+    if not isinstance(
+        result, np.ndarray | list | pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray
+    ):
+        return Derived(result, sources)
+    if np.ndim(result) == 0 or len(result) != n_rows:
+        return np.asarray(result)
+    if isinstance(result, pd.Series | pd.DataFrame) and not result.index.equals(pd.RangeIndex(n_rows)):
+        if result.index.sort_values().equals(pd.RangeIndex(n_rows)):
+            raise DataError("the function returned the rows in another order.")
+    column = to_column(result) if np.ndim(result) == 1 else Numbers(np.asarray(result, dtype=np.float64))
+    if isinstance(column, Numbers) and column.values.ndim > 2:
+        raise DataError("the function must return a column or a matrix.")
+    return (
+        column
+        if getattr(made_by, "__name__", "") in _HANDLE_MISSING
+        else blank_where_missing(column, sources)
+    )
+
+
+def learn_stateful(
+    factory: Callable[[], Any], arguments: list[Any], options: dict[str, Any]
+) -> dict[str, Any]:
+    """Train a transform made with patsy.stateful_transform, on the rows where its columns are complete."""
+    complete = ~np.logical_or.reduce(
+        [source.missing for source in sources_of([*arguments, *options.values()])]
+    )
+
+    def given(value: Any) -> Any:
+        return to_python(value.take(np.flatnonzero(complete)) if is_column(value) else value)
+
+    transform = factory()
+    transform.memorize_chunk(*map(given, arguments), **{key: given(value) for key, value in options.items()})
+    transform.memorize_finish()
+    return {"attributes": vars(transform)}
+
+
+def restore_stateful(factory: Callable[[], Any], state: dict[str, Any]) -> Callable[..., Any]:
+    """The trained function of `learn_stateful`."""
+    transform = factory()
+    vars(transform).update(state["attributes"])
+    return transform.transform

@@ -1,0 +1,206 @@
+"""Any data frame to pandas, and the per-row arguments that go with it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import listing, suggestion
+from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag.errors import DataError
+from glmdiag.formula.columns import Column, Factor, Numbers, as_numbers, describe, to_column
+from glmdiag.formula.screening import in_rows
+
+
+def to_frame(data: Any, argument: str = "data") -> Any:
+    """Return `data` as a pandas frame that the caller's later edits do not reach."""
+    if isinstance(data, pd.DataFrame):
+        copy_on_write = int(pd.__version__.partition(".")[0]) >= 3 or pd.options.mode.copy_on_write is True
+        return data.copy(deep=not copy_on_write)
+    if isinstance(data, Mapping):
+        return _from_mapping(data, argument)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return pd.DataFrame(data, copy=True)
+    import narwhals
+
+    frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame):
+        hint = " Call .collect() on it first." if hasattr(data, "collect") else ""
+        raise DataError(
+            f"{argument} must be a data frame (pandas, polars or Arrow) or a dict of columns, "
+            f"not a {type(data).__name__}.{hint}"
+        )
+    columns = {name: _from_narwhals(frame[name], narwhals) for name in frame.columns}
+    return pd.DataFrame(columns, copy=False)
+
+
+def _from_narwhals(series: Any, narwhals: Any) -> Any:
+    """Convert one column. A polars Categorical is only compressed text: its order of levels is an accident."""
+    if series.dtype == narwhals.Categorical and series.implementation.is_polars():
+        text = to_column(_from_narwhals(series.cast(narwhals.String), narwhals))
+        return (
+            pd.Series(pd.Categorical.from_codes(text.codes, text.levels))
+            if isinstance(text, Factor)
+            else None
+        )
+    try:
+        converted = series.to_pandas()
+    except ImportError:  # polars without pyarrow
+        converted = pd.Series(series.to_numpy() if series.dtype.is_numeric() else series.to_list())
+    if series.dtype == narwhals.Enum:  # its levels are declared, but say nothing of a scale
+        return converted.astype(pd.CategoricalDtype(list(series.dtype.categories), ordered=False))
+    return converted
+
+
+def _from_mapping(data: Mapping[Any, Any], argument: str) -> Any:
+    try:
+        scalars = all(np.ndim(value) == 0 for value in data.values())
+        return pd.DataFrame(dict(data), index=[0] if scalars and data else None, copy=True)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{argument} must be columns of one length, or single values: {error}.") from None
+
+
+class Table:
+    """A frame's columns by name, each classified on first use. A name that is not text is known by its text."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+        self.labels = frame.index
+        self._keys: dict[str, list[Any]] = {}
+        for key in frame.columns.tolist():
+            self._keys.setdefault(str(key), []).append(key)
+        self._columns: dict[str, Column] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._keys)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._keys
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = to_column(self.series(name))
+        return self._columns[name]
+
+    def series(self, name: str) -> Any:
+        if name not in self._keys:
+            raise DataError(self.no_column(name))
+        keys = self._keys[name]
+        if len(keys) > 1:
+            raise DataError(f"The data have {len(keys)} columns named {name!r}. Rename or drop all but one.")
+        return self.frame[keys[0]]
+
+    def no_column(self, name: str) -> str:
+        """The message for a name that is not a column."""
+        if name in self.labels.names:
+            hint = " It is the index; use data.reset_index()."
+        else:
+            hint = suggestion(name, self._keys) or (
+                f" The columns are {listing(self._keys, 8)}." * bool(self._keys)
+            )
+        return f"The data have no column {name!r}.{hint}"
+
+
+def per_row(values: Any, argument: str, table: Table, rows: IntArray | None = None) -> Any:
+    """Return a column name, a Series or an array as a Series with one value for each of `rows` (default: all).
+
+    A Series is matched by label. An array is as long as the table, or as `rows`.
+    """
+    labels = table.labels if rows is None else table.labels[rows]
+    if isinstance(values, str):
+        if values not in table:
+            raise DataError(f"{argument}={values!r} must name a column. {table.no_column(values)}")
+        series = table.series(values)
+    elif isinstance(values, pd.Series):
+        if not values.index.equals(table.labels):
+            return _aligned(values, labels, argument)
+        series = values
+    else:
+        series = _from_array(values, argument)
+        if len(series) == len(labels):
+            return series
+        if len(series) != len(table.labels):
+            also = "" if len(labels) == len(table.labels) else f", {len(labels):,} of them in the fit"
+            raise DataError(
+                f"{argument} has {len(series):,} values, but the data have {len(table.labels):,} rows{also}."
+            )
+    return series if rows is None else series.iloc[rows]
+
+
+def _from_array(values: Any, argument: str) -> Any:
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(values.to_flat_index() if isinstance(values, pd.MultiIndex) else values)
+    if isinstance(values, list | tuple | range) and not any(isinstance(each, list) for each in values):
+        return pd.Series(values)
+    array = (
+        values
+        if np.ma.isMaskedArray(values)
+        else np.asarray(values, dtype=object if isinstance(values, list) else None)
+    )
+    if array.ndim != 1:
+        raise DataError(
+            f"{argument} must be a column name, a Series or an array with one value per row, "
+            f"not a {type(values).__name__}" + (f" of shape {array.shape}." if array.ndim else ".")
+        )
+    return pd.Series(array, name=getattr(values, "name", None) or None, copy=False)
+
+
+def _aligned(series: Any, labels: Any, argument: str) -> Any:
+    if series.index.equals(labels):
+        return series
+    by_position = f"To match by position, pass {argument} as an array (.to_numpy())."
+    if not series.index.is_unique:
+        repeated = series.index[series.index.duplicated()].unique()
+        raise DataError(
+            f"{argument} cannot be matched by label: it repeats {listing(repeated)}. {by_position}"
+        )
+    comparable = series.index.nlevels == labels.nlevels
+    positions = series.index.get_indexer(labels) if comparable else np.full(len(labels), -1)
+    if (positions < 0).any():
+        raise DataError(
+            f"{argument} is matched by label, and has no value {in_rows(positions < 0, labels)}. {by_position}"
+        )
+    return series.iloc[positions]
+
+
+def subject(argument: str, values: Any) -> str:
+    """How a message names an argument: with its column, if it was given as one."""
+    return f"{argument}={values!r}" if isinstance(values, str) else argument
+
+
+def numbers_per_row(values: Any, argument: str, table: Table, rows: IntArray | None = None) -> Numbers:
+    """`per_row`, for an argument that must be numeric."""
+    return as_numbers(to_column(per_row(values, argument, table, rows)), subject(argument, values))
+
+
+def subset_mask(subset: Any, table: Table) -> BoolArray:
+    """The rows that `subset` keeps. As in R, a missing value does not keep its row."""
+    if subset is None:
+        return np.ones(len(table.labels), dtype=bool)
+    column = to_column(per_row(subset, "subset", table))
+    if isinstance(column, Factor) and column.kind == "logical":
+        keep = column.codes == 1
+    elif isinstance(column, Numbers) and np.isin(column.values[~column.missing], (0, 1)).all():
+        keep = column.values == 1
+    else:
+        holds = "other numbers" if isinstance(column, Numbers) else describe(column)
+        raise DataError(
+            f"subset must be True or False for each row, such as data.age > 40, but holds {holds}."
+        )
+    if not keep.any():
+        raise DataError("subset keeps no rows.")
+    return keep
+
+
+def checked_weights(weights: Array, name: str, labels: Any, *, all_zero_ok: bool = False) -> Array:
+    """Return finite `weights` if none is negative and some are positive."""
+    if (negative := weights < 0).any():
+        raise DataError(
+            f"{name} is negative {in_rows(negative, labels)}: {listing(weights[negative][:5])}. "
+            "A weight must be 0 or more."
+        )
+    if not all_zero_ok and not weights.any():
+        raise DataError(f"{name} is 0 in every complete row, which leaves nothing to fit.")
+    return weights

@@ -1,0 +1,131 @@
+"""Refusing columns that a model could swallow but that almost surely mean something else."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from glmdiag._checks import listing
+from glmdiag._typing import BoolArray, IntArray
+from glmdiag.errors import DataError, warn
+from glmdiag.formula.columns import Column, Factor, Numbers, Opaque, describe, parse_number
+
+# Numbers as spreadsheets and people write them: 1,5  1 234  $3  (4.50)  12%  1e-3, with any minus sign.
+_NUMBER = re.compile(
+    r"[\s'(]*[-+\u2212]?[$€£¥]?\s*[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[%$€£)\s]*-?", re.I
+)
+_DATE = re.compile(
+    r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[a-z]{3})\3\d\d(\d\d)?)([ T]\d.*)?\s*", re.I
+)
+_FEWEST_ID_LEVELS = 10
+_ID_SHARE = 0.9
+_BLOCK_CELLS = 1 << 16
+
+
+def block_rows(width: int) -> int:
+    """How many rows of this width stay in cache, without making the loop over columns the main cost."""
+    return max(_BLOCK_CELLS // max(width, 1), 1024)
+
+
+def maybe_not_finite(columns: Sequence[Column]) -> set[int]:
+    """Positions of the columns that could hold a missing or infinite value; the others are clean.
+
+    A sum is finite only if its terms are, and needs no temporary. Going by row blocks reads the data once
+    even where the columns are strided views of one row-major array.
+    """
+    floats = {
+        j: column.values
+        for j, column in enumerate(columns)
+        if isinstance(column, Numbers) and column.values.dtype.kind == "f"
+    }
+    totals = dict.fromkeys(floats, 0.0)
+    step = block_rows(len(floats))
+    with np.errstate(all="ignore"):
+        for start in range(0, max(map(len, floats.values()), default=0), step):
+            for j, values in floats.items():
+                totals[j] += np.add.reduce(values[start : start + step], axis=None)
+    others = {j for j, column in enumerate(columns) if not isinstance(column, Numbers)}
+    return others | {j for j, total in totals.items() if not np.isfinite(total)}
+
+
+def in_rows(where: BoolArray | IntArray, labels: Any) -> str:
+    """Say "in 3 rows (4, 9, 12)" for a mask or positions."""
+    count = int(where.sum()) if where.dtype == bool else len(where)
+    first = (np.flatnonzero(where) if where.dtype == bool else where)[:5]
+    shown = listing(labels[first].tolist()) + (", ..." if count > 5 else "")
+    return f"in row {shown}" if count == 1 else f"in {count:,} rows ({shown})"
+
+
+def require_finite(column: Column, name: str, keep: BoolArray, labels: Any) -> None:
+    """Refuse an infinite value in a row that is kept."""
+    if isinstance(column, Numbers):
+        infinite = np.isinf(column.values).reshape(len(keep), -1).any(axis=1) & keep
+        if infinite.any():
+            raise DataError(
+                f"{name} is infinite {in_rows(infinite, labels)}. Correct the values or the transform, "
+                "or leave those rows out."
+            )
+
+
+def require_usable(column: Column, name: str) -> Numbers | Factor:
+    """Refuse dates and other objects, and text that spells numbers or dates."""
+    if isinstance(column, Opaque):
+        fixes = {
+            "dates": f"Use a number of days, (data[{name!r}] - start).dt.days, or a part such as {name}.dt.year",
+            "durations": f"Use a number such as {name}.dt.days",
+        }
+        fix = fixes.get(column.what, "Convert them to numbers or text")
+        raise DataError(
+            f"{name} holds {describe(column)}. {fix}; for one level per value, write factor({name})."
+        )
+    if isinstance(column, Factor) and column.kind == "text":
+        _screen_text(column, name)
+    return column
+
+
+def _screen_text(column: Factor, name: str) -> None:
+    counts = column.counts
+    used = np.flatnonzero(counts)
+    sample = used[:: len(used) // 2000 + 1]  # enough to tell what most of the column is
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        matches = np.array([bool(pattern.fullmatch(column.levels[code][:60])) for code in sample], dtype=bool)
+        return 2 * matches.sum() > len(sample) or 2 * counts[sample][matches].sum() > counts[sample].sum()
+
+    as_levels = f"If they are categories, write factor({name})."
+    levels = column.used_levels
+    if mostly(_DATE):
+        raise DataError(
+            f"{name} holds dates as text ({listing(levels, 3)}). Convert them with pd.to_datetime and use a "
+            f"number of days. {as_levels}"
+        )
+    if mostly(_NUMBER):
+        odd = [level for level in levels if np.isnan(parse_number(level))]
+        shown = (
+            f"these do not read as numbers: {listing(odd)}" if odd else f"for example {listing(levels, 3)}"
+        )
+        raise DataError(
+            f"{name} holds numbers as text; {shown}. Convert the column with pd.to_numeric, or read the file "
+            f"again with decimal=, thousands= or na_values=. {as_levels}"
+        )
+    _warn_of_twins(levels, name)
+
+
+def _warn_of_twins(levels: Sequence[str], name: str) -> None:
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        spellings.setdefault(" ".join(level.split()), []).append(level)
+    if twins := next((group for group in spellings.values() if len(group) > 1), None):
+        warn(f"{name} has levels that differ only in spaces: {listing(twins)}. Merge them with .str.strip().")
+
+
+def refuse_identifier(column: Factor, name: str) -> None:
+    """Refuse a column in which nearly every row has its own level."""
+    levels = column.used_levels
+    if len(levels) >= max(_FEWEST_ID_LEVELS, _ID_SHARE * len(column.codes)):
+        raise DataError(
+            f"{name} looks like an ID: {len(levels):,} different values in {len(column.codes):,} rows "
+            f"({listing(levels, 3)}). Make it the index, or remove it with '- {name}'. "
+            f"If you do want a level for each, write factor({name})."
+        )

@@ -1,0 +1,155 @@
+"""Spline bases: R's bs and ns, and patsy's cr, cc and te."""
+
+from math import factorial
+from typing import Any
+
+import numpy as np
+
+from glmdiag._typing import Array
+from glmdiag.errors import DataError
+from glmdiag.formula.columns import Numbers
+from glmdiag.formula.operators import floats
+from glmdiag.formula.storage import State
+from glmdiag.formula.transforms import Transform, observed, rowwise, whole
+
+
+def _knots(values: Array, count: int | None, knots: Any, boundary: Any, degree: int) -> Array:
+    """The whole knot sequence. Unless given, `count` inner knots go at quantiles of the values in range."""
+    ends = np.array([values.min(), values.max()]) if boundary is None else np.sort(floats(boundary).ravel())
+    if len(ends) != 2 or not ends[0] < ends[1]:
+        raise DataError("a spline needs two different boundary knots, and so a column that varies.")
+    if knots is not None:
+        inner = np.sort(floats(knots).ravel())
+        if not ((ends[0] <= inner) & (inner <= ends[1])).all():
+            raise DataError(f"the knots must lie between the boundary knots, {ends[0]:g} and {ends[1]:g}.")
+    else:
+        inside = values[(ends[0] <= values) & (values <= ends[1])]
+        inner = _off_the_ends(np.quantile(inside, np.linspace(0, 1, (count or 0) + 2)[1:-1]), ends)
+    return np.concatenate([np.repeat(ends[0], degree + 1), inner, np.repeat(ends[1], degree + 1)])
+
+
+def _off_the_ends(inner: Array, ends: Array) -> Array:
+    """As R does, move a quantile that ties with a boundary an eighth of the way to the next knot."""
+    for end, nearest in zip(ends, (np.min, np.max), strict=True):
+        tied = inner == end
+        if tied.any() and tied.all():
+            raise DataError(f"every knot falls on the boundary value {end:g}. Give knots= yourself.")
+        if tied.any():
+            inner[tied] += (nearest(inner[~tied]) - end) / 8
+    return inner
+
+
+def _b_splines(knots: Array, degree: int) -> Any:
+    from scipy.interpolate import BSpline
+
+    return BSpline(knots, np.eye(len(knots) - degree - 1), degree)
+
+
+def _learn_bs(
+    x: Any,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
+    *,
+    include_intercept: bool = False,
+    lower_bound: Any = None,
+    upper_bound: Any = None,
+) -> State:
+    """The last three arguments are patsy's names for the two before them."""
+    values, degree = observed(x), whole("degree", degree, 0, 20)
+    intercept = bool(intercept or include_intercept)
+    if lower_bound is not None or upper_bound is not None:
+        Boundary_knots = [
+            values.min() if lower_bound is None else lower_bound,
+            values.max() if upper_bound is None else upper_bound,
+        ]
+    count = None if df is None else whole("df", df, max(degree + intercept, 1)) - degree - intercept
+    sequence = _knots(values, count, knots, Boundary_knots, degree)
+    mix = np.eye(len(sequence) - degree - 1)[:, 0 if intercept else 1 :]
+    return {"knots": sequence, "degree": degree, "beyond": degree, "mix": mix}
+
+
+def _learn_ns(
+    x: Any, df: Any = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None
+) -> State:
+    intercept = bool(intercept)
+    count = None if df is None else whole("df", df, 1 + intercept) - 1 - intercept
+    sequence = _knots(observed(x), count, knots, Boundary_knots, 3)
+    kept = np.eye(len(sequence) - 4)[:, 0 if intercept else 1 :]
+    # Natural splines have no curvature at the boundary. Householder's QR gives the null space that R gets.
+    curvature = _b_splines(sequence, 3)(sequence[[0, -1]], nu=2) @ kept
+    null_space = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
+    return {"knots": sequence, "degree": 3, "beyond": 1, "mix": kept @ null_space}
+
+
+def _apply_spline(state: State, x: Any) -> Numbers:
+    """Outside the boundary knots the basis goes on as a polynomial of degree `beyond`."""
+    knots, mix = state["knots"], state["mix"]
+    splines = _b_splines(knots, state["degree"])
+
+    def basis(values: Array) -> Array:
+        inside = np.clip(values, knots[0], knots[-1])
+        result = splines(inside)
+        outside = np.flatnonzero(values != inside)
+        for order in range(1, state["beyond"] + 1):
+            step = (values[outside] - inside[outside]) ** order / factorial(order)
+            result[outside] += step[:, None] * splines(inside[outside], nu=order)
+        return result @ mix
+
+    return rowwise(x, mix.shape[1], basis)
+
+
+def _patsy_cubic(name: str) -> Transform:
+    """cr or cc: patsy places the knots, and is later given them back through its public arguments."""
+
+    def learn(x: Any, df: Any = None, *arguments: Any, **options: Any) -> State:
+        import patsy
+
+        spline = getattr(patsy, name).__patsy_stateful_transform__()
+        spline.memorize_chunk(observed(x), None if df is None else whole("df", df), *arguments, **options)
+        spline.memorize_finish()
+        return {"knots": spline._all_knots, "constraints": spline._constraints}
+
+    def apply(state: State, x: Any) -> Numbers:
+        import patsy
+
+        knots = state["knots"]
+
+        def basis(values: Array) -> Array:
+            return getattr(patsy, name)(values, None, knots[1:-1], knots[0], knots[-1], state["constraints"])
+
+        return rowwise(x, basis(knots).shape[1], basis)
+
+    return Transform(learn, apply)
+
+
+def _tensor_product(bases: tuple[Any, ...]) -> Array:
+    import patsy
+
+    return patsy.te(*map(floats, bases))
+
+
+def _learn_te(*bases: Any, constraints: Any = None) -> State:
+    if isinstance(constraints, str) and constraints == "center":
+        product = _tensor_product(bases)
+        constraints = product[np.isfinite(product).all(axis=1)].mean(axis=0)
+    if constraints is None:
+        return {"mix": None}
+    constraints = np.atleast_2d(floats(constraints))
+    return {"mix": np.linalg.qr(constraints.T, mode="complete").Q[:, len(constraints) :]}
+
+
+def _apply_te(state: State, *bases: Any) -> Numbers:
+    product = _tensor_product(bases)
+    return Numbers(product if state["mix"] is None else product @ state["mix"])
+
+
+SPLINES: dict[str, Transform] = {
+    "bs": Transform(_learn_bs, _apply_spline),
+    "ns": Transform(_learn_ns, _apply_spline),
+    "cr": _patsy_cubic("cr"),
+    "cc": _patsy_cubic("cc"),
+    "te": Transform(_learn_te, _apply_te),
+}
