@@ -1,0 +1,206 @@
+"""The tableau: a kernel fit's basis swept out of the kernel matrix, once for all paths.
+
+At the full fit each row has an input and an output. Outside the basis the input is the signed dual and the
+output the residual; inside, the other way round. Row s of the tableau is the change of every output per
+unit of input s. A path needs only the rows that have since swapped roles, and the inverse of their block,
+so a step costs O(n s) for s such rows where the basis method takes O(n m) for m members.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from glmdiag._memory import memory_limit
+from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._work import Work
+from glmdiag.models.svm._jit import step
+from glmdiag.models.svm.space import in_threads
+from glmdiag.models.svm.state import Basis, Direction, Geometry, members_of
+from glmdiag.models.svm.vectors import add_multiple, add_rows, copy, dot, fill
+
+_SAFE_PIVOT = 1e-9  # relative to Geometry.spread; smaller pivots are left to the basis method
+_LEAST_BASIS = 8
+_MOST_SWAPS = 512
+_BLOCK = 192
+
+
+class Tableau(NamedTuple):
+    """The swept kernel matrix; empty where paths take the basis method."""
+
+    matrix: Array
+    intercept: Array  # the change of b per unit of each input
+    basic: BoolArray  # the members of the full fit's basis
+    probes: Array  # (4, n): two vectors of random signs, then the kernel matrix times each
+
+
+class Swaps(NamedTuple):
+    """The rows whose roles differ from those at the full fit, on one path."""
+
+    count: IntArray  # (1,)
+    rows: IntArray
+    inverse: Array  # of the block that maps their inputs to their outputs
+    space: Array  # (3, room + 1)
+
+
+def no_tableau() -> Tableau:
+    """The tableau that sends paths to the basis method."""
+    return Tableau(np.empty((0, 0)), np.empty(0), np.empty(0, bool), np.empty((4, 0)))
+
+
+def new_swaps(tableau: Tableau) -> Swaps:
+    """Space for one path's swaps."""
+    room = min(len(tableau.matrix), _MOST_SWAPS)
+    count, rows = np.zeros(1, np.int64), np.zeros(room + 1, np.int64)
+    return Swaps(count, rows, np.empty((room, room)), np.empty((3, room + 1)))
+
+
+def worth_building(geometry: Geometry, basis: Basis, paths: int) -> bool:
+    """Whether a tableau would be accurate, fit in memory and pay for itself over so many paths."""
+    n, size = len(geometry.y), int(basis.size[0])
+    if geometry.linear or size < _LEAST_BASIS or paths < 4 + n / 100:
+        return False
+    fits = 8.0 * (2 * n * n + size * n + size * size) <= memory_limit()
+    return fits and bool((basis.R.diagonal()[: size - 1] ** 2).min() > _SAFE_PIVOT * geometry.spread)
+
+
+def build_tableau(geometry: Geometry, basis: Basis, work: Work) -> Tableau:
+    """Sweep `basis` out of the kernel matrix."""
+    K, lam, members = geometry.rows, geometry.lam, members_of(basis)
+    n, anchor, rank = len(K), members[0], len(members) - 1
+    R = np.asfortranarray(basis.R[:rank, :rank])
+
+    # Every row's coordinates in the frame of R, then two terms that measure K from the anchor.
+    factors = np.empty((rank + 2, n))
+    np.take(K, members[1:], axis=0, out=factors[:rank], mode="clip")
+    factors[:rank] -= K[anchor]
+    factors[:rank] -= (K[anchor, members[1:]] - K[anchor, anchor])[:, None]
+    blas.dtrsm(1.0, R, factors[:rank].T, side=1, overwrite_b=True)
+    factors[rank], factors[rank + 1] = K[anchor] - K[anchor, anchor] / 2, 1.0
+    matrix = _schur_complement(K, factors, lam, work)
+
+    # Every row as an affine combination of the members, the anchor last.
+    blas.dtrsm(1.0, R, factors[:rank].T, side=1, trans_a=1, overwrite_b=True)
+    factors[rank] = 1.0 - factors[:rank].sum(axis=0)
+    weights, members = factors[: rank + 1], np.roll(members, -1)
+    for start in range(0, n, _BLOCK):
+        matrix[start : start + _BLOCK, members] = -weights[:, start : start + _BLOCK].T
+    intercept = (K[anchor, members] @ weights - K[anchor]) / lam
+    _write_stiffness(weights, members, R, lam)
+    matrix[members] = weights
+    expansion = np.zeros(n)
+    expansion[members] = K[anchor, members] / lam
+    intercept[members] = (members == anchor) - weights @ expansion
+
+    basic = np.zeros(n, bool)
+    basic[members] = True
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, n))
+    return Tableau(matrix, intercept, basic, np.vstack([signs, signs @ K]))
+
+
+def _schur_complement(K: Array, factors: Array, lam: float, work: Work) -> Array:
+    """What is left of ``K / lam`` beyond the hull of the basis; only the lower triangle is multiplied out."""
+    matrix = np.empty_like(K)
+
+    def compute(block: slice) -> None:
+        left = factors[:, block].T.copy()
+        left[:, -2:] = left[:, :-3:-1].copy()
+        part = matrix[block, : block.stop]
+        np.matmul(left, factors[:, : block.stop], out=part)
+        np.subtract(K[block, : block.stop], part, out=part)
+        part *= 1 / lam
+        for start in range(0, block.start, _BLOCK):
+            matrix[start : start + _BLOCK, block] = part[:, start : start + _BLOCK].T
+
+    in_threads(work, compute, [slice(start, start + _BLOCK) for start in range(0, len(K), _BLOCK)][::-1])
+    return matrix
+
+
+def _write_stiffness(out: Array, members: IntArray, R: Array, lam: float) -> None:
+    """In the members' columns of `out`, put the change of their duals per unit of their residuals. Spoils R."""
+    inverse = lapack.dpotri(R, overwrite_c=True)[0]
+    for i in range(len(inverse)):
+        row = lam * np.concatenate([inverse[:i, i], inverse[i, i:]])
+        out[i, members[:-1]], out[i, members[-1]] = row, -row.sum()
+    out[-1, members] = -out[:-1].sum(axis=0)[members]
+
+
+@step
+def aim_by_tableau(
+    tableau: Tableau, swaps: Swaps, members: IntArray, direction: Direction, row: int, sign: float
+) -> None:
+    """Set all of `direction` as the signed dual of `row` moves by `sign`."""
+    count, rows, outputs = swaps.count[0], swaps.rows, direction.residual
+    inputs, wanted = swaps.space[0], swaps.space[1][:count]
+    for i in range(count):  # swapped rows hold their outputs still, but for the driving row's dual
+        if tableau.basic[row]:
+            wanted[i] = sign if rows[i] == row else 0.0
+        else:
+            wanted[i] = -sign * tableau.matrix[row, rows[i]]
+    for i in range(count):
+        inputs[i] = dot(wanted, swaps.inverse[i])
+    rows[count], inputs[count] = row, sign
+    moving = rows[: count if tableau.basic[row] else count + 1]
+
+    fill(outputs, 0.0)
+    add_rows(outputs, tableau.matrix, 0, moving, inputs, 1.0)
+    direction.coef[0] = 0.0
+    for i in range(len(moving)):
+        direction.coef[0] += inputs[i] * tableau.intercept[moving[i]]
+    for i in range(count):
+        outputs[rows[i]] = inputs[i]
+    for i in range(len(members)):  # by now a member's entry is its dual's rate, and any other a residual's
+        direction.dual[i] = outputs[members[i]]
+        outputs[members[i]] = 0.0
+    direction.dual[len(members)] = sign
+
+
+@step
+def least_pivot(geometry: Geometry) -> float:
+    """The smallest pivot on which a row may join the basis by `swap`."""
+    return _SAFE_PIVOT * geometry.spread / geometry.lam
+
+
+@step
+def swap(matrix: Array, swaps: Swaps, row: int, least: float) -> bool:
+    """Exchange the roles of the row's dual and residual; False if the pivot is not above `least`."""
+    count, rows, inverse = swaps.count[0], swaps.rows, swaps.inverse
+    for place in range(count):
+        if rows[place] == row:
+            return _swap_back(swaps, place, least)
+    if count == len(inverse):
+        return False
+    given, right, below = swaps.space[0][:count], swaps.space[1][:count], swaps.space[2][:count]
+    for i in range(count):
+        given[i] = matrix[row, rows[i]]
+    fill(below, 0.0)
+    pivot = matrix[row, row]
+    for i in range(count):
+        right[i] = dot(given, inverse[i])
+        add_multiple(below, matrix[rows[i], row], inverse[i])
+        pivot -= matrix[rows[i], row] * right[i]
+    if not pivot > least:
+        return False
+    for i in range(count):  # the inverse of a bordered matrix
+        add_multiple(inverse[i][:count], right[i] / pivot, below)
+        inverse[i, count], inverse[count, i] = -right[i] / pivot, -below[i] / pivot
+    inverse[count, count], rows[count] = 1.0 / pivot, row
+    swaps.count[0] += 1
+    return True
+
+
+@step
+def _swap_back(swaps: Swaps, place: int, least: float) -> bool:
+    last, inverse = swaps.count[0] - 1, swaps.inverse
+    pivot = inverse[place, place]
+    if not pivot > least:
+        return False
+    for i in range(last + 1):
+        if i != place:
+            add_multiple(inverse[i][: last + 1], -inverse[i, place] / pivot, inverse[place])
+    copy(inverse[place][: last + 1], inverse[last])
+    for i in range(last):
+        inverse[i, place] = inverse[i, last]
+    swaps.rows[place] = swaps.rows[last]
+    swaps.count[0] = last
+    return True
