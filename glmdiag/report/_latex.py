@@ -37,7 +37,7 @@ def _block(block: Block) -> str:
     if isinstance(block, Heading):
         return rf"\subsubsection*{{{escape(block.text)}}}"
     if isinstance(block, Note):
-        return rf"{{\footnotesize\noindent {escape(block.text)}\par}}"
+        return rf"{{\nopagebreak\footnotesize\noindent {escape(block.text)}\par}}"
     return rf"\smallskip\noindent {escape(block.text)}\par\smallskip"
 
 
@@ -55,7 +55,7 @@ def _facts(facts: Facts) -> str:
 
 def _table(table: Table) -> str:
     parts = []
-    caption = rf"\textbf{{{escape(table.caption)}}}\\*[0.5ex]" if table.caption else ""
+    caption = rf"\textbf{{{escape(table.caption)}}}\par\nopagebreak\smallskip" if table.caption else ""
     for columns in split_to_fit(table_columns(table), _SIZES[-1][0], _GAP):
         size = next((size for most, size in _SIZES if total_width(columns, _GAP) <= most), _SIZES[-1][1])
         header = " & ".join(escape(column.header) for column in columns) + r" \\"

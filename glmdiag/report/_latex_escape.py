@@ -56,6 +56,7 @@ _ACCENTS = dict(
         strict=True,
     )
 )
+_QUOTED = re.compile(r"(?<![^\s(\[=])'([^']+)'")  # TeX would close both quotes
 _GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER (?:FINAL )?([A-Z]+)")
 # TeX has no command for the Greek letters that look like Latin ones.
 _LOOK_ALIKES = {
@@ -71,6 +72,7 @@ def escape(text: str) -> str:
     dose\_1 \textless{} 5 $\mu$g
     """
     text = unicodedata.normalize("NFC", label_text(text))
+    text = _QUOTED.sub("\N{LEFT SINGLE QUOTATION MARK}\\1'", text)
     # Pairs of hyphens and of quotes would be joined into dashes and double quotes.
     return "".join(
         _character(char) + ("{}" if char == following and char in "-'," else "")

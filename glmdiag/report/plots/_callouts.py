@@ -16,13 +16,16 @@ from glmdiag._checks import whole_number
 from glmdiag._typing import Array, IntArray
 from glmdiag.report.plots._canvas import AS_TYPED, GREY, RED, short
 
+_DOT: dict[str, Any] = {"s": 24, "color": RED, "linewidths": 0}
+_RING: dict[str, Any] = {"s": 75, "facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
+
 # A name may go in any of these directions from its case, at any of these distances (in points).
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
 _DISTANCES = np.array([4.5, 12, 21, 32, 46, 64, 88])
 _DIRECTIONS = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_DISTANCES), 1))
 _REACH = np.repeat(_DISTANCES, len(_ANGLES))
 # The cost of a place, in points of distance.
-_COVERS_DATA, _COVERS_NAMED_CASE, _IS_OUTSIDE, _COVERS_TEXT = 14, 200, 2000, 10_000
+_COVERS_DATA, _CROSSES_TEXT, _NEAR_OTHER_NAMED_CASE, _IS_OUTSIDE, _COVERS_TEXT = 14, 100, 200, 2000, 10_000
 
 
 def most_notable(importance: Array, count: int) -> IntArray:
@@ -35,13 +38,13 @@ def most_notable(importance: Array, count: int) -> IntArray:
 
 
 def name_cases(
-    ax: Axes, x: Array, y: Array, index: pd.Index, importance: Array, count: int, *, highlight: bool = True
+    ax: Axes, x: Array, y: Array, index: pd.Index, importance: Array, count: int, *, ring: bool = False
 ) -> None:
-    """Name the `count` most important cases among those that are drawn."""
+    """Name the `count` most important cases among those drawn. A `ring` leaves their own colour showing."""
     cases = most_notable(np.where(np.isnan(x + y), np.nan, importance), count)
-    if highlight and len(cases):
-        ax.scatter(x[cases], y[cases], s=24, color=RED, linewidths=0, zorder=2.5)
-    call_out(ax, x[cases], y[cases], [short(label) for label in index[cases]])
+    if len(cases):
+        ax.scatter(x[cases], y[cases], zorder=2.6, **(_RING if ring else _DOT))
+    call_out(ax, x[cases], y[cases], [short(label) for label in index[cases]], clearance=2.0 * ring)
 
 
 def call_out(ax: Axes, x: Array, y: Array, names: Sequence[str], *, clearance: float | Array = 0.0) -> None:
@@ -91,19 +94,24 @@ class _Arranger(Artist):
             towards_edge = _DIRECTIONS / np.abs(_DIRECTIONS).max(axis=1, keepdims=True)
             offsets = _DIRECTIONS * (_REACH + clearance)[:, None] + towards_edge * half
             low, high = anchor + offsets - half, anchor + offsets + half
+            others = anchors[(anchors != anchor).any(axis=1)]
+            leaders = anchor + np.linspace(0, 1, 12)[:, None, None] * offsets
             cost = (
                 _REACH
                 + _COVERS_DATA * np.minimum(_count_within(data, low - 1.5, high + 1.5), 3)
-                + _COVERS_NAMED_CASE * _count_within(anchors, low - 2, high + 2)
+                + _NEAR_OTHER_NAMED_CASE * _count_within(others, low - 4, high + 4)
+                + _CROSSES_TEXT
+                * sum(((leaders > box[0]) & (leaders < box[1])).all(axis=2).any(axis=0) for box in taken)
                 + _IS_OUTSIDE * ((low < frame[0]) | (high > frame[1])).any(axis=1)
                 + _COVERS_TEXT * sum(((low < box[1]) & (high > box[0])).all(axis=1) for box in taken)
             )
             best = int(np.argmin(cost))
             callout.xyann = tuple(offsets[best])
             if callout.arrow_patch is not None:
-                # A name right beside a lone point needs no leader line.
+                # A name right beside its point needs no leader line.
                 callout.arrow_patch.set_visible(bool(_REACH[best] > _DISTANCES[0]))
             taken.append(np.array([low[best], high[best]]))
+            data = np.vstack([data, leaders[:, best]])
 
 
 def _count_within(points: Array, low: Array, high: Array) -> IntArray:

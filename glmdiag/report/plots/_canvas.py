@@ -106,7 +106,7 @@ def count_along_x(ax: Axes) -> None:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     if ax.dataLim.x1 >= 1e5:
-        ax.locator_params(axis="x", nbins=3)
+        ax.locator_params(axis="x", nbins=4)
 
 
 def add_legend(ax: Axes, keys: Sequence[Key], *, title: str | None = None, beside: bool = False) -> None:

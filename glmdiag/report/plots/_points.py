@@ -71,11 +71,16 @@ def scatter(
         sizes = area if areas is None else areas[shown]
         style: dict[str, Any] = {"color": colour, "alpha": 0.65 if len(shown) <= 300 else 0.45}
     else:
-        kept, counts = thin(x[shown], y[shown])
+        kept, counts = thin(ax.xaxis.get_transform().transform(x[shown]), y[shown])
         shown, sizes = shown[kept], 8.0
         style = {"color": _shades(colour, counts), "rasterized": True}
         add_note(ax, "darker is denser")
-    return ax.scatter(x[shown], y[shown], s=sizes, marker=marker, linewidths=0, **style)
+    return ax.scatter(x[shown], y[shown], s=sizes * ink_factor(marker), marker=marker, linewidths=0, **style)
+
+
+def ink_factor(marker: str) -> float:
+    """Give the factor on a marker's size that makes it cover as much as a circle."""
+    return np.pi / 2 if marker == "^" else 1.0
 
 
 def note_missing(ax: Axes, x: Array, y: Array) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
 from glmdiag._typing import Array
@@ -15,9 +15,10 @@ from glmdiag.report.numbers import format_number
 from glmdiag.report.plots._callouts import call_out, most_notable, name_cases
 from glmdiag.report.plots._canvas import (
     BLUE,
+    GREEN,
     GREY,
     MARKERS,
-    ORANGE,
+    RED,
     Key,
     add_legend,
     add_note,
@@ -25,11 +26,20 @@ from glmdiag.report.plots._canvas import (
     one_axes,
     short,
 )
-from glmdiag.report.plots._points import MANY, check_same_length, floats, largest, note_missing, scatter
+from glmdiag.report.plots._points import (
+    MANY,
+    check_same_length,
+    floats,
+    ink_factor,
+    largest,
+    note_missing,
+    scatter,
+)
 
 Decision = Callable[[Array], Array]
 
-_CLASS_COLOURS = (BLUE, ORANGE)
+_CLASS_COLOURS = (BLUE, RED)
+_PATH_COLOURS = LinearSegmentedColormap.from_list("weight", [GREEN, "black"])
 _GRID = 120  # the decision function is evaluated at this many points along each axis
 _SMALLEST_AREA, _LARGEST_AREA = 10.0, 260.0
 _MOST_ENLARGED = 60  # among many cases, more large markers than this would hide the rest
@@ -86,7 +96,7 @@ def moving_boundary(
     keys = _draw_classes(ax, x, y, classes)
     grid = _grid(ax)
     for omega in sorted(decisions, reverse=True):
-        colour = colormaps["magma"](0.62 * (1 - omega))
+        colour = _PATH_COLOURS(float(omega))
         style = {
             "color": colour,
             "linewidth": 1.9 if omega in (0, 1) else 1,
@@ -116,12 +126,17 @@ def margin_plot(
     check_same_length(margin=margin, influence=influence, classes=classes)
     ax = one_axes(ax)
     x, y = floats(margin), floats(influence)
+    if largest(np.abs(x)) > 15:
+        # Cases far from the boundary would squeeze the ones that matter into a sliver.
+        ax.set_xscale("symlog", linthresh=2, linscale=2)
+        ax.xaxis.set_major_formatter("{x:g}")
+        add_note(ax, "log scale beyond ±2")
     keys = _draw_classes(ax, x, y, classes)
     note_missing(ax, x, y)
     keys.append((ax.axvline(0, **{**_BOUNDARY, "linewidth": 0.8}), "Boundary"))
     keys.append((ax.axvline(1, **_MARGIN), "Margin"))
     add_legend(ax, keys)
-    name_cases(ax, x, y, margin.index, np.abs(y), label, highlight=False)
+    name_cases(ax, x, y, margin.index, np.abs(y), label, ring=True)
     name_axes(ax, "Margin (negative if misclassified)", ylabel)
     return ax
 
@@ -156,7 +171,14 @@ def _draw_classes(ax: Axes, x: Array, y: Array, classes: pd.Series, areas: Array
         if len(cases) > MANY and areas is not None:
             big = cases[most_notable(areas[cases] - _SMALLEST_AREA, _MOST_ENLARGED)]
             ax.scatter(
-                x[big], y[big], areas[big], colour, marker=marker, edgecolors="white", lw=0.5, zorder=1.5
+                x[big],
+                y[big],
+                areas[big] * ink_factor(marker),
+                colour,
+                marker=marker,
+                edgecolors="white",
+                lw=0.5,
+                zorder=1.5,
             )
             add_note(ax, f"sizes for each class's top {_MOST_ENLARGED}")
         keys.append((_marker(marker, colour, 36), prefix + short(level, 20)))
@@ -178,6 +200,8 @@ def _scores(decision: Decision, grid: tuple[Array, Array]) -> Array:
 def _contour(ax: Axes, grid: tuple[Array, Array], scores: Array, levels: list[int], style: Any) -> Line2D:
     """Draw those of the levels that the scores cross, and return a line for the legend."""
     if crossed := [level for level in levels if (scores < level).any() and (scores > level).any()]:
-        looks = {f"{name}s": [value] for name, value in style.items()}
+        looks: dict[str, Any] = {f"{name}s": [value] for name, value in style.items()}
         ax.contour(*grid, scores, levels=crossed, zorder=2, **looks)
+    elif levels == [0]:
+        add_note(ax, "a boundary lies outside the plot")
     return Line2D([], [], **style)

@@ -104,6 +104,7 @@ def exact_against_one_step(
     gap = np.abs(y - x)
     differ = largest(gap) > 1e-6 * largest(np.abs(y))
     name_cases(ax, x, y, exact.index, gap if differ else np.abs(y), label)
+    ax.locator_params(nbins=6)
     name_axes(ax, f"{name}, one step", f"{name}, exact")
     return ax
 
@@ -149,7 +150,7 @@ def added_variable_plot(
         centre = _centre(across, up, weight * ~dropped)
         keys += _slope_line(ax, centre, slope_without, "Without them", color=RED, linestyle="--")
     add_legend(ax, keys)
-    name_cases(ax, across, up, x.index, pull, label, highlight=not dropped.any())
+    name_cases(ax, across, up, x.index, pull, label, ring=bool(dropped.any()))
     name_axes(ax, f"{term} | others", f"{response} | others")
     return ax
 

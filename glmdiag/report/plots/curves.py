@@ -63,9 +63,10 @@ def robustness_curve(
     band = ax.fill_between(dropped, floats(curve["lower"]), floats(curve["upper"]), **_BAND)
     line = _curve(ax, curve["estimate"])
     ax.axhline(0, color="black", linewidth=0.8)
-    if marks and len(curve):
+    if marks and curve["estimate"].notna().any():
         counts = sorted(set(marks.values()))
-        heights = np.interp(counts, dropped, floats(curve["estimate"]))
+        known = curve["estimate"].dropna()
+        heights = np.interp(counts, floats(known.index), floats(known))
         for count in counts:
             ax.axvline(count, **{**GUIDE, "color": RED})
         ax.scatter(counts, heights, s=36, color=RED, marker="D", zorder=3)
@@ -106,7 +107,7 @@ def convergence_plot(
     ylabel: str = "Mean squared error",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each column against the sample size, which is the index, on log scales with a guide of slope -1."""
+    """Draw each column against the sample size, which is the index, on log scales with a 1/n guide."""
     ax = one_axes(ax)
     sizes = floats(errors.index)
     keys: list[Key] = []
@@ -130,7 +131,7 @@ def convergence_plot(
 
 
 def solver_history(histories: Mapping[str, Array], *, ax: Axes | None = None) -> Axes:
-    """Draw each solver's residual against its work; a history has a row (products, residual) for each step."""
+    """Draw each solver's residual against its work; a history has rows of (products, residual)."""
     ax = one_axes(ax)
     keys: list[Key] = []
     totals = []

@@ -74,8 +74,12 @@ def score_path(
     if breakpoints is not None and len(breakpoints):
         order = np.argsort(omega, kind="stable")
         heights = np.interp(breakpoints, omega[order], score[order])
+        # Where the score jumps, mark both ends.
+        jumps = np.flatnonzero(np.diff(omega) == 0)
+        ends = np.concatenate([jumps, jumps + 1])
+        at, heights = np.append(breakpoints, omega[ends]), np.append(heights, score[ends])
         area = 22 if len(breakpoints) <= 40 else 7
-        keys.append((ax.scatter(breakpoints, heights, s=area, color=BLUE, zorder=3), "Breakpoints"))
+        keys.append((ax.scatter(at, heights, s=area, color=BLUE, zorder=3), "Breakpoints"))
     if reference is not None:
         keys.append((ax.axhline(reference, color=RED, linewidth=1, linestyle="--"), "Its margin"))
         bottom, top = ax.get_ylim()
