@@ -88,6 +88,7 @@ class _Arranger(Artist):
         data, frame = _drawn_points(ax) / scale, ax.bbox.get_points() / scale
         legend = ax.get_legend()
         taken = [legend.get_window_extent(renderer).get_points() / scale] if legend else []
+        earlier_leaders = np.empty((0, 2))
         for callout, anchor, clearance in zip(self._callouts, anchors, self._clearances, strict=True):
             # Text's own extent, since an annotation's includes its leader line.
             half = Text.get_window_extent(callout, renderer).size / scale / 2 + 0.5
@@ -102,6 +103,7 @@ class _Arranger(Artist):
                 + _NEAR_OTHER_NAMED_CASE * _count_within(others, low - 4, high + 4)
                 + _CROSSES_TEXT
                 * sum(((leaders > box[0]) & (leaders < box[1])).all(axis=2).any(axis=0) for box in taken)
+                + _CROSSES_TEXT * (_count_within(earlier_leaders, low, high) > 0)
                 + _IS_OUTSIDE * ((low < frame[0]) | (high > frame[1])).any(axis=1)
                 + _COVERS_TEXT * sum(((low < box[1]) & (high > box[0])).all(axis=1) for box in taken)
             )
@@ -111,7 +113,7 @@ class _Arranger(Artist):
                 # A name right beside its point needs no leader line.
                 callout.arrow_patch.set_visible(bool(_REACH[best] > _DISTANCES[0]))
             taken.append(np.array([low[best], high[best]]))
-            data = np.vstack([data, leaders[:, best]])
+            earlier_leaders = np.vstack([earlier_leaders, leaders[:, best]])
 
 
 def _count_within(points: Array, low: Array, high: Array) -> IntArray:
