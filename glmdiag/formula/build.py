@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from glmdiag._checks import flag, listing, one_of
-from glmdiag._typing import IntArray
-from glmdiag.errors import DataError, FormulaError
+from glmdiag._typing import BoolArray, IntArray
+from glmdiag.errors import DataError, FormulaError, warn
 from glmdiag.formula.cases import training_rows
 from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.contrasts import coding_for
@@ -44,39 +44,37 @@ def build_design(
     if isinstance(data, str) and not isinstance(formula, str):
         raise FormulaError("The formula comes first, then the data.")
     table = Table(to_frame(data))
+    if not len(table.labels):
+        raise DataError("The data have no rows.")
+    arguments, chosen = CaseArguments(table, weights, offset, cluster), subset_mask(subset, table)
     try:
-        return _build(formula, table, env, weights, offset, cluster, subset, drop, sparse)
+        return _build(formula, table, env, arguments, chosen, drop=drop, sparse=sparse)
     except RecursionError:
-        raise FormulaError(
-            "The formula is nested too deeply. Compute part of it as a column first."
-        ) from None
+        raise FormulaError("The formula is nested too deeply. Compute part of it as a column.") from None
+    except FormulaError:
+        raise
+    except DataError as error:  # from here on, another formula might have suited these data
+        raise TermError(*error.args) from None
 
 
 def _build(
     formula: str,
     table: Table,
     env: Environment,
-    weights: Any,
-    offset: Any,
-    cluster: Any,
-    subset: Any,
+    arguments: CaseArguments,
+    chosen: BoolArray,
+    *,
     drop: bool,
     sparse: bool | None,
 ) -> Design:
     model = expand(formula, table.names)
-    if not len(table.labels):
-        raise DataError("The data have no rows.")
-    used = {
-        old: new for new, old in enumerate(sorted({variable for term in model.terms for variable in term}))
-    }
+    used = {old: new for new, old in enumerate(sorted(set().union(*model.terms)))}
     nodes = [model.variables[old] for old in used]
     evaluator = Evaluator(table, Memory(), env)
     columns = {node.text: evaluator.variable(node) for node in (model.response, *nodes, *model.offsets)}
     aside = Evaluator(table, Memory(), env)
     removed = {node.text: aside.variable(node) for j, node in enumerate(model.variables) if j not in used}
-    arguments = CaseArguments(table, weights, offset, cluster)
 
-    chosen = subset_mask(subset, table)
     rows = training_rows(
         columns | arguments.columns,
         table.labels,
@@ -97,9 +95,9 @@ def _build(
         offsets=[node.text for node in model.offsets],
         memory=evaluator.memory,
         sparse=sparse_pays(blocks) if sparse is None else sparse,
-        weights_column=weights if isinstance(weights, str) else None,
-        offset_column=offset if isinstance(offset, str) else None,
-        offset_is_array=offset is not None and not isinstance(offset, str),
+        weights_column=arguments.weights_column,
+        offset_column=arguments.offset_column,
+        offset_is_array=bool(arguments.offsets) and arguments.offset_column is None,
     )
     return Design(
         **arguments.at(rows),
@@ -120,6 +118,8 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
     if isinstance(column, Numbers):
         if column.values.shape[1:] == (0,):
             raise node.error(f"{node.text} gives no columns.")
+        if node.value == "Unnamed: 0":
+            warn("The predictor 'Unnamed: 0' looks like row numbers. Read the file with index_col=0.")
         return Variable(node.text)
     kept = require_usable(column.take(rows), node.text)
     assert isinstance(kept, Factor)
@@ -127,7 +127,7 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
         refuse_identifier(kept, node.text)
     levels = fitted_levels(kept)
     if len(levels) < 2:
-        raise TermError(
+        raise DataError(
             f"{node.text} has only the level {listing(levels)} in the rows used, so its effect cannot be "
             "estimated. Remove it from the formula."
         )
@@ -160,7 +160,7 @@ def _describe_columns(blocks: list[Block], labels: list[str]) -> dict[str, Any]:
     names = tuple(name for block in blocks for name in block.names(labels))
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise TermError(f"Two columns would both be named {listing(repeated)}. Rename a level or a variable.")
+        raise DataError(f"Two columns would both be named {listing(repeated)}. Rename a level or a variable.")
     numeric = [all(part.coding is None for part in block.parts) and bool(block.parts) for block in blocks]
     return {
         "names": names,

@@ -9,7 +9,6 @@ from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.errors import DataError, warn
 from glmdiag.formula.columns import Column
 from glmdiag.formula.screening import in_rows, maybe_not_finite, require_finite
-from glmdiag.formula.syntax import TermError
 
 
 def floats_at(values: Array, rows: IntArray) -> Array:
@@ -58,7 +57,7 @@ def training_rows(
     if report and not drop:
         raise DataError(f"With missing='raise', no value may be missing, but {report}.")
     if not keep.any():
-        raise TermError(f"No row is complete: {report}.")
+        raise DataError(f"No row is complete: {report}.")
     for name in suspects:
         require_finite(columns[name], name, keep, labels)
     for name, missing in gaps.items():

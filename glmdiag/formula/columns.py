@@ -31,7 +31,7 @@ class Numbers:
     @property
     def missing(self) -> BoolArray:
         gaps = np.isnan(self.values)
-        return gaps if gaps.ndim == 1 else gaps.any(axis=1)
+        return gaps if gaps.ndim == 1 else np.asarray(gaps.any(axis=1))
 
     def take(self, rows: IntArray | slice) -> "Numbers":
         return Numbers(self.values[rows])
@@ -101,7 +101,7 @@ class Factor:
 
 @dataclass(frozen=True)
 class Opaque:
-    """Dates, durations and other values that must be turned into numbers or levels before a model sees them."""
+    """Dates, durations and other values that must become numbers or levels before a model sees them."""
 
     series: Any
     what: str
@@ -142,7 +142,7 @@ def plain_level(value: Any) -> Any:
     if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
         return int(value)
     if isinstance(value, float | np.floating | Decimal):
-        return int(value) if float(value).is_integer() and abs(value) < 1e19 else float(value)
+        return int(value) if float(value).is_integer() and abs(float(value)) < 1e19 else float(value)
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     return str(value)
@@ -169,6 +169,15 @@ def text_factor(codes: IntArray, values: Sequence[Any]) -> Factor:
     return Factor(codes, tuple(texts), "text").recode(sorted(set(texts), key=collation_key))
 
 
+def sort_dictionary(series: Any) -> Any:
+    """Sort the levels of an unordered Arrow or polars dictionary, whose order is an accident."""
+    if series.cat.ordered:
+        return series
+    levels = series.cat.categories.tolist()
+    key = collation_key if all(isinstance(level, str) for level in levels) else None
+    return series.cat.reorder_categories(sorted(levels, key=key))
+
+
 def to_column(values: Any) -> Column:
     """Classify a Series, or anything one-dimensional that makes one. Plain numbers are not copied."""
     series = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
@@ -182,12 +191,12 @@ def to_column(values: Any) -> Column:
     if isinstance(dtype, pd.SparseDtype):
         return to_column(series.sparse.to_dense())
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
-        return to_column(series.array.__arrow_array__().to_pandas())
+        return to_column(sort_dictionary(series.array.__arrow_array__().to_pandas()))
     if dtype.kind == "b":
         return logical(series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy())
     if dtype.kind in "iu" and not series.hasnans:
         return Numbers(series.to_numpy(dtype=dtype.numpy_dtype))
-    if dtype.kind in "fiu":
+    if dtype.kind == "f":
         return Numbers(series.to_numpy(dtype=np.float64, na_value=np.nan))
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
         return Opaque(series, "durations" if dtype.kind == "m" else "dates")
@@ -204,12 +213,14 @@ def _from_objects(series: Any) -> Column:
     types = set(map(type, values))
     if types and types <= {bool, np.bool_}:
         return logical(Factor(codes, tuple(values)).lookup(values, False, bool), codes < 0)
-    if all(issubclass(each, numbers.Real | Decimal | np.bool_) for each in types - {np.timedelta64}):
-        return Numbers(Factor(codes, tuple(values)).lookup([float(value) for value in values]))
-    if all(issubclass(each, str | numbers.Real | Decimal | np.bool_) for each in types):
+    for each in types:
+        if each is np.timedelta64 or not issubclass(each, str | numbers.Real | Decimal | np.bool_):
+            return Opaque(series, "dates" if hasattr(each, "isoformat") else f"{each.__name__} objects")
+    if any(issubclass(each, str) for each in types):
         return text_factor(codes, values)
-    odd = next(value for value in values if not isinstance(value, str | numbers.Real | Decimal))
-    return Opaque(series, "dates" if hasattr(odd, "isoformat") else f"{type(odd).__name__} objects")
+    if any(isinstance(value, numbers.Integral) and abs(int(value)) > 2**53 for value in values):
+        return Opaque(series, "integers too long for floating point")  # IDs, which rounding would merge
+    return Numbers(Factor(codes, tuple(values)).lookup([float(value) for value in values]))
 
 
 def as_numbers(column: Column, subject: str) -> Numbers:

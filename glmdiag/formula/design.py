@@ -9,7 +9,7 @@ import pandas as pd
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError
 from glmdiag.formula.cases import floats_at
-from glmdiag.formula.columns import Column, Factor, collation_key
+from glmdiag.formula.columns import Column, Factor, Numbers, collation_key
 from glmdiag.formula.encoding import Encoding, Variable
 from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, per_row, subject
 from glmdiag.formula.screening import in_rows, require_usable
@@ -137,7 +137,7 @@ def labels_at(index: Any, rows: IntArray) -> Any:
 
 
 def sorted_groups(series: Any, name: str) -> tuple[IntArray, Any]:
-    """Codes (-1 if missing) and the distinct values in their own dtype. Text sorts as a factor's levels do."""
+    """Codes (-1 if missing) and the distinct values in their own dtype. Text sorts as levels do."""
     try:
         codes, groups = pd.factorize(series, sort=True)
     except (TypeError, NotImplementedError):
@@ -156,7 +156,12 @@ class CaseArguments:
 
     def __init__(self, table: Table, weights: Any, offset: Any, cluster: Any) -> None:
         self.labels = table.labels
-        self.weights = self.offsets = self.cluster = dict[str, Any]()
+        self.weights_column = weights if isinstance(weights, str) else None
+        self.offset_column = offset if isinstance(offset, str) else None
+        # Each of these holds one column, under its name in messages, or none.
+        self.weights: dict[str, Numbers] = {}
+        self.offsets: dict[str, Numbers] = {}
+        self.cluster: dict[str, Factor] = {}
         self.cluster_name: str | None = None
         if weights is not None:
             self.weights = {subject("weights", weights): numbers_per_row(weights, "weights", table)}
@@ -170,7 +175,7 @@ class CaseArguments:
 
     @property
     def columns(self) -> dict[str, Column]:
-        return self.weights | self.offsets | self.cluster
+        return {**self.weights, **self.offsets, **self.cluster}
 
     def at(self, rows: IntArray) -> dict[str, Any]:
         """The fields of a `Design` that follow from the rows kept."""

@@ -1,7 +1,7 @@
 """Turning new rows into the columns that a fit was made with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
@@ -103,7 +103,7 @@ def refuse_array_offset() -> DataError:
 
 @dataclass(frozen=True, eq=False)
 class FormulaEncoding(Encoding, kind="formula"):
-    """Variables are kept as text and parsed on use, so that the stored form does not depend on the parser's tree."""
+    """Variables are kept as text and parsed on use, so the stored form does not depend on the parser."""
 
     response: Variable
     variables: Sequence[Variable]
@@ -198,7 +198,7 @@ class FormulaEncoding(Encoding, kind="formula"):
         )
 
 
-def total_offset(offsets: dict[str, Column], rows: IntArray) -> Array | None:
+def total_offset(offsets: Mapping[str, Column], rows: IntArray) -> Array | None:
     """The sum of the offsets at `rows`, or None if there are none."""
     total = None
     for name, column in offsets.items():

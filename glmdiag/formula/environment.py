@@ -1,7 +1,6 @@
 """The caller's variables, as a formula sees them."""
 
 import importlib
-import pickle
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
@@ -41,13 +40,13 @@ def captured_to_state(name: str, value: Any) -> dict[str, Any]:
         pass
     path = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     if isinstance(path, str):
-        module = pickle.whichmodule(value, path) if not isinstance(value, np.ufunc) else _home_of(value)
+        module = _home_of(value) if isinstance(value, np.ufunc) else getattr(value, "__module__", "")
         if _follow(sys.modules.get(module), path) is value:
             return {"module": module, "path": path}
     raise UnsupportedError(
         f"This fit cannot be saved: its formula uses {name!r}, a {type(value).__name__} that a new process "
-        "could not find by name. Define a function with def at the top level of a module, or compute the column "
-        "before fitting."
+        "could not find by name. Define a function with def at the top level of a module, "
+        "or compute the column before fitting."
     )
 
 

@@ -25,6 +25,8 @@ from glmdiag.formula.storage import State
 from glmdiag.formula.syntax import Node, TermError
 from glmdiag.formula.transforms import Transform
 
+_UNKNOWN = object()
+
 
 @dataclass
 class Memory:
@@ -69,7 +71,7 @@ class Evaluator:
         value = self.evaluate(node)
         if is_column(value):
             return value
-        if node.calls("offset") and np.ndim(value) == 0:
+        if node.calls("offset") and isinstance(value, int | float):
             return Numbers(np.full(self.n_rows, float(value)))
         if node.kind == "name":
             raise node.error(self.table.no_column(node.value))
@@ -125,34 +127,39 @@ class Evaluator:
 
     def name(self, node: Node, *, called: bool = False) -> Any:
         """Look a name up. In `a.b.c` the longest known prefix is the object, and the rest are attributes."""
-        head, attributes = node.value, []
-        while head:
-            found, value = self.lookup(head, node, columns=bool(attributes) or not called)
-            # The column `Air` must not turn a misspelt `Air.Flw` into a question about its attributes.
-            if found and (not attributes or hasattr(foreign.to_python(value), attributes[0])):
-                with blaming(node):
-                    for attribute in attributes:
-                        value = self.python(None, getattr, [value, attribute], {})
-                return self.refuse_vector(value, node)
-            head, _, last = head.rpartition(".")
-            attributes.insert(0, last)
+        words = node.value.split(".")
+        for length in range(len(words), 0, -1):
+            attributes = words[length:]
+            # A column called `np` must not hide np.log, nor a column `Air` a misspelt `Air.Flw`.
+            may_be_column = hasattr(pd.Series, attributes[0]) if attributes else not called
+            value = self.lookup(
+                ".".join(words[:length]), column=may_be_column, function=called and not attributes
+            )
+            if value is _UNKNOWN or (
+                attributes and not is_column(value) and not hasattr(value, attributes[0])
+            ):
+                continue
+            with blaming(node):
+                for attribute in attributes:
+                    value = self.python(None, getattr, [value, attribute], {})
+            return self.refuse_vector(value, node)
         if called:
             known = suggestion(node.value, FUNCTIONS)
             raise node.error(f"There is no function {node.value!r}, built in or among your variables.{known}")
         raise node.error(self.table.no_column(node.value))
 
-    def lookup(self, name: str, node: Node, *, columns: bool) -> tuple[bool, Any]:
-        if columns and self.is_column_name(name):
-            return True, self.column(name)
+    def lookup(self, name: str, *, column: bool, function: bool) -> Any:
+        if column and self.is_column_name(name):
+            return self.column(name)
         if name in RESERVED:
-            return True, RESERVED[name]
-        if name in self.outer and (columns or callable(self.outer[name])):
-            return True, self.capture(name)
+            return RESERVED[name]
+        if name in self.outer and (callable(self.outer[name]) or not function):
+            return self.capture(name)
         if name in PATSY_CONTRASTS:
             import patsy
 
-            return True, getattr(patsy, name)
-        return name in DEFAULTS, DEFAULTS.get(name)
+            return getattr(patsy, name)
+        return DEFAULTS.get(name, _UNKNOWN)
 
     def capture(self, name: str) -> Any:
         if name not in self.memory.captured:
@@ -163,11 +170,11 @@ class Evaluator:
 
     def refuse_vector(self, value: Any, node: Node) -> Any:
         """A caller's vector has no labels to align by, and would not be there for new data."""
-        vector = isinstance(value, pd.Series | np.ndarray | list) and np.shape(value)[:1] == (self.n_rows,)
-        listed_levels = isinstance(value, list) and all(isinstance(each, str) for each in value)
-        if self.learning and (isinstance(value, pd.DataFrame) or (vector and not listed_levels)):
+        is_array = isinstance(value, pd.Series | np.ndarray) and value.shape[:1] == (self.n_rows,)
+        is_list = isinstance(value, list) and len(value) == self.n_rows and str not in map(type, value)
+        if self.learning and (is_array or is_list or isinstance(value, pd.DataFrame)):
             raise node.error(
-                f"{self.table.no_column(node.value)} Your variable of that name is not used in its place: "
+                f"{self.table.no_column(node.text)} Your variable of that name is not used in its place: "
                 "per-row values must be columns of the data."
             )
         return value
@@ -240,7 +247,7 @@ class Evaluator:
         result = foreign.from_python(result, sources, self.n_rows, function)
         if node and self.learning and sources and not foreign.sources_of(result):
             self.memory.transforms[node.text] = {"value": result}
-        return self.refuse_vector(result, node) if node and not sources and node.kind != "call" else result
+        return result
 
 
 def _check_arguments(node: Node, function: Any, arguments: list[Any], options: dict[str, Any]) -> None:

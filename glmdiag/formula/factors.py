@@ -1,7 +1,6 @@
 """Functions that make and change factors. Each learns its levels, so that new data mean the same."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -70,7 +69,7 @@ def _learn_relevel(x: Any, ref: Any) -> State:
     return _levels_state(factor, [first, *(level for level in factor.levels if level != first)])
 
 
-def learn_c(x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None) -> State:
+def _learn_c(x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None) -> State:
     """patsy's and R's C(). The contrast is not state: the evaluator attaches it while learning."""
     state = _learn_factor(x, levels)
     if levels is not None and (others := as_factor(x).beyond(state["levels"])):
@@ -193,9 +192,11 @@ def sequence(start: Any = 1, to: Any = 1, by: Any = None, length_out: Any = None
 
 
 _FACTOR = Transform(_learn_factor, _apply_levels)
-_ORDERED = Transform(lambda *given, **named: _learn_factor(*given, **named, ordered=True), _apply_levels)
+_ORDERED = Transform(
+    lambda x, levels=None, labels=None: _learn_factor(x, levels, labels, True), _apply_levels
+)
 _NUMERIC = Transform(_learn_numeric, _apply_numeric)
-C = Transform(learn_c, _apply_levels)
+C = Transform(_learn_c, _apply_levels)
 
 FACTORS: dict[str, Any] = {
     "C": C,

@@ -84,9 +84,8 @@ def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any = 
         return Derived(result, sources)
     if np.ndim(result) == 0 or len(result) != n_rows:
         return np.asarray(result)
-    if isinstance(result, pd.Series | pd.DataFrame) and not result.index.equals(pd.RangeIndex(n_rows)):
-        if result.index.sort_values().equals(pd.RangeIndex(n_rows)):
-            raise DataError("the function returned the rows in another order.")
+    if isinstance(result, pd.Series | pd.DataFrame) and _is_shuffled(result.index):
+        result = result.sort_index()  # a groupby, say, returned the rows in its own order
     column = to_column(result) if np.ndim(result) == 1 else Numbers(np.asarray(result, dtype=np.float64))
     if isinstance(column, Numbers) and column.values.ndim > 2:
         raise DataError("the function must return a column or a matrix.")
@@ -95,6 +94,10 @@ def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any = 
         if getattr(made_by, "__name__", "") in _HANDLE_MISSING
         else blank_where_missing(column, sources)
     )
+
+
+def _is_shuffled(index: Any) -> bool:
+    return not index.is_monotonic_increasing and index.sort_values().equals(pd.RangeIndex(len(index)))
 
 
 def learn_stateful(

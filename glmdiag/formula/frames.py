@@ -9,7 +9,7 @@ import pandas as pd
 from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.errors import DataError
-from glmdiag.formula.columns import Column, Factor, Numbers, as_numbers, describe, to_column
+from glmdiag.formula.columns import Column, Factor, Numbers, as_numbers, describe, sort_dictionary, to_column
 from glmdiag.formula.screening import in_rows
 
 
@@ -22,6 +22,10 @@ def to_frame(data: Any, argument: str = "data") -> Any:
         return _from_mapping(data, argument)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data, copy=True)
+    return _from_other_library(data, argument)
+
+
+def _from_other_library(data: Any, argument: str) -> Any:
     import narwhals
 
     frame = narwhals.from_native(data, eager_only=True, pass_through=True)
@@ -31,38 +35,38 @@ def to_frame(data: Any, argument: str = "data") -> Any:
             f"{argument} must be a data frame (pandas, polars or Arrow) or a dict of columns, "
             f"not a {type(data).__name__}.{hint}"
         )
-    columns = {name: _from_narwhals(frame[name], narwhals) for name in frame.columns}
-    return pd.DataFrame(columns, copy=False)
-
-
-def _from_narwhals(series: Any, narwhals: Any) -> Any:
-    """Convert one column. A polars Categorical is only compressed text: its order of levels is an accident."""
-    if series.dtype == narwhals.Categorical and series.implementation.is_polars():
-        text = to_column(_from_narwhals(series.cast(narwhals.String), narwhals))
-        return (
-            pd.Series(pd.Categorical.from_codes(text.codes, text.levels))
-            if isinstance(text, Factor)
-            else None
-        )
-    try:
-        converted = series.to_pandas()
+    try:  # as a whole: that restores an index, and narwhals loses the nulls of a lone Arrow dictionary
+        converted = frame.to_pandas()
     except ImportError:  # polars without pyarrow
-        converted = pd.Series(series.to_numpy() if series.dtype.is_numeric() else series.to_list())
-    if series.dtype == narwhals.Enum:  # its levels are declared, but say nothing of a scale
-        return converted.astype(pd.CategoricalDtype(list(series.dtype.categories), ordered=False))
+        converted = pd.DataFrame({name: frame[name].to_list() for name in frame.columns})
+    for name, dtype in frame.schema.items():
+        if name not in converted.columns:
+            continue
+        if dtype == narwhals.Enum:  # its levels are declared, but say nothing of a scale
+            converted[name] = pd.Categorical(converted[name], list(dtype.categories), ordered=False)
+        elif dtype == narwhals.Categorical:
+            converted[name] = sort_dictionary(converted[name].astype("category"))
+        elif dtype.is_integer() and converted[name].dtype.kind == "f":  # floats would merge long IDs
+            converted[name] = pd.array(frame[name].to_list(), dtype=str(dtype).replace("128", "64"))
     return converted
+
+
+def _from_arrow(values: Any) -> Any:
+    """The values of an Arrow array, which numpy would read without its nulls if it is a dictionary."""
+    return values.to_pandas().array if type(values).__module__.startswith("pyarrow") else values
 
 
 def _from_mapping(data: Mapping[Any, Any], argument: str) -> Any:
     try:
-        scalars = all(np.ndim(value) == 0 for value in data.values())
-        return pd.DataFrame(dict(data), index=[0] if scalars and data else None, copy=True)
+        columns = {name: _from_arrow(values) for name, values in data.items()}
+        scalars = all(np.ndim(values) == 0 for values in columns.values())
+        return pd.DataFrame(columns, index=[0] if scalars and columns else None, copy=True)
     except (ValueError, TypeError) as error:
         raise DataError(f"{argument} must be columns of one length, or single values: {error}.") from None
 
 
 class Table:
-    """A frame's columns by name, each classified on first use. A name that is not text is known by its text."""
+    """A frame's columns by name, each classified on first use. The column 0 is known as '0'."""
 
     def __init__(self, frame: Any) -> None:
         self.frame = frame
@@ -104,7 +108,7 @@ class Table:
 
 
 def per_row(values: Any, argument: str, table: Table, rows: IntArray | None = None) -> Any:
-    """Return a column name, a Series or an array as a Series with one value for each of `rows` (default: all).
+    """Turn a column name, a Series or an array into a Series over `rows` (by default, all).
 
     A Series is matched by label. An array is as long as the table, or as `rows`.
     """
@@ -118,7 +122,7 @@ def per_row(values: Any, argument: str, table: Table, rows: IntArray | None = No
             return _aligned(values, labels, argument)
         series = values
     else:
-        series = _from_array(values, argument)
+        series = _from_array(_from_arrow(values), argument)
         if len(series) == len(labels):
             return series
         if len(series) != len(table.labels):
@@ -186,9 +190,7 @@ def subset_mask(subset: Any, table: Table) -> BoolArray:
         keep = column.values == 1
     else:
         holds = "other numbers" if isinstance(column, Numbers) else describe(column)
-        raise DataError(
-            f"subset must be True or False for each row, such as data.age > 40, but holds {holds}."
-        )
+        raise DataError(f"subset must be True or False for each row, but holds {holds}.")
     if not keep.any():
         raise DataError("subset keeps no rows.")
     return keep

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -103,10 +103,6 @@ def _missing(x: Any) -> Any:
     return logical(x.missing) if is_column(x) else _is_na(x)
 
 
-def _offset(x: Any) -> Any:
-    return elementwise(partial(np.asarray), x)
-
-
 FUNCTIONS: dict[str, Any] = {
     **{
         name: _of_one(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs")
@@ -127,7 +123,7 @@ FUNCTIONS: dict[str, Any] = {
     "pmin": _parallel(np.minimum, np.fmin),
     "pmax": _parallel(np.maximum, np.fmax),
     "I": lambda x: x,
-    "offset": _offset,
+    "offset": _of_one(np.asarray),
     "ifelse": ifelse,
     "is.na": _missing,
     "as.logical": lambda x: predicate(lambda a: np.abs(np.sign(a)), x),
@@ -140,11 +136,13 @@ FUNCTIONS: dict[str, Any] = {
 
 # Words that keep their meaning whatever the caller has defined; only a column of that name comes first.
 RESERVED: dict[str, Any] = {
-    **{"TRUE": True, "FALSE": False, "NULL": None, "NA": math.nan, "NaN": math.nan, "Inf": math.inf},
-    **{"True": True, "False": False, "None": None},
+    **dict.fromkeys(("TRUE", "True"), True),
+    **dict.fromkeys(("FALSE", "False"), False),
+    **dict.fromkeys(("NULL", "None")),
+    **dict.fromkeys(("NA", "NaN"), math.nan),
+    "Inf": math.inf,
 }
 # Names that the caller's own variables override.
-DEFAULTS: dict[str, Any] = {
-    **{"T": True, "F": False, "pi": math.pi, "np": np},
-    **{each.__name__: each for each in (int, float, str, bool, len, list, pow)},
+DEFAULTS: dict[str, Any] = {"T": True, "F": False, "pi": math.pi, "np": np} | {
+    each.__name__: each for each in (int, float, str, bool, len, list, pow)
 }

@@ -122,7 +122,7 @@ def _row_blocks(rows: IntArray, n_input: int, width: int) -> Iterator[tuple[slic
 def fill(
     blocks: Sequence[Block], variables: Sequence[str], values: Sequence[Array], rows: IntArray, sparse: bool
 ) -> Matrix:
-    """The model matrix at `rows`. `values` holds each variable's numbers or level codes for every input row."""
+    """The model matrix at `rows`, from each variable's numbers or level codes for every input row."""
     require_room(blocks, variables, len(rows), sparse)
     starts = np.cumsum([0, *(block.width for block in blocks)]).tolist()
     n_input = len(values[0]) if values else len(rows)
@@ -170,7 +170,7 @@ def _fill_sparse(
             slots = slice(at, at := at + len(columns))
             indices[here, slots] = start + columns + (0 if shift is None else shift[:, None])
             data[here, slots] = numbers
-    pointers = np.arange(len(rows) + 1, dtype=index_type) * index_type(per_row)
+    pointers = np.arange(0, per_row * len(rows) + 1, per_row, dtype=index_type)
     X = sparse.csr_array((data.ravel(), indices.ravel(), pointers), shape=(len(rows), starts[-1]))
     X.eliminate_zeros()
     X.sort_indices()

@@ -147,7 +147,8 @@ class MatrixEncoding(Encoding, kind="matrix"):
     @classmethod
     def _from_contents(cls, state: State) -> "MatrixEncoding":
         given = {key: value for key, value in state.items() if key not in ("version", "kind")}
-        return cls(**given | {"response": Variable(**state["response"])})
+        given["response"] = Variable(**state["response"])
+        return cls(**given)
 
 
 def _column_names(names: Any, predictors: _Predictors, intercept: bool) -> tuple[str, ...]:
@@ -177,7 +178,7 @@ def design_from_matrix(
     offset: Any = None,
     cluster: Any = None,
 ) -> Design:
-    """Take the columns of `X` as they stand, after an intercept if one is asked for. Incomplete rows are dropped.
+    """Take the columns of `X` as they stand, after any intercept. Incomplete rows are dropped.
 
     Rows are known by the index of `X`, or else of `y`, and Series are matched to it. `labels` renames them.
     """

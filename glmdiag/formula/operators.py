@@ -27,7 +27,9 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "/": operator.truediv,
     "^": operator.pow,
     "%%": operator.mod,
+    "%": operator.mod,
     "%/%": operator.floordiv,
+    "//": operator.floordiv,
 }
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,

@@ -72,7 +72,7 @@ def require_usable(column: Column, name: str) -> Numbers | Factor:
     """Refuse dates and other objects, and text that spells numbers or dates."""
     if isinstance(column, Opaque):
         fixes = {
-            "dates": f"Use a number of days, (data[{name!r}] - start).dt.days, or a part such as {name}.dt.year",
+            "dates": f"Use a number of days, (date - start).dt.days, or a part such as {name}.dt.year",
             "durations": f"Use a number such as {name}.dt.days",
         }
         fix = fixes.get(column.what, "Convert them to numbers or text")

@@ -1,4 +1,4 @@
-"""Indexes, frames and constants as plain states: builtins and numpy arrays, which every later release opens."""
+"""Indexes, frames and constants as plain states (builtins and numpy arrays) that later releases open."""
 
 import datetime
 import uuid

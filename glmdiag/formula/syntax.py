@@ -17,16 +17,21 @@ _TOKEN = re.compile(
       | (?P<operator>%(?:in|/|)%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:~<>=!&|%,$()\[\]{}])""",
     re.VERBOSE | re.DOTALL,
 )
-_SYNONYMS = {"**": "^", "//": "%/%", "%": "%%", "&&": "&", "||": "|"}
+_SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 # Binding powers, loosest first, from R's ?Syntax.
 _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _SPECIAL, _COLON, _SIGN, _POWER = range(1, 11)
 _BINDING = {
-    **{"|": _OR, "&": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, ":": _COLON, "^": _POWER},
+    "|": _OR,
+    "&": _AND,
     **dict.fromkeys(COMPARISONS, _COMPARE),
+    **dict.fromkeys(("+", "-"), _SUM),
+    **dict.fromkeys(("*", "/", "%", "//"), _PRODUCT),  # Python's % and // keep Python's precedence
     **dict.fromkeys(("%in%", "%%", "%/%"), _SPECIAL),
+    ":": _COLON,
+    "^": _POWER,
 }
 
 
@@ -114,10 +119,10 @@ def _tokens(text: str) -> Iterator[_Token]:
             kind, end = str(match.lastgroup), match.end()
         else:
             kind, end = "name", _name_end(text, at)
+        if end == at and text[at] in "'\"`":
+            raise FormulaError(_underline("This quotation is never closed.", text, at, at + 1))
         if end == at:
-            problem = "This quotation is never closed." if text[at] in "'\"`" else (
-                f"{text[at]!r} has no meaning in a formula. Put a name that holds it in backticks."
-            )  # fmt: skip
+            problem = f"{text[at]!r} has no meaning in a formula. Put a name that holds it in backticks."
             raise FormulaError(_underline(problem, text, at, at + 1))
         try:
             if kind != "space":
@@ -129,7 +134,7 @@ def _tokens(text: str) -> Iterator[_Token]:
 
 
 class _Parser:
-    """Precedence climbing. A sum is one node with many children, so that a long formula is not a deep tree."""
+    """Precedence climbing. A sum is one node with many children, so a long formula is not a deep tree."""
 
     def __init__(self, text: str) -> None:
         self.text = text

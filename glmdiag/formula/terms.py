@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TypeAlias
 
-from glmdiag.errors import FormulaError, warn
+from glmdiag.errors import warn
 from glmdiag.formula.syntax import Node, parse_formula, quote
 
 Term: TypeAlias = tuple[int, ...]  # the variables that it multiplies, as typed
@@ -16,7 +16,7 @@ _INTERACTIONS = (":", "*", "/", "%in%", "^")
 
 @dataclass(frozen=True)
 class Terms:
-    """An expanded formula. Variables are numbered by first appearance, which orders an interaction's columns."""
+    """An expanded formula. Variables are numbered by first appearance, as in R."""
 
     response: Node
     variables: list[Node]
@@ -43,7 +43,7 @@ def full_codings(terms: Sequence[Term], factors: set[int], intercept: bool) -> l
     """For each term, the factors that get a column per level instead of contrasts.
 
     R's rule: contrasts do if what remains of the term without the factor is empty or lies within an earlier
-    term. Without an intercept, the first factor that would have had contrasts gets every level.
+    term. Without an intercept, the first factor of the first term that has one gets every level.
     """
     holders: dict[int, set[int]] = {}  # variable -> the earlier terms that hold it
     codings = []
@@ -53,8 +53,8 @@ def full_codings(terms: Sequence[Term], factors: set[int], intercept: bool) -> l
             margin = [holders.get(other, set()) for other in term if other != factor]
             if margin and not set.intersection(*margin):
                 full.add(factor)
-        if not intercept and (contrasted := factors.intersection(term) - full):
-            full.add(min(contrasted))
+        if not intercept and (present := factors.intersection(term)):
+            full.add(min(present))
             intercept = True
         codings.append(full)
         for variable in term:
@@ -183,9 +183,7 @@ class _Algebra:
         if order.kind != "literal" or isinstance(order.value, str) or order.value % 1 or order.value < 1:
             raise order.error("The order of interaction must be a whole number. For a power, use I(...).")
         if len(base) == 1:
-            warn(
-                f"In a formula {node.text} is just {node.children[0].text}. For a power, write I({node.text})."
-            )
+            warn(f"As a term, {node.text} is {node.children[0].text}. For a power, write I({node.text}).")
         terms = base
         for _ in range(int(min(order.value, len(base))) - 1):
             terms = self.products(base, terms, node)
@@ -194,7 +192,7 @@ class _Algebra:
     def products(self, left: list[Term], right: list[Term], node: Node) -> list[Term]:
         self.products_made += len(left) * len(right)
         if self.products_made > _MOST_PRODUCTS:
-            raise node.error(f"This asks for over {_MOST_PRODUCTS:,} products of terms.", FormulaError)
+            raise node.error(f"This asks for over {_MOST_PRODUCTS:,} products of terms.")
         return _distinct(_joined((first, second)) for first in left for second in right)
 
 
