@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError
@@ -118,8 +119,6 @@ class Design:
         require_version(state)
         given = {key: value for key, value in state.items() if key != "version"}
         if isinstance(X := state["X"], dict):
-            from scipy import sparse
-
             given["X"] = sparse.csr_array((X["data"], X["indices"], X["indptr"]), shape=X["shape"])
         frame = given["frame"] = frame_from_state(state["frame"])
         given |= {

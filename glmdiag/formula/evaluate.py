@@ -66,8 +66,6 @@ class Evaluator:
     def variable(self, node: Node) -> Column:
         """Evaluate a whole variable, which must have a value for each row."""
         self._read = self.sources[node.text] = []
-        if node.kind == "name" and not self.learning:
-            return self.column(node.value)
         value = self.evaluate(node)
         if is_column(value):
             return value
@@ -140,8 +138,10 @@ class Evaluator:
             ):
                 continue
             with blaming(node):
-                for attribute in attributes:
-                    value = self.python(None, getattr, [value, attribute], {})
+                for k, attribute in enumerate(attributes, 1):
+                    value = self.python(
+                        node if k == len(attributes) else None, getattr, [value, attribute], {}
+                    )
             return self.refuse_vector(value, node)
         if called:
             known = suggestion(node.value, FUNCTIONS)

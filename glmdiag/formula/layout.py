@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray, Matrix
@@ -158,8 +159,6 @@ def fill(
 def _fill_sparse(
     blocks: Sequence[Block], starts: list[int], entries: Any, rows: IntArray, n_input: int
 ) -> Matrix:
-    from scipy import sparse
-
     per_row = sum(block.entries_per_row for block in blocks)
     index_type = np.int32 if max(starts[-1], per_row * len(rows)) < 2**31 else np.int64
     indices, data = np.empty((len(rows), per_row), dtype=index_type), np.empty((len(rows), per_row))
@@ -171,7 +170,7 @@ def _fill_sparse(
             indices[here, slots] = start + columns + (0 if shift is None else shift[:, None])
             data[here, slots] = numbers
     pointers = np.arange(0, per_row * len(rows) + 1, per_row, dtype=index_type)
-    X = sparse.csr_array((data.ravel(), indices.ravel(), pointers), shape=(len(rows), starts[-1]))
+    X = csr_array((data.ravel(), indices.ravel(), pointers), shape=(len(rows), starts[-1]))
     X.eliminate_zeros()
     X.sort_indices()
     return X

@@ -1,6 +1,7 @@
 """Refusing columns that a model could swallow but that almost surely mean something else."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -101,7 +102,7 @@ def _screen_text(column: Factor, name: str) -> None:
             f"number of days. {as_levels}"
         )
     if mostly(_NUMBER):
-        odd = [level for level in levels if np.isnan(parse_number(level))]
+        odd = [level for level in column.levels if np.isnan(parse_number(level))]
         shown = (
             f"these do not read as numbers: {listing(odd)}" if odd else f"for example {listing(levels, 3)}"
         )
@@ -113,11 +114,16 @@ def _screen_text(column: Factor, name: str) -> None:
 
 
 def _warn_of_twins(levels: Sequence[str], name: str) -> None:
+    """Levels that read alike stay apart, as in R, but are more often a slip of typing than meant."""
     spellings: dict[str, list[str]] = {}
     for level in levels:
-        spellings.setdefault(" ".join(level.split()), []).append(level)
+        words = unicodedata.normalize("NFKC", level).casefold().rstrip(". \0").split()
+        spellings.setdefault(" ".join(words), []).append(level)
     if twins := next((group for group in spellings.values() if len(group) > 1), None):
-        warn(f"{name} has levels that differ only in spaces: {listing(twins)}. Merge them with .str.strip().")
+        warn(
+            f"{name} has levels that differ only in case, spaces, a final stop or Unicode form: "
+            f"{listing(twins)}. Merge them, or write factor({name}) if they are meant to differ."
+        )
 
 
 def refuse_identifier(column: Factor, name: str) -> None:

@@ -77,6 +77,8 @@ def _scaling(x: Any, centre: Any, spread: Any) -> State:
 
 def _learn_scale(x: Any, center: Any = True, scale: Any = True) -> State:
     """R's scale: the root mean square about the centre, with divisor n - 1."""
+    if is_column(center) or is_column(scale):
+        raise DataError("center and scale must be TRUE, FALSE or numbers, not columns.")
     centre = _by_column(x, np.mean) if center is True else floats(center)
     if scale is not True:
         return _scaling(x, centre, floats(1 if scale is False else scale))
@@ -160,6 +162,8 @@ def _summary(statistic: Callable[..., Any]) -> Transform:
 
     def learn(x: Any, *arguments: Any, na_rm: bool = True, **options: Any) -> State:
         values = observed(x) if is_column(x) else floats(x)
+        if not values.size:
+            raise DataError("there are no values.")
         return {"value": constant(statistic(values, *arguments, **options))}
 
     return Transform(learn, lambda state, *_: state["value"])

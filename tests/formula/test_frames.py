@@ -144,13 +144,14 @@ def test_what_is_not_a_usable_frame():
             design("y ~ x", data)
 
 
-def test_rows_lost_in_unexpected_ways_are_reported():
+def test_likely_accidents_are_reported():
     with pytest.warns(GlmdiagWarning, match=r"sqrt\(k - 1\) is undefined in 8 rows"):
         assert design("y ~ sqrt(k - 1)", DATA).n_missing == 8
     with pytest.warns(GlmdiagWarning, match="note is missing in row 0"):
         assert design("y ~ . - note", DATA.assign(note=[None] + ["a"] * 39)).n_missing == 1
-    with pytest.warns(GlmdiagWarning, match="differ only in spaces"):
-        design("y ~ g", DATA.assign(g=["east ", *DATA.g[1:]]))
+    for twin in ("east ", "EAST", "east.", "\uff45ast"):
+        with pytest.warns(GlmdiagWarning, match="g has levels that differ only"):
+            design("y ~ g", DATA.assign(g=[twin, *DATA.g[1:]]))
     with pytest.warns(GlmdiagWarning, match="index_col=0"):
         design("y ~ .", pd.read_csv(io.StringIO(DATA.to_csv())))
     with pytest.raises(DataError, match="x is missing in row 2"):

@@ -93,6 +93,7 @@ def test_a_function_cannot_change_the_data():
 def test_summaries_keep_their_training_values():
     built = design("y ~ 0 + I(x - mean(x)) + I(x - np.mean(x)) + I(x - x.mean())", DATA)
     np.testing.assert_allclose(built.encoding.encode({"x": 0}).X, [[-DATA.x.mean()] * 3])
+    assert design("y ~ 0 + x.values + I(x * x.size)", DATA).encoding.encode({"x": 2}).X.tolist() == [[2, 80]]
 
 
 @pytest.mark.parametrize(
