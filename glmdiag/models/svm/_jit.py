@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import njit
-from numba.core import event
+from numba.core import event, types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,12 +31,31 @@ def entry(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _for_any_value(njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Paste a long `step` into its one caller, so that LLVM does not optimise it twice."""
+    return njit(inline="always", **_OPTIONS)(function)
 
 
 def vectorised(function: Function) -> Function:
     """Compile a `step` whose sums may be reordered, so that they use SIMD. NaN still propagates."""
-    return njit(no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)(function)
+    return _for_any_value(
+        njit(no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)(function)
+    )
+
+
+def _for_any_value(dispatcher: Any) -> Any:
+    """Stop numba from compiling a function anew for each constant that is passed to it."""
+    if resolve := getattr(dispatcher, "get_call_template", None):
+        dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
+    return dispatcher
+
+
+def is_loaded(function: Any) -> bool:
+    """Whether an `entry` has been compiled, or read from the cache, in this process."""
+    return bool(getattr(function, "overloads", True))
 
 
 class _CompileNotice(event.Listener):

@@ -3,7 +3,7 @@
 import math
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm._jit import entry, step
+from glmdiag.models.svm._jit import entry, inlined, step
 from glmdiag.models.svm.basis import (
     KERNEL_DEPENDENCE,
     aim,
@@ -66,7 +66,7 @@ def _violator(point: Point, tolerance: float, by_index: bool) -> int:
     return found
 
 
-@step
+@inlined
 def _relieve(
     geometry: Geometry, basis: Basis, point: Point, direction: Direction, row: int, by_index: bool
 ) -> int:
@@ -106,7 +106,7 @@ def _relieve(
     return steps
 
 
-@step
+@inlined
 def _move_scores(geometry: Geometry, basis: Basis, point: Point, direction: Direction, length: float) -> None:
     if geometry.linear:
         linear_scores(geometry, direction.coef, 0, direction.residual)
@@ -147,7 +147,7 @@ def settle(
         remove(basis, place)
 
 
-@step
+@inlined
 def _aim_at_elbow(
     geometry: Geometry, basis: Basis, point: Point, direction: Direction, excess: Array, noise: Array
 ) -> None:
@@ -182,7 +182,7 @@ def _aim_at_elbow(
 def ascend_by_pairs(
     geometry: Geometry, point: Point, diagonal: Array, barriers: Array, accuracy: float, budget: int
 ) -> bool:
-    """Sequential minimal optimisation on a kernel matrix; say whether it met `accuracy` within `budget` steps.
+    """Sequential minimal optimisation on a kernel matrix; True if it met `accuracy` in `budget` steps.
 
     `barriers` is (2, n) space: infinite where a signed dual cannot rise, or cannot fall, and otherwise 0.
     Adding it to the residuals keeps unpredictable branches out of the searches.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from glmdiag.models.svm.model import SvmModel
 
 _SET_NAMES = {-1: "left", 0: "elbow", 1: "right"}
-_SAME_OMEGA = 1e-13  # relative; an omega this near a jump is at it
+_SAME_OMEGA = 1e-12  # relative; an omega this near a jump is at it
 
 
 class SvmPath:

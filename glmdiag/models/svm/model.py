@@ -94,8 +94,7 @@ class SvmModel:
         if not _has_both_classes(space.y, total):
             return cls(space, weights, case_weights, lam, _without_a_class(space, total))
         geometry = space.geometry(lam)
-        with space.work.bar("Fitting") as progress:
-            solution = solve(geometry, space.total(total), progress, near)
+        solution = solve(geometry, space.total(total), space.work, near)
         if not solution.certified:
             return cls(space, weights, case_weights, lam, _uncertified(space, solution.gap))
         model = cls(space, weights, case_weights, lam, _report(space, solution, total))
@@ -106,8 +105,8 @@ class SvmModel:
         if self.status == Status.NOT_CONVERGED:
             raise FitError(
                 f"The SVM with lam={self.lam:g} could not be solved exactly: its relative duality gap is "
-                f"{self.duality_gap:.2g}, above {GAP_LIMIT:g}. Rounding error swamps the fit when the kernel's "
-                "values are huge beside lam. Scale the predictors, or use a larger lam."
+                f"{self.duality_gap:.2g}, above {GAP_LIMIT:g}. Rounding error swamps the fit when the "
+                "kernel's values are huge beside lam. Scale the predictors, or use a larger lam."
             )
         return self
 
@@ -120,8 +119,7 @@ class SvmModel:
         cap, residual = space.total(self.weights * self.case_weights), (self.scores - self.y)[space.first]
         coef = np.r_[0.0, space.in_solver_units(self.coef[1:])] if space.linear else self.coef[:1]
         near = Point(space.total(self.dual), cap, np.zeros(len(cap)), residual, coef)
-        with space.work.bar("Fitting") as progress:
-            solution = solve(geometry, cap, progress, near)
+        solution = solve(geometry, cap, space.work, near)
         if not solution.certified:
             raise FitError("The stored SVM could not be certified again. Fit it anew.")
         return solution
@@ -228,7 +226,7 @@ class SvmModel:
         return chosen, (distinct[start : start + size] for start in range(0, len(distinct), size))
 
     def _along_paths(self, gradient: Array, follow: Callable[[SvmPaths, IntArray], Shifts]) -> Array:
-        paths = self.paths(np.count_nonzero(self.dual))
+        paths = self.paths(int(np.count_nonzero(self.dual)))
         chosen, batches = self._batches(paths)
         values = np.zeros(len(self.y) + 1)  # the last is for the cases that have no path
 
@@ -266,13 +264,10 @@ class SvmModel:
 
 
 def _report(space: Space, solution: Solution, weights: Array) -> Estimate:
-    point, geometry = solution.point, solution.geometry
+    point, geometry, lam = solution.point, solution.geometry, solution.geometry.lam
     dual = space.per_case(point.theta, weights)
-    if space.linear:
-        coef = space.in_data_units(point.coef)
-    else:
-        coef = np.r_[point.coef, space.y * dual / geometry.lam]
-    scores, slack = (point.residual + geometry.y)[space.row_of], solution.interval[1]
+    coef = space.in_data_units(point.coef) if space.linear else np.r_[point.coef, space.y * dual / lam]
+    scores, slack = (point.residual + geometry.y)[space.row_of], solution.slack
     tolerance = 10 * geometry.tolerance
     return Estimate(int(Status.OK), coef, dual, scores, slack, solution.objective, solution.gap, tolerance)
 

@@ -11,7 +11,7 @@ from glmdiag.models.protocol import Knots, Shifts, Status
 from glmdiag.models.svm.route import END, KNOTS, SLOPE
 from glmdiag.models.svm.shifts import Frame, KernelKnotShifts, KernelShifts, LinearShifts
 from glmdiag.models.svm.space import distinct_rows
-from glmdiag.models.svm.state import CLEARLY_FREE
+from glmdiag.models.svm.state import CLEARLY_FREE, clearly_free
 from glmdiag.models.svm.tableau import Tableau, build_tableau, no_tableau, worth_building
 from glmdiag.models.svm.tracer import Trace
 
@@ -63,7 +63,7 @@ class SvmPaths:
         geometry, size = self._solution.geometry, int(self._solution.basis.size[0])
         n, p = len(geometry.y), len(geometry.features)
         if geometry.linear:
-            on_elbow = np.searchsorted(self._tracer.reach, 0.0, side="right")
+            on_elbow = int(np.searchsorted(self._tracer.reach, 0.0, side="right"))
             flops = (p + 5) * (p + 5) * (3 * p + 2 * on_elbow + 200)
             return int(np.clip(_FLOPS_PER_BATCH / flops, 1, min(max(self._count // 8, 128), 2048)))
         flops = 20 * n * (20 if len(self._tableau.matrix) else size + 20)
@@ -71,19 +71,24 @@ class SvmPaths:
 
     def representatives(self, cases: IntArray) -> IntArray:
         """Equal cases of equal weight share a path; -1 where deletion leaves the scores as they are."""
-        point, (low, high) = self._solution.point, self._solution.interval
         rows, weights = self._space.row_of[cases], self._weights[cases]
-        theta, cap = point.theta[rows], point.cap[rows]
+        theta, cap = self._solution.point.theta[rows], self._solution.point.cap[rows]
         spare = cap - weights - theta
         # A dual that just fits under the lowered cap stays put, but its row may be what holds the intercept.
-        holds_intercept = (
-            np.abs(point.residual[rows]) <= (high - low) / 2 + 2 * self._solution.geometry.tolerance
+        matters = (weights > 0) & (
+            (spare < 0) | ((spare <= CLEARLY_FREE * cap) & self._holds_intercept(rows))
         )
-        matters = (weights > 0) & ((spare < 0) | ((spare <= CLEARLY_FREE * cap) & holds_intercept))
         if not self._space.merged:
             return np.where(matters, cases, -1)
         first, group = distinct_rows(np.column_stack([rows, weights]))
         return np.where(matters, np.asarray(cases)[first][group], -1)
+
+    def _holds_intercept(self, rows: IntArray) -> BoolArray:
+        """Whether each row is at an end of the intercept's interval, with no other free dual to pin it."""
+        solution = self._solution
+        free = clearly_free(solution.point)
+        at_end = np.abs(solution.point.residual[rows]) <= solution.slack + 2 * solution.geometry.tolerance
+        return at_end & (np.count_nonzero(free) == free[rows])
 
     def trace(self, mode: int, cases: IntArray, omega: Array | float = 0.0, duals: bool = False) -> Trace:
         """Walk each case's weight down to `omega`, and remember what the whole paths among them showed."""

@@ -9,12 +9,22 @@ from glmdiag._typing import Array, IntArray
 # What a walk writes down.
 END, KNOTS, SLOPE = 0, 1, 2
 
+INSTANT = 1e-11  # a stretch of omega this short is rounding error, not a path's first segment
+
 # One record for each path: what is asked, the walk's running state, and its findings.
 WALK = np.dtype(
     [
         ("row", np.int64),  # the row whose cap falls
         ("weight", np.float64),  # the part of that cap which omega multiplies
         ("target", np.float64),  # the omega at which to stop
+        ("floors_pivots", np.bool_),  # whether a row nearly in the hull of the basis enters all the same
+        ("kept", np.float64),  # the rest of the cap: the weight of the row's other cases
+        (
+            "level",
+            np.float64,
+        ),  # omega times weight; counting down to 0, not up from it, keeps tiny duals exact
+        ("goal", np.float64),  # the level at the target
+        ("tolerance", np.float64),  # of the duals
         ("omega", np.float64),
         ("watched", np.int64),  # the rows before this one are tracked; the rest cannot have met the elbow
         ("epoch", np.int64),  # rises whenever the basis shrinks

@@ -1,25 +1,28 @@
 """Fitting: from a rough start to an exact optimum, certified by its duality gap."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from glmdiag._typing import Array
-from glmdiag._work import Progress
+from glmdiag._work import Progress, Work, single_threaded_blas
 from glmdiag.models.svm import start
 from glmdiag.models.svm.ascent import ascend, settle
 from glmdiag.models.svm.state import (
-    CLEARLY_FREE,
     DONE,
     GAP_LIMIT,
     OUT_OF_ROOM,
     Basis,
     Geometry,
     Point,
+    clearly_free,
     copy_basis,
     members_of,
     new_direction,
     sides,
+    trimmed,
 )
 
 _FLOPS_PER_CALL = 3e8  # Ctrl-C is heard between calls
@@ -35,7 +38,7 @@ class Solution:
     basis: Basis
     point: Point
     excess: Array  # linear: X'a - lam beta, which is rounding error
-    interval: tuple[float, float]  # the optimal intercepts, less the one in `point`
+    slack: float  # half the width of the interval of optimal intercepts
     objective: float
     gap: float  # relative
     steps: int
@@ -63,13 +66,16 @@ def intercept_interval(knots: Array, y: Array, weights: Array) -> tuple[float, f
     return float(ends[np.searchsorted(slopes, -flat)]), float(ends[np.searchsorted(slopes, flat, "right")])
 
 
-def solve(geometry: Geometry, cap: Array, progress: Progress, near: Point | None = None) -> Solution:
+def solve(geometry: Geometry, cap: Array, work: Work, near: Point | None = None) -> Solution:
     """The optimum for rows of weight `cap`, both classes among them; see `Solution.certified`.
 
     `near` is the optimum of a similar problem, if one is known.
     """
+    _compile(geometry.linear)
     n, width = len(cap), len(geometry.features) + 1
-    with np.errstate(all="ignore"):  # overflow ends in a gap of NaN
+    # A linear fit's products are too small to gain from threads. Overflow ends in a gap of NaN.
+    blas = single_threaded_blas() if geometry.linear and near is None else nullcontext()
+    with work.bar("Fitting") as progress, blas, np.errstate(all="ignore"):
         if near is not None:
             theta, coef = start.balanced(geometry.y, near.theta, cap, near.residual), near.coef.copy()
         elif geometry.linear and n > max(_FEW_ROWS, 2 * width):
@@ -82,6 +88,18 @@ def solve(geometry: Geometry, cap: Array, progress: Progress, near: Point | None
             return solution
         # The exact steps alone are slower, but never pass through a badly conditioned basis by accident.
         return _Search(geometry, np.zeros(n), cap, np.zeros(width), progress, rough=False).run()
+
+
+@cache
+def _compile(linear: bool) -> None:
+    """Fit two rows, so that the time spent compiling does not bring up a progress bar."""
+    rows, y = np.eye(2), np.array([-1.0, 1.0])
+    geometry = Geometry(linear, rows, rows, np.arange(2 * linear), y, 1.0, 1.0, 1e-11)
+    search = _Search(
+        geometry, np.zeros(2), np.ones(2), np.zeros(1 + 2 * linear), Progress("", None, False), rough=True
+    )
+    search.run()
+    settle(geometry, search.basis, search.point, new_direction(geometry, search.basis), 0 * y, 0 * y)
 
 
 class _Search:
@@ -176,7 +194,7 @@ class _Search:
         return ascend(geometry, basis, point, new_direction(geometry, basis), strays, budget)
 
     def _finish(self) -> Solution:
-        interval = self._centre_intercept()
+        slack = self._centre_intercept()
         geometry, point, excess = self.geometry, self.point, self._excess()
         y, (theta, cap, side, residual, coef) = geometry.y, point
         side[:] = sides(y, theta, cap, self.basis)
@@ -184,30 +202,30 @@ class _Search:
         if geometry.linear:
             penalty = geometry.lam / 2 * coef[1:] @ coef[1:]
         else:
-            penalty = max((y * theta) @ (residual + y - coef[0]) / 2, 0.0)
+            penalty = np.maximum((y * theta) @ (residual + y - coef[0]) / 2, 0.0)
         objective = float(cap @ hinge + penalty)
         # Primal less dual objective, as a sum of terms that are each zero at the optimum.
         gap = theta @ beyond + (cap - theta) @ hinge + excess @ excess / (2 * geometry.lam)
         gap += abs(coef[0] * (y @ theta))
         relative = float(gap / max(objective, gap_floor(cap)))
-        return Solution(geometry, self.basis, point, excess, interval, objective, relative, self.steps)
+        return Solution(geometry, trimmed(self.basis), point, excess, slack, objective, relative, self.steps)
 
-    def _centre_intercept(self) -> tuple[float, float]:
-        """Make a g that is only rounding error exactly 0, and put the intercept at its interval's midpoint."""
+    def _centre_intercept(self) -> float:
+        """Level scores that differ only by rounding, centre the intercept, and give `Solution.slack`."""
         y, tolerance, (theta, cap, _, residual, coef) = self.geometry.y, self.geometry.tolerance, self.point
         constant = np.ptp((residual + y)[cap > 0]) <= tolerance and np.ptp(residual + y) <= 100 * tolerance
         if constant:
-            coef[:] = 0.0
+            coef[0] = 0.0 if self.geometry.linear else coef[0] - np.mean(residual + y)  # g can be a constant
+            coef[1:] = 0.0
             residual[:] = -y
-        pinned = (np.minimum(theta, cap - theta) > CLEARLY_FREE * np.minimum(cap, theta.max())).any()
-        if pinned and not constant:
-            return 0.0, 0.0
+        if not constant and clearly_free(self.point).any():
+            return 0.0
         low, high = intercept_interval(-residual, y, cap)
         if not (constant or high - low > tolerance) or not np.isfinite(high - low):
-            return 0.0, 0.0
+            return 0.0
         coef[0] += (low + high) / 2
         residual += (low + high) / 2
         if high > low:  # no row is on the elbow
             theta[:] = np.where(y * residual < 0, cap, 0.0)
             self.basis.size[0] = 0
-        return (low - high) / 2, (high - low) / 2
+        return (high - low) / 2

@@ -97,7 +97,7 @@ def balanced(y: Array, theta: Array, cap: Array, residual: Array) -> Array:
     order = np.argsort(np.abs(residual))
     bound = np.where(y * surplus > 0, 0.0, cap)
     room = np.cumsum(np.abs(bound - theta)[order])
-    last = min(np.searchsorted(room, abs(surplus)), len(y) - 1)
+    last = min(int(np.searchsorted(room, abs(surplus))), len(y) - 1)
     theta[order[:last]] = bound[order[:last]]
     theta[order[last]] -= y[order[last]] * (y @ theta)
     return np.clip(theta, 0.0, cap)
@@ -113,7 +113,7 @@ def first_basis(geometry: Geometry, candidates: IntArray) -> Basis:
     anchor, rest, rows = candidates[0], candidates[1:], geometry.rows
     if geometry.linear:
         Q, R, order = qr((rows[rest] - rows[anchor]).T, pivoting=True, check_finite=False)
-        rank = np.count_nonzero(np.abs(R.diagonal()) > _SAFE_PIVOT * np.sqrt(geometry.spread))
+        rank = int(np.count_nonzero(np.abs(R.diagonal()) > _SAFE_PIVOT * np.sqrt(geometry.spread)))
     else:
         gram = rows[np.ix_(rest, rest)]
         gram -= rows[anchor, rest]

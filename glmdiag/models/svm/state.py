@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmdiag._typing import Array, IntArray
+from glmdiag._typing import Array, BoolArray, IntArray
 
 GAP_LIMIT = 1e-7  # the largest relative duality gap that counts as certified
 CLEARLY_FREE = 1e-7  # a dual this far inside its bounds, relatively, pins the intercept
@@ -84,6 +84,15 @@ def copy_basis(geometry: Geometry, basis: Basis, room: int) -> Basis:
     return result
 
 
+def trimmed(basis: Basis) -> Basis:
+    """`basis` with no room to grow, and R padded with a 1 so that LAPACK can take it without a copy."""
+    size = basis.size[0]
+    R = basis.R[:size, :size].copy()
+    R[:, size - 1 :], R[size - 1 :] = 0.0, 0.0
+    R[size - 1 :, size - 1 :] = 1.0
+    return basis._replace(R=R)
+
+
 def new_direction(geometry: Geometry, basis: Basis) -> Direction:
     """Space for a direction."""
     return Direction(*map(np.zeros, (len(basis.members), len(geometry.features) + 1, len(geometry.y))))
@@ -92,6 +101,12 @@ def new_direction(geometry: Geometry, basis: Basis) -> Direction:
 def members_of(basis: Basis) -> IntArray:
     """The rows in the basis, anchor first."""
     return basis.members[: basis.size[0]]
+
+
+def clearly_free(point: Point) -> BoolArray:
+    """The rows whose duals are between their bounds by more than rounding error."""
+    theta, cap = point.theta, point.cap
+    return np.minimum(theta, cap - theta) > CLEARLY_FREE * np.minimum(cap, theta.max())
 
 
 def sides(y: Array, theta: Array, cap: Array, basis: Basis) -> Array:

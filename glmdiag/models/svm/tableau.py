@@ -14,7 +14,7 @@ from scipy.linalg import blas, lapack
 from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
-from glmdiag.models.svm._jit import step
+from glmdiag.models.svm._jit import entry, step
 from glmdiag.models.svm.space import in_threads
 from glmdiag.models.svm.state import Basis, Direction, Geometry, members_of
 from glmdiag.models.svm.vectors import add_multiple, add_rows, copy, dot, fill
@@ -37,7 +37,7 @@ class Tableau(NamedTuple):
 class Swaps(NamedTuple):
     """The rows whose roles differ from those at the full fit, on one path."""
 
-    count: IntArray  # (1,)
+    size: IntArray  # (1,)
     rows: IntArray
     inverse: Array  # of the block that maps their inputs to their outputs
     space: Array  # (3, room + 1)
@@ -60,69 +60,74 @@ def worth_building(geometry: Geometry, basis: Basis, paths: int) -> bool:
     n, size = len(geometry.y), int(basis.size[0])
     if geometry.linear or size < _LEAST_BASIS or paths < 4 + n / 100:
         return False
-    fits = 8.0 * (2 * n * n + size * n + size * size) <= memory_limit()
+    fits = 8.0 * (2 * n * n + size * n) <= memory_limit()
     return fits and bool((basis.R.diagonal()[: size - 1] ** 2).min() > _SAFE_PIVOT * geometry.spread)
 
 
 def build_tableau(geometry: Geometry, basis: Basis, work: Work) -> Tableau:
-    """Sweep `basis` out of the kernel matrix."""
-    K, lam, members = geometry.rows, geometry.lam, members_of(basis)
-    n, anchor, rank = len(K), members[0], len(members) - 1
-    R = np.asfortranarray(basis.R[:rank, :rank])
+    """Sweep `basis`, which must be `trimmed`, out of the kernel matrix. Temporaries are kept to blocks."""
+    K, lam, L = geometry.rows, geometry.lam, basis.R.T
+    members = np.roll(members_of(basis), -1)  # the anchor goes last, where the factor is padded
+    anchors, basic = K[members[-1]], np.isin(np.arange(len(K)), members)
+    others, matrix, intercept = np.flatnonzero(~basic), np.empty_like(K), np.empty(len(K))
 
-    # Every row's coordinates in the frame of R, then two terms that measure K from the anchor.
-    factors = np.empty((rank + 2, n))
-    np.take(K, members[1:], axis=0, out=factors[:rank], mode="clip")
-    factors[:rank] -= K[anchor]
-    factors[:rank] -= (K[anchor, members[1:]] - K[anchor, anchor])[:, None]
-    blas.dtrsm(1.0, R, factors[:rank].T, side=1, overwrite_b=True)
-    factors[rank], factors[rank + 1] = K[anchor] - K[anchor, anchor] / 2, 1.0
-    matrix = _schur_complement(K, factors, lam, work)
+    coordinates = np.empty((len(others), len(members)))
+    for block in _blocks(len(others)):
+        part = K[np.ix_(others[block], members)] - anchors[members]
+        coordinates[block] = part - part[:, -1:]
+    coordinates = blas.dtrsm(1.0, L, coordinates.T, lower=True, overwrite_b=True).T
 
-    # Every row as an affine combination of the members, the anchor last.
-    blas.dtrsm(1.0, R, factors[:rank].T, side=1, trans_a=1, overwrite_b=True)
-    factors[rank] = 1.0 - factors[:rank].sum(axis=0)
-    weights, members = factors[: rank + 1], np.roll(members, -1)
-    for start in range(0, n, _BLOCK):
-        matrix[start : start + _BLOCK, members] = -weights[:, start : start + _BLOCK].T
-    intercept = (K[anchor, members] @ weights - K[anchor]) / lam
-    _write_stiffness(weights, members, R, lam)
-    matrix[members] = weights
-    expansion = np.zeros(n)
-    expansion[members] = K[anchor, members] / lam
-    intercept[members] = (members == anchor) - weights @ expansion
+    def beyond_the_hull(block: slice) -> None:
+        within = coordinates[block] @ coordinates[: block.stop].T
+        _write_complement(matrix, K, members[-1], others[block], others[: block.stop], within, lam)
 
-    basic = np.zeros(n, bool)
-    basic[members] = True
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, n))
+    in_threads(work, beyond_the_hull, _blocks(len(others))[::-1])
+
+    # Each other row's nearest point in the hull, as an affine combination of the members.
+    weights = blas.dtrsm(1.0, L, coordinates.T, lower=True, trans_a=1, overwrite_b=True).T
+    weights[:, -1] = 1.0 - weights[:, :-1].sum(axis=1)
+    for block in _blocks(len(others)):
+        matrix[np.ix_(others[block], members)] = -weights[block]
+        matrix[np.ix_(members, others[block])] = weights[block].T
+    intercept[others] = (weights @ anchors[members] - anchors[others]) / lam
+
+    for block in _blocks(len(members)):
+        stiffness = _stiffness(L, np.arange(len(members))[block])
+        matrix[np.ix_(members[block], members)] = lam * stiffness
+        intercept[members[block]] = (members[block] == members[-1]) - stiffness @ anchors[members]
+
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, len(K)))
     return Tableau(matrix, intercept, basic, np.vstack([signs, signs @ K]))
 
 
-def _schur_complement(K: Array, factors: Array, lam: float, work: Work) -> Array:
-    """What is left of ``K / lam`` beyond the hull of the basis; only the lower triangle is multiplied out."""
-    matrix = np.empty_like(K)
-
-    def compute(block: slice) -> None:
-        left = factors[:, block].T.copy()
-        left[:, -2:] = left[:, :-3:-1].copy()
-        part = matrix[block, : block.stop]
-        np.matmul(left, factors[:, : block.stop], out=part)
-        np.subtract(K[block, : block.stop], part, out=part)
-        part *= 1 / lam
-        for start in range(0, block.start, _BLOCK):
-            matrix[start : start + _BLOCK, block] = part[:, start : start + _BLOCK].T
-
-    in_threads(work, compute, [slice(start, start + _BLOCK) for start in range(0, len(K), _BLOCK)][::-1])
-    return matrix
+def _blocks(count: int) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
 
 
-def _write_stiffness(out: Array, members: IntArray, R: Array, lam: float) -> None:
-    """In the members' columns of `out`, put the change of their duals per unit of their residuals. Spoils R."""
-    inverse = lapack.dpotri(R, overwrite_c=True)[0]
-    for i in range(len(inverse)):
-        row = lam * np.concatenate([inverse[:i, i], inverse[i, i:]])
-        out[i, members[:-1]], out[i, members[-1]] = row, -row.sum()
-    out[-1, members] = -out[:-1].sum(axis=0)[members]
+@entry
+def _write_complement(
+    matrix: Array, K: Array, anchor: int, rows: IntArray, columns: IntArray, within: Array, lam: float
+) -> None:
+    """Write a block of the Schur complement and its mirror image, in strips that suit the cache for both."""
+    anchors, scale = K[anchor], 1.0 / lam
+    for start in range(0, len(columns), 32):
+        for i in range(len(rows)):
+            row = rows[i]
+            shared = anchors[row] - anchors[anchor]
+            for j in range(start, min(start + 32, len(columns))):
+                column = columns[j]
+                value = scale * (K[row, column] - anchors[column] - shared - within[i, j])
+                matrix[row, column] = matrix[column, row] = value
+
+
+def _stiffness(L: Array, places: IntArray) -> Array:
+    """The members' signed duals over lam, per unit residual of the members at `places`; the anchor is last."""
+    differences = np.zeros((len(places), len(L)))
+    differences[np.arange(len(places)), places] = 1.0
+    differences -= differences[:, -1:].copy()
+    duals = lapack.dpotrs(L, differences.T, lower=True, overwrite_b=True)[0].T
+    duals[:, -1] = -duals[:, :-1].sum(axis=1)
+    return duals
 
 
 @step
@@ -130,7 +135,7 @@ def aim_by_tableau(
     tableau: Tableau, swaps: Swaps, members: IntArray, direction: Direction, row: int, sign: float
 ) -> None:
     """Set all of `direction` as the signed dual of `row` moves by `sign`."""
-    count, rows, outputs = swaps.count[0], swaps.rows, direction.residual
+    count, rows, outputs = swaps.size[0], swaps.rows, direction.residual
     inputs, wanted = swaps.space[0], swaps.space[1][:count]
     for i in range(count):  # swapped rows hold their outputs still, but for the driving row's dual
         if tableau.basic[row]:
@@ -164,7 +169,7 @@ def least_pivot(geometry: Geometry) -> float:
 @step
 def swap(matrix: Array, swaps: Swaps, row: int, least: float) -> bool:
     """Exchange the roles of the row's dual and residual; False if the pivot is not above `least`."""
-    count, rows, inverse = swaps.count[0], swaps.rows, swaps.inverse
+    count, rows, inverse = swaps.size[0], swaps.rows, swaps.inverse
     for place in range(count):
         if rows[place] == row:
             return _swap_back(swaps, place, least)
@@ -185,13 +190,13 @@ def swap(matrix: Array, swaps: Swaps, row: int, least: float) -> bool:
         add_multiple(inverse[i][:count], right[i] / pivot, below)
         inverse[i, count], inverse[count, i] = -right[i] / pivot, -below[i] / pivot
     inverse[count, count], rows[count] = 1.0 / pivot, row
-    swaps.count[0] += 1
+    swaps.size[0] += 1
     return True
 
 
 @step
 def _swap_back(swaps: Swaps, place: int, least: float) -> bool:
-    last, inverse = swaps.count[0] - 1, swaps.inverse
+    last, inverse = swaps.size[0] - 1, swaps.inverse
     pivot = inverse[place, place]
     if not pivot > least:
         return False
@@ -202,5 +207,5 @@ def _swap_back(swaps: Swaps, place: int, least: float) -> bool:
     for i in range(last):
         inverse[i, place] = inverse[i, last]
     swaps.rows[place] = swaps.rows[last]
-    swaps.count[0] = last
+    swaps.size[0] = last
     return True

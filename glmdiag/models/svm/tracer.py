@@ -6,10 +6,22 @@ import numpy as np
 from scipy.linalg import qr
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.models.svm.route import KNOTS, SLOPE, WALK, Log, Origin, Screen
+from glmdiag._work import single_threaded_blas
+from glmdiag.models.svm._jit import is_loaded
+from glmdiag.models.svm.route import END, KNOTS, SLOPE, WALK, Log, Origin, Screen
 from glmdiag.models.svm.solve import Solution, gap_floor
-from glmdiag.models.svm.state import DONE, GAP_LIMIT, OUT_OF_ROOM, Point, members_of, new_basis, new_direction
-from glmdiag.models.svm.tableau import Tableau, new_swaps, no_tableau
+from glmdiag.models.svm.state import (
+    DONE,
+    GAP_LIMIT,
+    OUT_OF_ROOM,
+    Basis,
+    Direction,
+    Point,
+    members_of,
+    new_basis,
+    new_direction,
+)
+from glmdiag.models.svm.tableau import Swaps, Tableau, new_swaps, no_tableau
 from glmdiag.models.svm.walk import walk_paths
 
 
@@ -47,6 +59,8 @@ class Tracer:
         totals = float(point.coef[0]), float(theta.sum()), float(theta.max()), gap_floor(cap)
         self.origin = Origin(theta, cap, side, residual, share, solution.excess, *totals)
         self.geometry, self.basis = geometry, basis
+        if not is_loaded(walk_paths):  # compile here, where Ctrl-C is heard, not later on a worker thread
+            self._run(END, np.zeros(0, WALK), no_tableau(), duals=False)
 
     def trace(
         self, mode: int, rows: IntArray, weights: Array, targets: Array, tableau: Tableau, duals: bool = False
@@ -58,53 +72,63 @@ class Tracer:
         asked = np.zeros(len(rows), WALK)
         asked["row"], asked["weight"], asked["target"] = self.place[rows], weights, targets
         duals = duals or not self.geometry.linear
-        room = int(self.basis.size[0]) + 64
-        trace = self._run(mode, asked, tableau, room, duals)
-        while True:
-            outcome = trace.walks["outcome"]
-            again = np.flatnonzero(~trace.certified if len(tableau.matrix) else outcome == OUT_OF_ROOM)
-            if len(again) == 0:
-                break
-            tableau, room = no_tableau(), room if len(tableau.matrix) else 2 * room
-            second = self._run(mode, asked[again], tableau, room, duals)
-            if len(again) == len(asked):
-                trace = second
-                continue
-            for whole, part in zip(trace, second, strict=True):
-                whole[again] = part
+        trace = self._run(mode, asked, tableau, duals)
+        if len(tableau.matrix):
+            trace = self._retry(trace, mode, asked)
+        if not self.geometry.linear:
+            # Refusing a row is safest on a smooth kernel, but wrong for a near-duplicate at a tiny lam.
+            asked["floors_pivots"] = True
+            trace = self._retry(trace, mode, asked)
         if not trace.certified.all():
             failed = np.repeat(~trace.certified, trace.walks["knots"] if mode == KNOTS else 1)
             trace.shift[failed] = trace.theta[failed] = np.nan
         return trace._replace(theta=trace.theta[:, self.place]) if duals and self.geometry.linear else trace
 
-    def _run(self, mode: int, asked: Array, tableau: Tableau, room: int, duals: bool) -> Trace:
+    def _retry(self, trace: Trace, mode: int, asked: Array) -> Trace:
+        """Walk the uncertified paths of a kernel fit again, by the basis method."""
+        again = np.flatnonzero(~trace.certified)
+        if len(again) == 0:
+            return trace
+        second = self._run(mode, asked[again], no_tableau(), duals=True)
+        if len(again) == len(asked):
+            return second
+        for whole, part in zip(trace, second, strict=True):
+            whole[again] = part
+        return trace
+
+    def _run(self, mode: int, asked: Array, tableau: Tableau, duals: bool) -> Trace:
+        """Walk the paths, starting again with more space if the basis or the log runs out of it."""
+        room = int(self.basis.size[0]) * 5 // 4 + 64
+        lines = len(asked) * (2 * len(self.geometry.features) + 60 if mode == KNOTS else 1)
+        while True:
+            walks, log = asked.copy(), self._new_log(mode, lines, duals)
+            walk_paths(
+                self.geometry, self.origin, self.basis, tableau, *self._workspace(tableau, room), log, walks
+            )
+            used = int(walks["knots"].sum()) if mode == KNOTS else lines
+            if (walks["outcome"] == OUT_OF_ROOM).any() and room < len(self.place):
+                room *= 2
+            elif used > lines:
+                lines = used
+            else:
+                return Trace(walks, log.omega[:used], log.shift[:used], log.theta[:used])
+
+    def _new_log(self, mode: int, lines: int, duals: bool) -> Log:
+        n, allocate = len(self.place), np.zeros if mode == SLOPE else np.empty
+        width = 1 + (len(self.geometry.features) if self.geometry.linear else n)
+        return Log(mode, allocate(lines), allocate((lines, width)), allocate((lines, n if duals else 0)))
+
+    def _workspace(self, tableau: Tableau, room: int) -> tuple[Screen, Basis, Swaps, Point, Direction]:
         geometry, origin, n = self.geometry, self.origin, len(self.place)
-        width = len(geometry.features) + 1
         if len(tableau.matrix):  # it needs the list of members only
             basis = new_basis(geometry, 0)._replace(members=np.zeros(n + 1, np.int64))
         else:
             basis = new_basis(geometry, room)
         position, velocity = np.zeros((2, len(self.metric)))
-        point = Point(
-            origin.theta.copy(), origin.cap.copy(), origin.side.copy(), np.empty(n), np.empty(width)
-        )
-        swaps, direction = new_swaps(tableau), new_direction(geometry, basis)
-        allocate = np.zeros if mode == SLOPE else np.empty
-        lines = len(asked) * (2 * width + 60 if mode == KNOTS else 1)
-        while True:
-            walks, screen = (
-                asked.copy(),
-                Screen(self.reach, self.metric, position, velocity, np.zeros(n, np.int64)),
-            )
-            shift = allocate((lines, width if geometry.linear else n + 1))
-            log = Log(mode, allocate(lines), shift, allocate((lines, n if duals else 0)))
-            walk_paths(
-                geometry, origin, self.basis, tableau, screen, basis, swaps, point, direction, log, walks
-            )
-            used = int(walks["knots"].sum()) if mode == KNOTS else lines
-            if used <= lines:
-                return Trace(walks, log.omega[:used], log.shift[:used], log.theta[:used])
-            lines = used
+        screen = Screen(self.reach, self.metric, position, velocity, np.zeros(n, np.int64))
+        coef = np.empty(len(geometry.features) + 1)
+        point = Point(origin.theta.copy(), origin.cap.copy(), origin.side.copy(), np.empty(n), coef)
+        return screen, basis, new_swaps(tableau), point, new_direction(geometry, basis)
 
 
 def _screening(solution: Solution, share: Array) -> tuple[Array, Array]:
@@ -115,7 +139,8 @@ def _screening(solution: Solution, share: Array) -> tuple[Array, Array]:
     """
     geometry, root = solution.geometry, np.sqrt(share)
     design = np.vstack([root, geometry.columns * root]).T
-    Q, metric = qr(design, mode="economic", overwrite_a=True, check_finite=False)
+    with single_threaded_blas():  # or its idle threads would still be spinning when the paths start
+        Q, metric = qr(design, mode="economic", overwrite_a=True, check_finite=False)
     clearance = np.maximum(solution.point.side * solution.point.residual - geometry.tolerance, 0.0)
     reach = (1 - 1e-6) * clearance * root / np.maximum(np.sqrt(np.einsum("ij,ij->i", Q, Q)), 1e-300)
     reach[share == 0] = np.inf
