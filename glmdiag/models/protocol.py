@@ -173,7 +173,10 @@ class Model(Differentiable, Protocol):
 
 @runtime_checkable
 class Likelihood(Protocol):
-    """A model with a likelihood, which gives it Cook's metric and standard errors."""
+    """A model with a likelihood, which gives it scoring steps, Cook's metric and standard errors."""
+
+    def one_step(self, sets: Sequence[IntArray]) -> Shifts:
+        """One scoring step from the fit, with each set's score and information taken out."""
 
     def cook_distance(self, shifts: Shifts) -> Array:
         """(k,) ``d' X'WX d / (p phi)`` for each shift d."""

@@ -1,6 +1,6 @@
 """Turning the caller's ``solver=`` into a solver."""
 
-from typing import cast
+from typing import Any, cast
 
 from glmdiag._checks import one_of
 from glmdiag.errors import GlmdiagError
@@ -26,3 +26,14 @@ def resolve_solver(spec: object, *, dim: int, sparse: bool = False, matrix_free:
     if isinstance(spec, type):
         raise GlmdiagError(f"solver={spec.__name__} is a class; add parentheses: {spec.__name__}().")
     return cast(Solver, spec)
+
+
+def solver_to_state(solver: Solver) -> dict[str, Any]:
+    """One of our solvers as its name and settings; the caller's own is left to pickle."""
+    if type(solver) is type(_DEFAULTS.get(solver.name)):
+        return {"name": solver.name, "settings": dict(vars(solver))}
+    return {"object": solver}
+
+
+def solver_from_state(state: dict[str, Any]) -> Solver:
+    return state["object"] if "object" in state else type(_DEFAULTS[state["name"]])(**state["settings"])

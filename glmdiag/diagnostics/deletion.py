@@ -1,0 +1,109 @@
+"""What deleting each case, or each group, does to the fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+from glmdiag._work import Work
+from glmdiag.diagnostics.batches import Answers, per_case, per_set
+from glmdiag.errors import UnsupportedError
+from glmdiag.models.protocol import Likelihood, Model, Paths, Shifts
+
+Reader = Callable[[Shifts], Array]  # one row of output per fit, such as `Measure.of` or `coef_of`
+
+
+def coef_of(shifts: Shifts) -> Array:
+    return shifts.coef()
+
+
+def delete_cases(
+    model: Model, readers: Sequence[Reader], work: Work, *, exact: bool = True, cases: IntArray | None = None
+) -> Answers:
+    """The status of each deletion, then what each of `readers` makes of it."""
+    cases = np.arange(len(model.y)) if cases is None else cases
+    if not exact and isinstance(model, Likelihood):
+        return delete_sets(model, list(cases[:, None]), readers, work, exact=False)
+    ask = partial(_deleted if exact else _extrapolated, readers)
+    return per_case(model.paths(len(cases)), cases, ask, work, "Deleting cases")
+
+
+def delete_sets(
+    model: Model, sets: Sequence[IntArray], readers: Sequence[Reader], work: Work, *, exact: bool = True
+) -> Answers:
+    """As `delete_cases`, for whole sets."""
+    if exact:
+        paths = model.paths(len(sets))
+        size = max(1, min(paths.batch_size, len(sets) // 16))
+        return per_set(sets, partial(_read_sets, paths.without, readers), work, size)
+    if not isinstance(model, Likelihood):
+        raise UnsupportedError("This model has no one-step deletion of a group. Use exact=True.")
+    return per_set(sets, partial(_read_sets, model.one_step, readers), work)
+
+
+def held_out_scores(model: Model, work: Work, readers: Sequence[Reader] = ()) -> Answers:
+    """The status of each deletion, the case's score in the fit without it, then what `readers` give."""
+    cases = np.arange(len(model.y))
+    status, change, *others = per_case(
+        model.paths(len(cases)), cases, partial(_held_out, readers), work, "Leaving out"
+    )
+    return status, np.where(status == 0, model.scores + change, np.nan), *others
+
+
+def derivatives(model: Model, work: Work) -> Array:
+    """(n, q) the derivative of the coefficients in each case weight, from below."""
+    cases = np.arange(len(model.y))
+    (slopes,) = per_case(model.paths(0), cases, _coef_slopes, work, "Differentiating")
+    slopes /= np.where(model.active, model.case_weights, 1.0)[:, None]
+    return slopes
+
+
+@dataclass(frozen=True)
+class _Reversed:
+    """Slopes in omega, followed in a straight line from 1 to 0."""
+
+    slopes: Shifts
+
+    @property
+    def status(self) -> IntArray:
+        return self.slopes.status
+
+    def coef(self) -> Array:
+        return -self.slopes.coef()
+
+    def scores(self, fits: slice) -> Array:
+        return -self.slopes.scores(fits)
+
+    def score_of(self, cases: IntArray) -> Array:
+        return -self.slopes.score_of(cases)
+
+    def mean_square(self) -> Array:
+        return self.slopes.mean_square()
+
+
+def read(readers: Sequence[Reader], shifts: Shifts) -> Answers:
+    return shifts.status, *(reader(shifts) for reader in readers)
+
+
+def _deleted(readers: Sequence[Reader], paths: Paths, cases: IntArray) -> Answers:
+    return read(readers, paths.at(cases, np.zeros(len(cases))))
+
+
+def _extrapolated(readers: Sequence[Reader], paths: Paths, cases: IntArray) -> Answers:
+    return read(readers, _Reversed(paths.slopes(cases)))
+
+
+def _read_sets(
+    delete: Callable[[Sequence[IntArray]], Shifts], readers: Sequence[Reader], sets: Sequence[IntArray]
+) -> Answers:
+    return read(readers, delete(sets))
+
+
+def _held_out(readers: Sequence[Reader], paths: Paths, cases: IntArray) -> Answers:
+    return _deleted([lambda shifts: shifts.score_of(cases), *readers], paths, cases)
+
+
+def _coef_slopes(paths: Paths, cases: IntArray) -> Answers:
+    return (paths.slopes(cases).coef(),)

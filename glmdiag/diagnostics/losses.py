@@ -1,0 +1,103 @@
+"""The losses whose change the "loss" measure follows: the model's own, or a function of the margin."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from glmdiag._typing import Array
+from glmdiag.errors import GlmdiagError
+from glmdiag.models.protocol import Model
+
+_STEP = 1e-5
+_ON_THE_KINK = 1e-9
+
+
+class ScoreLoss(Protocol):
+    """Each case's loss as a function of its score. Cases run along the last axis."""
+
+    def value(self, scores: Array) -> Array: ...
+
+    def slope(self, scores: Array, direction: Array) -> Array:
+        """The derivative; at a kink, the one met when moving in `direction`."""
+
+
+@dataclass(frozen=True)
+class OwnLoss:
+    model: Model
+
+    def value(self, scores: Array) -> Array:
+        return self.model.loss(scores, self.model.y)
+
+    def slope(self, scores: Array, direction: Array) -> Array:
+        return self.model.loss_slope(np.broadcast_to(scores, direction.shape), self.model.y, direction)
+
+
+@dataclass(frozen=True)
+class MarginLoss:
+    signs: Array
+    function: Callable[[Array], Array]
+    derivative: Callable[[Array, Array], Array] | None = None  # of the margin and its direction
+
+    def value(self, scores: Array) -> Array:
+        return self._of(self.signs * scores)
+
+    def slope(self, scores: Array, direction: Array) -> Array:
+        margin, heading = self.signs * scores, self.signs * direction
+        if self.derivative is not None:
+            return self.signs * self.derivative(margin, heading)
+        # One-sided and of second order, so that a kink at the margin itself is seen from the right side.
+        step = np.where(heading < 0, -_STEP, _STEP)
+        rise = 4 * self._of(margin + step) - self._of(margin + 2 * step) - 3 * self._of(margin)
+        return self.signs * rise / (2 * step)
+
+    def _of(self, margins: Array) -> Array:
+        flat = margins.flatten()
+        advice = (
+            "It must map an array of margins to an array of losses, such as lambda m: np.maximum(1 - m, 0)."
+        )
+        try:
+            values = np.asarray(self.function(flat), float)
+        except (TypeError, ValueError) as error:
+            raise GlmdiagError(
+                f"The function given as loss= failed on an array: {error}. {advice}"
+            ) from error
+        if values.shape != flat.shape:
+            raise GlmdiagError(
+                f"The function given as loss= returned shape {values.shape} for {flat.shape}. {advice}"
+            )
+        return values.reshape(margins.shape)
+
+
+def _hinge(margin: Array) -> Array:
+    return np.maximum(1 - margin, 0)
+
+
+def _hinge_slope(margin: Array, heading: Array) -> Array:
+    on_kink = np.abs(margin - 1) <= _ON_THE_KINK
+    return -np.where(on_kink, heading < 0, margin < 1).astype(float)
+
+
+def _logistic(margin: Array) -> Array:
+    return np.logaddexp(0, -margin)
+
+
+def _logistic_slope(margin: Array, heading: Array) -> Array:
+    return -expit(-margin)
+
+
+def _exponential(margin: Array) -> Array:
+    return np.exp(-margin)
+
+
+def _exponential_slope(margin: Array, heading: Array) -> Array:
+    return -np.exp(-margin)
+
+
+MARGIN_LOSSES = {
+    "hinge": (_hinge, _hinge_slope),
+    "logistic": (_logistic, _logistic_slope),
+    "exponential": (_exponential, _exponential_slope),
+}

@@ -1,0 +1,241 @@
+"""Measures of how far a reweighted fit lies from the full fit. Means are over the active cases."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from glmdiag._checks import one_of
+from glmdiag._typing import Array, IntArray
+from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss, OwnLoss, ScoreLoss
+from glmdiag.diagnostics.quadrature import integrate
+from glmdiag.errors import GlmdiagError, UnsupportedError
+from glmdiag.models.protocol import Likelihood, Model, Paths, PiecewisePaths, Shifts, Status
+
+_NUMBERS_AT_ONCE = 1 << 17
+_ROUNDING_FLOOR = 1e-26  # the square of a change that is only rounding
+_LABEL_TOLERANCE = 1e-4
+_MAX_GRID = 2048
+
+LossChoice = str | Callable[[Array], Array] | None
+
+
+@dataclass(frozen=True)
+class Measure(ABC):
+    model: Model
+    name: ClassVar[str]
+    title: ClassVar[str]
+
+    def of(self, shifts: Shifts) -> Array:
+        """The measure for each fit; NaN where the fit does not exist."""
+        with np.errstate(all="ignore"):
+            values = self._of(shifts)
+        return np.where((shifts.status == Status.OK) & np.isfinite(values), values, np.nan)
+
+    @abstractmethod
+    def _of(self, shifts: Shifts) -> Array: ...
+
+    def curvature(self, slopes: Shifts) -> Array:
+        """The second derivative in omega at 1. This default is right for a quadratic form."""
+        return 2 * self.of(slopes)
+
+    def area(self, paths: Paths, cases: IntArray) -> Array:
+        """The integral over omega in [0, 1] along each case's path."""
+        return integrate(
+            lambda which, omega: self.of(paths.at(cases[which], omega)), len(cases), _ROUNDING_FLOOR
+        )
+
+
+@dataclass(frozen=True)
+class Cook(Measure):
+    likelihood: Likelihood
+    name, title = "cook", "Cook's distance"
+
+    def _of(self, shifts: Shifts) -> Array:
+        return self.likelihood.cook_distance(shifts)
+
+
+@dataclass(frozen=True)
+class Displacement(Measure):
+    likelihood: Likelihood
+    name, title = "likelihood", "Likelihood displacement"
+
+    def _of(self, shifts: Shifts) -> Array:
+        return self.likelihood.displacement(shifts)
+
+    def curvature(self, slopes: Shifts) -> Array:
+        return self.likelihood.displacement_curvature(slopes)
+
+
+class MarginDifference(Measure):
+    name, title = "margin", "Margin difference"
+
+    def _of(self, shifts: Shifts) -> Array:
+        return shifts.mean_square()
+
+    def area(self, paths: Paths, cases: IntArray) -> Array:
+        return (
+            paths.mean_square_area(cases) if isinstance(paths, PiecewisePaths) else super().area(paths, cases)
+        )
+
+
+class CaseByCase(Measure):
+    """A measure that needs every case's score."""
+
+    @abstractmethod
+    def _of_changes(self, changes: Array) -> Array:
+        """The measure for each row of score changes."""
+
+    @abstractmethod
+    def _segment_means(self, before: Array, after: Array) -> Array:
+        """The measure's mean along each straight line from a row of `before` to that of `after`."""
+
+    def _of(self, shifts: Shifts) -> Array:
+        return self._in_chunks(self._of_changes, shifts)
+
+    def _in_chunks(self, function: Callable[[Array], Array], shifts: Shifts) -> Array:
+        step = max(1, _NUMBERS_AT_ONCE // len(self.model.y))
+        starts = range(0, len(shifts.status), step)
+        return np.concatenate([function(shifts.scores(slice(start, start + step))) for start in starts])
+
+    def _mean(self, values: Array) -> Array:
+        active = self.model.active
+        return values.mean(axis=-1) if active.all() else values[..., active].mean(axis=-1)
+
+    def _area_between(self, omega: Array, changes: Array) -> float:
+        """The integral along one piecewise linear path. A jump has no width, so it adds nothing."""
+        widths = -np.diff(omega)
+        wide = np.flatnonzero(widths > 0)
+        with np.errstate(all="ignore"):
+            area = (
+                widths[wide] @ self._segment_means(changes[wide], changes[wide + 1]) if len(wide) else np.nan
+            )
+        return float(area) if np.isfinite(changes).all() and np.isfinite(area) else np.nan
+
+    def _piecewise_area(self, paths: PiecewisePaths, cases: IntArray) -> Array:
+        knots = paths.knots(cases)
+        own = map(slice, knots.start[:-1], knots.start[1:])
+        return np.array([self._area_between(knots.omega[part], knots.shifts.scores(part)) for part in own])
+
+
+@dataclass(frozen=True)
+class LossDifference(CaseByCase):
+    loss: ScoreLoss
+    hinge: bool
+    name, title = "loss", "Loss difference"
+
+    @cached_property
+    def _full(self) -> Array:
+        return self.loss.value(self.model.scores)
+
+    def _differences(self, changes: Array) -> Array:
+        return self.loss.value(self.model.scores + changes) - self._full
+
+    def _of_changes(self, changes: Array) -> Array:
+        return self._mean(self._differences(changes) ** 2)
+
+    def curvature(self, slopes: Shifts) -> Array:
+        def of_rates(rates: Array) -> Array:
+            return 2 * self._mean((self.loss.slope(self.model.scores, -rates) * rates) ** 2)
+
+        with np.errstate(all="ignore"):
+            return self._in_chunks(of_rates, slopes)
+
+    def area(self, paths: Paths, cases: IntArray) -> Array:
+        return (
+            self._piecewise_area(paths, cases)
+            if isinstance(paths, PiecewisePaths)
+            else super().area(paths, cases)
+        )
+
+    def _segment_means(self, before: Array, after: Array) -> Array:
+        def along(which: IntArray, x: Array) -> Array:
+            return self._of_changes(before[which] + x[:, None] * (after[which] - before[which]))
+
+        u, v = self._differences(before), self._differences(after)
+        # A convex loss that is linear at the midpoint is linear throughout, and its square has a closed form.
+        if self.hinge and np.allclose(
+            self._differences((before + after) / 2), (u + v) / 2, rtol=0, atol=1e-9
+        ):
+            return self._mean(u * u + u * v + v * v) / 3
+        return integrate(along, len(before), _ROUNDING_FLOOR)
+
+
+class Classification(CaseByCase):
+    name, title = "classification", "Classification discrepancy"
+
+    @cached_property
+    def _lead(self) -> Array:
+        return self.model.scores - self.model.threshold
+
+    def _flipped(self, changes: Array) -> Array:
+        return (self._lead + changes > 0) != (self._lead > 0)
+
+    def _of_changes(self, changes: Array) -> Array:
+        return self._mean(self._flipped(changes))
+
+    def curvature(self, slopes: Shifts) -> Array:
+        return np.zeros(len(slopes.status))
+
+    def _segment_means(self, before: Array, after: Array) -> Array:
+        at_start, at_end = self._flipped(before), self._flipped(after)
+        crossing = -(self._lead + before) / (after - before)
+        return self._mean(np.where(at_start == at_end, at_start, np.where(at_start, crossing, 1 - crossing)))
+
+    def area(self, paths: Paths, cases: IntArray) -> Array:
+        if isinstance(paths, PiecewisePaths):
+            return self._piecewise_area(paths, cases)
+        return np.array([self._smooth_area(paths, case) for case in cases])
+
+    def _smooth_area(self, paths: Paths, case: int) -> float:
+        """Quadrature cannot follow a step function, so the path is replaced by ever finer polygons."""
+        size = 8
+        while size <= _MAX_GRID:
+            omega = np.maximum(np.linspace(1, 0, size + 1) ** 2, 1e-12)  # the fit at 0 need not exist
+            changes = paths.at(np.full(size + 1, case), omega).scores(slice(None))
+            fine, coarse = self._area_between(omega, changes), self._area_between(omega[::2], changes[::2])
+            if abs(fine - coarse) <= _LABEL_TOLERANCE * (fine + 1 / len(self.model.y)):
+                return fine
+            size *= 4
+        return np.nan
+
+
+def choose_measure(model: Model, measure: str | None, loss: LossChoice) -> Measure:
+    """The measure that the caller's `measure` and `loss` name, or the model's default."""
+    if measure is None:
+        measure = "loss" if loss is not None else "cook" if isinstance(model, Likelihood) else "margin"
+    one_of("measure", measure, ("cook", "likelihood", "margin", "loss", "classification"))
+    if loss is not None and measure != "loss":
+        raise GlmdiagError(
+            f"loss= belongs to measure='loss', not to measure={measure!r}. Leave one of them out."
+        )
+    if measure == "margin":
+        return MarginDifference(model)
+    if measure in ("cook", "likelihood"):
+        if not isinstance(model, Likelihood):
+            raise UnsupportedError(
+                f"measure={measure!r} needs a likelihood, which this model lacks. Use 'margin', 'loss' or "
+                "'classification'."
+            )
+        return Cook(model, model) if measure == "cook" else Displacement(model, model)
+    if measure == "loss" and loss is None:
+        return LossDifference(model, OwnLoss(model), hinge=not isinstance(model, Likelihood))
+    return _classifier_measure(model, loss)
+
+
+def _classifier_measure(model: Model, loss: LossChoice) -> Measure:
+    if loss is not None and not callable(loss):
+        one_of("loss", loss, (*MARGIN_LOSSES, "zero_one"))
+    if model.signs is None:
+        asked = "measure='classification'" if loss is None else "A loss of the margin"
+        raise UnsupportedError(
+            f"{asked} needs a binary response. Use measure='margin', or measure='loss' for the model's own loss."
+        )
+    if callable(loss):
+        return LossDifference(model, MarginLoss(model.signs, loss), hinge=False)
+    if loss is None or loss == "zero_one":
+        return Classification(model)  # a 0-1 loss changes exactly when the label does
+    return LossDifference(model, MarginLoss(model.signs, *MARGIN_LOSSES[loss]), hinge=loss == "hinge")

@@ -1,0 +1,110 @@
+"""Targets: one number that depends on a fit, with its partial derivatives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from glmdiag._typing import Array, Matrix
+from glmdiag.models.protocol import Differentiable, Likelihood, Model
+from glmdiag.solvers.operator import Solver
+
+
+class Target(Protocol):
+    @property
+    def name(self) -> str:
+        """How a summary refers to it."""
+
+    def value(self, model: Any) -> float:
+        """The target at a fit, which may be a refit."""
+
+    def partials(self, model: Any) -> tuple[Array, Array | float]:
+        """Its gradient in `coef`, and its derivative in the case weights with `coef` held fixed."""
+
+
+def total_derivatives(model: Differentiable, target: Target, solver: Solver | None = None) -> Array:
+    """(n,) ``dh/dc_i``, from one solve."""
+    gradient, direct = target.partials(model)
+    return model.case_derivatives(gradient, solver) + direct
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """``contrast @ coef + constant``: a coefficient, a combination, or a mean prediction."""
+
+    name: str
+    contrast: Array
+    constant: float = 0.0
+
+    def value(self, model: Differentiable) -> float:
+        return float(self.contrast @ model.coef + self.constant)
+
+    def partials(self, model: Differentiable) -> tuple[Array, float]:
+        return self.contrast, 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """Any function of the coefficients."""
+
+    name: str
+    function: Callable[[Array], float]
+    gradient: Callable[[Array], Array] | None
+    units: Array  # a typical size for each coefficient, which keeps steps sensible when one is near 0
+
+    def value(self, model: Differentiable) -> float:
+        return self.function(model.coef)
+
+    def partials(self, model: Differentiable) -> tuple[Array, float]:
+        if self.gradient is not None:
+            return self.gradient(model.coef), 0.0
+        steps = 1e-4 * np.maximum(np.abs(model.coef), 1e-3 * self.units)
+        return np.array([self._slope(model.coef, j, step) for j, step in enumerate(steps)]), 0.0
+
+    def _slope(self, coef: Array, j: int, step: float) -> float:
+        def central(size: float) -> float:
+            above, below = coef.copy(), coef.copy()
+            above[j] += size
+            below[j] -= size
+            return (self.function(above) - self.function(below)) / (above[j] - below[j])
+
+        near = central(step)
+        return (4 * near - central(2 * step)) / 3 if near else 0.0  # Richardson's extrapolation
+
+
+@dataclass(frozen=True, eq=False)
+class TStatistic:
+    """``contrast @ coef`` over its standard error, which moves with the case weights too."""
+
+    name: str
+    contrast: Array
+
+    def value(self, model: Any) -> float:
+        variance = model.variance(self.contrast)
+        return float(self.contrast @ model.coef / np.sqrt(variance)) if variance > 0 else np.nan
+
+    def partials(self, model: Any) -> tuple[Array, Array]:
+        likelihood: Likelihood = model
+        variance = likelihood.variance(self.contrast)
+        error = np.sqrt(variance) if variance > 0 else np.nan
+        per_variance = -(self.contrast @ model.coef) / (2 * error**3)
+        by_coef, by_weight = likelihood.variance_derivatives(self.contrast)
+        return self.contrast / error + per_variance * by_coef, per_variance * by_weight
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutLoss:
+    """The unweighted mean loss on other rows."""
+
+    name: str
+    features: Matrix
+    offset: Array | float
+    y: Array
+
+    def value(self, model: Model) -> float:
+        return float(np.mean(model.loss(self.features @ model.coef + self.offset, self.y)))
+
+    def partials(self, model: Model) -> tuple[Array, float]:
+        slopes = model.loss_slope(self.features @ model.coef + self.offset, self.y)
+        return slopes @ self.features / len(self.y), 0.0

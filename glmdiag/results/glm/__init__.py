@@ -1,0 +1,1 @@
+"""Fitted GLMs as users hold them."""

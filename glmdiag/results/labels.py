@@ -1,0 +1,101 @@
+"""From the caller's row labels to positions, and from arrays back to labelled output."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import listing, suggestion
+from glmdiag._typing import Array, IntArray
+from glmdiag.errors import DataError
+from glmdiag.formula import Design
+from glmdiag.models.protocol import Status
+
+STATUS_NAMES = [status.name.lower() for status in Status]
+
+
+def status_series(codes: IntArray, index: pd.Index) -> pd.Series:
+    return pd.Series(
+        pd.Categorical.from_codes(codes, STATUS_NAMES).remove_unused_categories(), index, name="status"
+    )
+
+
+def marked(output: Any, **facts: Any) -> Any:
+    """Record in a Series' or frame's ``attrs`` how it was computed, such as ``exact=True``."""
+    output.attrs.update(facts)
+    return output
+
+
+def locate(design: Design, cases: Any, argument: str) -> IntArray:
+    """The positions among the fitted rows of a label, several labels, or a mask."""
+    index = design.labels
+    one_tuple = (
+        isinstance(cases, tuple) and isinstance(index, pd.MultiIndex) and not isinstance(cases[0], tuple)
+    )
+    if one_tuple or not pd.api.types.is_list_like(cases):
+        cases = [cases]
+    elif not hasattr(cases, "dtype"):
+        cases = list(cases)
+    if len(cases) and index.inferred_type != "boolean" and pd.api.types.infer_dtype(cases) == "boolean":
+        return np.flatnonzero(
+            design.case_values(pd.Series(cases) if hasattr(cases, "iloc") else cases, argument)
+        )
+    wanted = list(dict.fromkeys(cases))
+    if not wanted:
+        return np.zeros(0, int)
+    repeated = index.duplicated(keep=False)
+    found = _find(index[~repeated], wanted)
+    if (found < 0).any():
+        raise _not_found(
+            design, [label for label, place in zip(wanted, found, strict=True) if place < 0], argument
+        )
+    return np.flatnonzero(~repeated)[found]
+
+
+def locate_one(design: Design, case: Any) -> int:
+    positions = locate(design, case, "case")
+    if len(positions) != 1:
+        raise DataError(f"case must be one row label, but it names {len(positions)} rows.")
+    return int(positions[0])
+
+
+def _find(index: pd.Index, labels: list[Any]) -> IntArray:
+    try:
+        return index.get_indexer(labels)
+    except (TypeError, ValueError, AssertionError):  # labels of the wrong shape for a MultiIndex
+        return np.full(len(labels), -1)
+
+
+def _not_found(design: Design, labels: list[Any], argument: str) -> DataError:
+    def among(index: pd.Index) -> list[Any]:
+        return [
+            label for label, place in zip(labels, _find(index.unique(), labels), strict=True) if place >= 0
+        ]
+
+    if repeated := among(design.labels):
+        return DataError(
+            f"{argument}: more than one row is labelled {listing(repeated)}. Give the data a unique index, as "
+            "with data.reset_index(drop=True)."
+        )
+    if left_out := among(design.frame.index):
+        return DataError(
+            f"{argument}: {listing(left_out)} is not in the fit, because of a missing value or subset=. Leave it out."
+        )
+    return DataError(
+        f"{argument}: no row is labelled {listing(labels)}. Cases are named by the data's index, which holds "
+        f"{listing(design.labels[:3])}, ...{suggestion(labels[0], design.labels[:2000]) if isinstance(labels[0], str) else ''}"
+    )
+
+
+def spread(values: Array, rows: IntArray, length: int) -> Array:
+    """Values at some rows, NaN at the others."""
+    everywhere = np.full((length, *values.shape[1:]), np.nan)
+    everywhere[rows] = values
+    return everywhere
+
+
+def ranked(values: Array, count: int) -> IntArray:
+    """The positions of the `count` largest values, largest first. NaN, a deletion with no fit, leads."""
+    keys = -np.where(np.isnan(values), np.inf, values)
+    few = np.sort(np.argpartition(keys, count)[:count]) if count < len(keys) else np.arange(len(keys))
+    return few[np.argsort(keys[few], kind="stable")]

@@ -1,0 +1,130 @@
+"""The fit as a function of one case's weight."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import number
+from glmdiag._typing import Array
+from glmdiag.errors import UnsupportedError
+from glmdiag.report.document import Summary, Table
+from glmdiag.report.labels import label_text
+from glmdiag.results.display import Shown
+from glmdiag.results.labels import STATUS_NAMES
+from glmdiag.results.storage import State, Stored
+
+if TYPE_CHECKING:
+    from glmdiag.results.fit import Fit
+
+
+class CaseWeightPath(Shown, Stored, kind="path"):
+    """The exact fit as one case's weight is multiplied by omega, from 1 (the fit) to 0 (deletion).
+
+    A fit's `case_weight_path` method makes one.
+
+    Examples
+    --------
+    >>> path = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial").case_weight_path(24)
+    >>> [round(float(path.params(omega)["LI"]), 2) for omega in (1, 0.5, 0)]
+    [2.9, 3.48, 4.37]
+    """
+
+    def __init__(self, fit: "Fit", position: int) -> None:
+        self._fit, self._position = fit, position
+
+    @property
+    def case(self) -> Any:
+        """The case's label."""
+        return self._fit._design.labels[self._position]
+
+    @property
+    def exact(self) -> bool:
+        """True: every point of the path is an exact fit."""
+        return True
+
+    @property
+    def status(self) -> str:
+        """``"ok"``, or why the fit at omega = 0 does not exist."""
+        return STATUS_NAMES[self._fit._model.paths(1).at(np.array([self._position]), np.zeros(1)).status[0]]
+
+    def decision_function(self, omega: float) -> pd.Series:
+        """Give every case's score at omega.
+
+        Parameters
+        ----------
+        omega : float
+            In [0, 1].
+
+        Returns
+        -------
+        Series
+            The linear predictor, or the SVM's decision value.
+        """
+        return self._refit(omega).decision_function()
+
+    def params(self, omega: float) -> pd.Series:
+        """Give the coefficients at omega.
+
+        Parameters
+        ----------
+        omega : float
+            In [0, 1].
+
+        Returns
+        -------
+        Series
+            NaN for those that the fit there does not determine.
+        """
+        return self._refit(omega).params
+
+    def verify(self) -> pd.DataFrame:
+        """Raise, since only an SVM's path has breakpoints to check.
+
+        Returns
+        -------
+        DataFrame
+            For an SVM, a row per breakpoint.
+        """
+        raise UnsupportedError(
+            "Only an SVM's path has breakpoints to verify. Each point of this one is a refit."
+        )
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the case's own score along its path.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+        """
+        from glmdiag.report.plots import score_path
+
+        omega = np.linspace(1, 0, 41)
+        return score_path(omega, self._own_scores(omega), case=self.case, ylabel="Linear predictor", ax=ax)
+
+    def _refit(self, omega: float) -> "Fit":
+        model, cases = self._fit._model, np.array([self._position])
+        return self._fit._with(model.refit(cases, number("omega", omega, 0, 1) * model.case_weights[cases]))
+
+    def _own_scores(self, omega: Array) -> Array:
+        model, cases = self._fit._model, np.full(len(omega), self._position)
+        shifts = model.paths(len(omega)).at(cases, omega)
+        return np.where(shifts.status == 0, model.scores[cases] + shifts.score_of(cases), np.nan)
+
+    def _shown(self) -> Summary:
+        omega = np.linspace(1, 0, 5)
+        table = pd.DataFrame({"its own score": self._own_scores(omega)}, pd.Index(omega, name="omega"))
+        return Summary(f"Exact case-weight path of case {label_text(self.case)}", [Table(table)])
+
+    def _state(self) -> State:
+        return {"fit": self._fit, "position": self._position}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        return cls(state["fit"], state["position"])

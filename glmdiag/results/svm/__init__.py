@@ -1,0 +1,1 @@
+"""Fitted SVMs as users hold them."""

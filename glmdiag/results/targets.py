@@ -1,0 +1,144 @@
+"""From the caller's ``h`` to a target on arrays."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import listing, suggestion
+from glmdiag._typing import Array, BoolArray, Matrix
+from glmdiag.diagnostics.targets import HeldOutLoss, Linear, Smooth, Target, TStatistic
+from glmdiag.errors import DataError, GlmdiagError
+from glmdiag.formula import NewRows, linear_combination
+from glmdiag.targets import _Request
+
+
+class Addressable(Protocol):
+    """What a fit tells about itself so that targets can refer to it."""
+
+    @property
+    def params(self) -> pd.Series:
+        """NaN for aliased coefficients."""
+
+    def _new_rows(self, newdata: Any, *, response: bool = False) -> NewRows:
+        """Encoded rows, the response coded as the model's."""
+
+    def _features(self, X: Matrix) -> Matrix:
+        """What multiplies the model's coefficients in the scores of encoded rows."""
+
+    def _coefficient_units(self) -> Array:
+        """A typical size for each coefficient."""
+
+    def _require_standard_errors(self) -> None: ...
+
+
+def resolve_target(h: Any, fit: Addressable) -> Target:
+    if h is None:
+        raise GlmdiagError(
+            "h is required: the quantity to follow. Give a coefficient's name, a combination such as 'a - b', a "
+            "function of params, or one of gd.targets."
+        )
+    request = h if isinstance(h, _Request) else _Request("function" if callable(h) else "combination", h)
+    if request.kind == "function":
+        return _smooth(request, fit)
+    if request.kind in ("prediction", "test_loss"):
+        return _at_new_rows(request, fit)
+    if request.kind == "t_statistic":
+        fit._require_standard_errors()
+        combination = contrast_of(request.subject, fit.params, "term")
+        return TStatistic(f"t statistic of {combination.name}", combination.contrast)
+    return contrast_of(request.subject, fit.params, "h")
+
+
+def contrast_of(given: Any, params: pd.Series, argument: str) -> Linear:
+    """A coefficient's name, a combination in text, or a vector, as a linear target."""
+    if isinstance(given, str):
+        name, contrast = given, linear_combination(given, tuple(params.index))
+    else:
+        name, contrast = "linear combination", as_vector(given, params.index, argument)
+    if not contrast.any():
+        raise GlmdiagError(f"{argument} gives every coefficient weight 0, so there is nothing to follow.")
+    if len(missing := params.index[(contrast != 0) & params.isna()]):
+        raise GlmdiagError(
+            f"{argument} involves {listing(missing)}, which the fit does not determine (it is NaN in params). "
+            "Choose another, or remove the terms that it depends on."
+        )
+    return Linear(name, contrast)
+
+
+def as_vector(given: Any, names: pd.Index, argument: str) -> Array:
+    """One number per coefficient, from a vector, or from a Series or dict by name where absent names are 0."""
+    if isinstance(given, Mapping | pd.Series):
+        if unknown := [name for name in dict(given) if name not in names]:
+            raise GlmdiagError(
+                f"{argument}: no coefficient is called {listing(unknown)}.{suggestion(unknown[0], names)}"
+            )
+        given = pd.Series(given).reindex(names, fill_value=0.0)
+    try:
+        vector = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        vector = np.zeros(0)
+    if vector.shape != (len(names),) or not np.isfinite(vector).all():
+        raise GlmdiagError(
+            f"{argument} must be {len(names):,} finite numbers, one for each of {listing(names)}, or a dict of "
+            "them by name."
+        )
+    return vector
+
+
+@dataclass(frozen=True, eq=False)
+class _OfParams:
+    """A function of the `params` Series, as one of the model's coefficients."""
+
+    function: Callable[[pd.Series], Any]
+    names: pd.Index
+    aliased: BoolArray
+
+    def _call(self, coef: Array) -> Any:
+        try:
+            return self.function(pd.Series(np.where(self.aliased, np.nan, coef), self.names))
+        except KeyError as error:
+            raise GlmdiagError(
+                f"h asked params for {error}, but the coefficients are {listing(self.names, 12)}."
+            ) from error
+
+    def value(self, coef: Array) -> float:
+        result = np.asarray(self._call(coef))
+        if result.size != 1 or result.dtype.kind not in "fiu":
+            raise GlmdiagError(f"h must return one number, not {result.dtype} of shape {result.shape}.")
+        return float(result.item())
+
+    def vector(self, coef: Array) -> Array:
+        return as_vector(self._call(coef), self.names, "The gradient of h")
+
+
+def _smooth(request: _Request, fit: Addressable) -> Smooth:
+    if not callable(request.subject) or not (request.gradient is None or callable(request.gradient)):
+        raise GlmdiagError("gd.targets.function(h, gradient=) takes functions of the params Series.")
+    params = fit.params
+    aliased = params.isna().to_numpy()
+    value = _OfParams(request.subject, params.index, aliased).value
+    if not np.isfinite(at_fit := value(params.to_numpy())):
+        raise GlmdiagError(
+            f"h is {at_fit} at the fitted coefficients. Check that it uses none that is NaN in params."
+        )
+    gradient = None if request.gradient is None else _OfParams(request.gradient, params.index, aliased).vector
+    name = getattr(request.subject, "__name__", "h")
+    return Smooth("h" if name == "<lambda>" else name, value, gradient, fit._coefficient_units())
+
+
+def _at_new_rows(request: _Request, fit: Addressable) -> Target:
+    rows = fit._new_rows(request.subject, response=request.kind == "test_loss")
+    if not len(rows.complete):
+        raise DataError(f"gd.targets.{request.kind}: newdata has no rows.")
+    if not rows.complete.all():
+        raise DataError(
+            f"gd.targets.{request.kind}: newdata has missing values in rows {listing(rows.labels[~rows.complete])}. "
+            "Drop or complete them."
+        )
+    features, offset = fit._features(rows.X), 0.0 if rows.offset is None else rows.offset
+    if rows.response is not None:
+        return HeldOutLoss("test loss", features, offset, rows.response)
+    return Linear("prediction", np.asarray(features.mean(axis=0)), float(np.mean(offset)))
