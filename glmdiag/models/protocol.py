@@ -8,6 +8,7 @@ and each protocol below is one way to question that function:
 `Model.refit`      its value at any other weights
 `Paths`            one case's weight sliding to 0; deletions
 `PiecewisePaths`   the same, where every path is piecewise linear
+`Curved`           a quadratic model of it, for searching among sets
 =================  ================================================
 
 Cases are positions 0..n-1. `omega` multiplies one case's current weight: 1 is the fit, 0 is deletion.
@@ -17,7 +18,7 @@ A case of weight zero keeps its position and has no influence.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.solvers.operator import Solver
@@ -192,3 +193,39 @@ class Likelihood(Protocol):
 
     def variance_derivatives(self, contrast: Array) -> tuple[Array, Array]:
         """The partial derivatives of `variance`: in `coef` (q,), and in the case weights (n,)."""
+
+
+class Quadratic(NamedTuple):
+    """Some cases' losses to second order about a fit, in coordinates where its Hessian is the identity.
+
+    Moving the fit by d adds ``slope t + curvature t^2 / 2`` to a case's loss, with ``t = z'd``, and moves the
+    quantity of interest by ``direction @ d``. Prior weights are folded in, and case weights are not.
+    """
+
+    z: Array  # (m, p)
+    slope: Array  # (m,)
+    curvature: Array  # (m,)
+    direction: Array  # (p,)
+
+
+@runtime_checkable
+class Curved(Protocol):
+    """A model with a smooth loss, so that a search can try sets by low-rank updates and refit only the best."""
+
+    @property
+    def refit_cost(self) -> float:
+        """Roughly how many elementary operations a warm refit and its `deletion_effects` take."""
+
+    @property
+    def can_whiten(self) -> bool:
+        """Whether a factor of the Hessian is within reach. `leverages` and `quadratic` need one."""
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether `quadratic` is the loss itself, as in least squares."""
+
+    def leverages(self) -> Array:
+        """(n,) each case's share of the Hessian; 0 for inactive cases."""
+
+    def quadratic(self, cases: IntArray, gradient: Array) -> Quadratic:
+        """The expansion of `cases`, deleted ones too, for the quantity ``gradient @ coef``."""

@@ -19,7 +19,7 @@ from glmdiag.models.glm.removal import Removal, padded
 from glmdiag.models.glm.rows import Block
 from glmdiag.models.glm.sensitivity import VarianceSensitivity
 from glmdiag.models.glm.wide import is_wide
-from glmdiag.models.protocol import Shifts, Status
+from glmdiag.models.protocol import Quadratic, Shifts, Status
 from glmdiag.solvers.operator import Solution, Solver
 
 
@@ -148,8 +148,41 @@ class GlmModel:
         first_order = -self.case_weights * self.case_derivatives(gradient)
         if is_wide(self.block):
             return first_order
-        slack = 1 - self.block.weighted(self.terms.curvature) * self.observed_leverage
+        slack = 1 - self.leverages()
         return first_order / np.where(slack > 1e-12, slack, np.nan)
+
+    # The local quadratic model
+
+    @property
+    def refit_cost(self) -> float:
+        n, p = self.block.X.shape
+        if is_wide(self.block):
+            one_pass = 300.0 * self.block.X.nnz  # a solve by conjugate gradients
+        elif self.block.is_sparse:
+            one_pass = 30.0 * self.block.X.nnz**2 / n + p**3 / 20 + 20 * p**2
+        else:
+            one_pass = n * (p**2 / 8 + 6 * p + 60) + p**3 / 20
+        return (one_pass + 5e5) * (1 if self.is_quadratic else 3)
+
+    @property
+    def can_whiten(self) -> bool:
+        return not is_wide(self.block)
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.fit.loss.quadratic
+
+    def leverages(self) -> Array:
+        return self.block.weighted(self.terms.curvature) * self.observed_leverage
+
+    def quadratic(self, cases: IntArray, gradient: Array) -> Quadratic:
+        whitening, prior = self.fit.observed.whitening, self.data.prior[cases]
+        return Quadratic(
+            self.block.X[cases] @ whitening,
+            prior * self.terms.slope[cases],
+            prior * self.terms.curvature[cases],
+            self.fit.coordinates.pull(gradient) @ whitening,
+        )
 
     # Other weights
 

@@ -1,0 +1,1 @@
+"""Searching for the few cases, or groups of cases, whose deletion moves a target most."""

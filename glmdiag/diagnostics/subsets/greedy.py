@@ -1,0 +1,92 @@
+"""The two simple methods: the units of largest first-order effect, and greedy deletion with refits."""
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+from glmdiag.diagnostics.subsets.landscape import Landscape, Trial
+from glmdiag.diagnostics.subsets.linear import leading, linear_selection
+from glmdiag.diagnostics.subsets.sketch import enough, sketch_of
+
+_BREADTH = 3  # how many of the most promising units a single step refits, at most
+_PATIENCE = 4  # steps in a row that may turn out not to help
+
+
+def linear(landscape: Landscape, size: int) -> Trial:
+    """Delete the units of largest first-order effect, passing over any whose turn would leave no fit."""
+    values, stop = -landscape.first_order, landscape.spent + 2 * landscape.refits
+    while True:
+        chosen = linear_selection(values, size)
+        if (trial := landscape.visit(chosen)).exists:
+            return trial
+        trial = _longest_prefix(landscape.root, chosen)
+        if landscape.spent > stop:
+            return trial
+        values[chosen[len(trial)]] = 0.0
+
+
+def _longest_prefix(start: Trial, more: IntArray) -> Trial:
+    """Add as many of `more` as leave a fit, by bisection, given that all of them do not."""
+    good, low, high = start, 0, len(more)
+    while high - low > 1:
+        middle = (low + high) // 2
+        trial = start.landscape.visit(np.concatenate([start.chosen, more[:middle]]), good)
+        good, low, high = (trial, middle, high) if trial.exists else (good, low, middle)
+    return good
+
+
+def greedy(start: Trial, size: int, rounds: int, barred: IntArray | None = None) -> Trial:
+    """Delete the most helpful unit and refit, until `size` are gone, the goal is passed, or none helps.
+
+    To finish in about `rounds` refits it deletes several units between them, if it has to.
+    """
+    landscape, trial = start.landscape, start
+    passed_over = [] if barred is None else barred.tolist()
+    misses, widest, stop = 0, size, landscape.spent + 4 * rounds + 20
+    while (
+        len(trial) < size and trial.height <= landscape.goal and misses < _PATIENCE and landscape.spent < stop
+    ):
+        gains = trial.gains.copy()
+        gains[passed_over] = -np.inf
+        needed = enough(
+            leading(gains, size - len(trial), landscape.noise), gains, landscape.goal - trial.height
+        )
+        if not len(needed):
+            break
+        batch = min(-(-len(needed) // max(rounds, 1)), widest)
+        if batch == 1:
+            breadth = int(np.clip(rounds // len(needed), 1, _BREADTH))
+            following, failed = _best_step(trial, gains, breadth)
+            passed_over += failed
+            misses = 0 if following.beats(trial) else misses + (not failed)
+        else:
+            following, failed = _batch_step(trial, needed[:batch], passed_over)
+            passed_over += failed
+            widest = widest if following.beats(trial) or failed else batch // 2
+        if following.beats(trial):
+            trial, rounds = following, rounds - 1
+        elif batch == 1 and following.exists:
+            passed_over.append(int(following.chosen[-1]))
+    return trial
+
+
+def _best_step(trial: Trial, gains: Array, breadth: int) -> tuple[Trial, list[int]]:
+    """The best refit among the few most promising deletions, and those of them that leave no fit."""
+    landscape, steps = trial.landscape, []
+    for unit in leading(gains, breadth, landscape.noise):
+        steps.append(landscape.visit(np.append(trial.chosen, unit), trial))
+        if np.isclose(steps[-1].height - trial.height, gains[unit], rtol=1e-6, atol=0):
+            break  # the gains are exact, and so is their order
+    return max(steps, key=lambda step: step.height), [int(s.chosen[-1]) for s in steps if not s.exists]
+
+
+def _batch_step(trial: Trial, ranked: IntArray, passed_over: list[int]) -> tuple[Trial, list[int]]:
+    """Delete about as many units as are `ranked`, choosing them one by one in a sketch if there is one."""
+    if sketch := sketch_of(trial, len(ranked)):
+        proposed = sketch.fill(len(trial) + len(ranked)).chosen[len(trial) :]
+        proposed = proposed[~np.isin(proposed, passed_over)]
+        ranked = proposed if len(proposed) else ranked
+    following = trial.landscape.visit(np.concatenate([trial.chosen, ranked]), trial)
+    if following.exists:
+        return following, []
+    following = _longest_prefix(trial, ranked)
+    return following, [int(ranked[len(following) - len(trial)])]

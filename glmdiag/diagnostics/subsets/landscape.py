@@ -1,0 +1,187 @@
+"""A target as a function of the set deleted: what every search walks on.
+
+A `Landscape` refits, remembers what it has seen, and counts the arithmetic spent. Effort is limited by that
+count and never by the clock, so that an answer does not depend on the machine.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+from glmdiag.diagnostics.subsets.units import Units
+from glmdiag.diagnostics.targets import Target, total_derivatives
+from glmdiag.models.protocol import Curved, Likelihood, Model, Status
+
+NOTHING: IntArray = np.zeros(0, np.intp)
+
+_OPERATIONS = 2e9  # for one stage of a search, where that buys a number of refits within the next range
+_FEWEST_REFITS, _MOST_REFITS = 10, 400
+_FAILURE_COST = 3  # refits: one that fails starts afresh, and then looks for the reason
+_NOISE = 1e-11  # of the target's size: differences below this are rounding
+
+
+def refit_cost(model: Model) -> float:
+    """Operations in a refit and its deletion effects. Without curvature, those take a path for each case."""
+    if isinstance(model, Curved):
+        return model.refit_cost
+    n = len(model.y)
+    return 3e6 + 1500.0 * n * min(len(model.coef), 60 + n / 100)
+
+
+def affordable_refits(model: Model) -> int:
+    """How many refits one stage of a search may make."""
+    return int(np.clip(_OPERATIONS / refit_cost(model), _FEWEST_REFITS, _MOST_REFITS))
+
+
+def without(model: Model, cases: IntArray) -> Model:
+    return model.refit(cases, np.zeros(len(cases)))
+
+
+def along(model: Model, units: Units, order: IntArray) -> Iterator[tuple[int, Model]]:
+    """The fits without the first 0, 1, 2, ... of `order`; evenly spaced ones if there are too many."""
+    yield 0, model
+    counts = np.linspace(0, len(order), 1 + min(len(order), affordable_refits(model))).round().astype(int)
+    near = model
+    for count in counts[1:].tolist():
+        refit = without(near, units.cases(order[:count]))
+        near = refit if refit.status == Status.OK else near
+        yield count, refit
+
+
+class Landscape:
+    """The height of a set is the rise of ``sign * target`` on deleting it; -inf if that leaves no fit.
+
+    A search may stop as soon as it is above `goal`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        target: Target,
+        sign: float,
+        units: Units,
+        goal: float = np.inf,
+        on_refit: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.model, self.target, self.sign, self.units, self.goal = model, target, sign, units, goal
+        self.curved = model if isinstance(model, Curved) and model.can_whiten else None
+        self.before = target.value(model)
+        self.refits, self.cost = affordable_refits(model), refit_cost(model)
+        self.spent = 0.0  # in refits
+        self.rejected: Counter[Status] = Counter()
+        self.root = Trial(self, NOTHING, 0.0, model)
+        self._heights = {b"": 0.0}
+        self._best = {0: (0.0, NOTHING)}  # by size
+        self._on_refit = on_refit
+
+    @cached_property
+    def first_order(self) -> Array:
+        """By unit, the rise that the derivative predicts for its deletion."""
+        slopes = total_derivatives(self.model, self.target)
+        return self.units.total(
+            np.where(self.model.active, -self.sign * self.model.case_weights * slopes, 0.0)
+        )
+
+    @cached_property
+    def noise(self) -> float:
+        """Rises below this are rounding."""
+        gains = self.root.gains
+        return _NOISE * (abs(self.before) + np.max(np.abs(gains), where=np.isfinite(gains), initial=0.0))
+
+    def charge(self, operations: float) -> None:
+        """Count work other than refits."""
+        self.spent += operations / self.cost
+
+    def visit(self, chosen: IntArray, near: "Trial | None" = None) -> "Trial":
+        """Delete the units `chosen`, starting from the fit at `near`."""
+        key = np.sort(chosen).tobytes()
+        if key in self._heights:
+            self.spent += 0.02
+            return Trial(self, chosen, self._heights[key], None)
+        model = self.refit(chosen, near or self.root)
+        height = self._heights[key] = self._height(model)
+        if height > self._best.get(len(chosen), (-np.inf,))[0]:
+            self._best[len(chosen)] = height, chosen
+        return Trial(self, chosen, height, model)
+
+    def refit(self, chosen: IntArray, near: "Trial") -> Model:
+        self.spent += 1
+        self._on_refit()
+        weights = self.model.case_weights.copy()
+        weights[self.units.cases(chosen)] = 0.0
+        changed = np.flatnonzero(weights != near.model.case_weights)
+        return near.model.refit(changed, weights[changed])
+
+    def _height(self, model: Model) -> float:
+        if model.status != Status.OK:
+            self.rejected[model.status] += 1
+            self.spent += _FAILURE_COST
+            return -np.inf
+        height = self.sign * (self.target.value(model) - self.before)
+        return height if np.isfinite(height) else -np.inf
+
+    def best(self, size: int) -> "Trial":
+        """The highest set seen of at most `size` units; of those that tie, the smallest."""
+        records = [self._best[each] for each in sorted(self._best) if each <= size]
+        top = max(height for height, _ in records)
+        height, chosen = next(record for record in records if record[0] >= top - self.noise)
+        return Trial(self, chosen, height, None) if len(chosen) else self.root
+
+    def smallest_over_goal(self) -> IntArray | None:
+        """The smallest set seen that is above the goal."""
+        return next(
+            (self._best[size][1] for size in sorted(self._best) if self._best[size][0] > self.goal), None
+        )
+
+
+class Trial:
+    """A set of deleted units with its height, and what the fit without them says about going on."""
+
+    def __init__(self, landscape: Landscape, chosen: IntArray, height: float, model: Model | None) -> None:
+        self.landscape, self.chosen, self.height, self._model = landscape, chosen, height, model
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    @property
+    def exists(self) -> bool:
+        return self.height > -np.inf
+
+    def beats(self, other: "Trial") -> bool:
+        return self.height > other.height + self.landscape.noise
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            self._model = self.landscape.refit(self.chosen, self.landscape.root)
+        return self._model
+
+    @cached_property
+    def partials(self) -> tuple[Array, Array]:
+        """The height's gradient in the coefficients, and by case its direct rise on deletion."""
+        gradient, direct = self.landscape.target.partials(self.model)
+        sign = self.landscape.sign
+        return sign * gradient, -sign * direct * self.model.case_weights
+
+    @cached_property
+    def gains(self) -> Array:
+        """By unit, an estimate of the further rise on deleting it; -inf where it cannot be deleted."""
+        units, (gradient, direct) = self.landscape.units, self.partials
+        free = units.eligible.copy()
+        free[self.chosen] = False
+        gains = self._through_coefficients(gradient, np.flatnonzero(free)) + units.total(direct)
+        return np.where(free & np.isfinite(gains), gains, -np.inf)
+
+    def _through_coefficients(self, gradient: Array, free: IntArray) -> Array:
+        landscape, model = self.landscape, self.model
+        if not (landscape.units.grouped and landscape.curved and isinstance(model, Likelihood)):
+            return landscape.units.total(model.deletion_effects(gradient))
+        # The cases of a group mask one another, so their separate effects do not add up.
+        effects = np.zeros(len(landscape.units.eligible))
+        shifts = model.one_step(landscape.units.sets(free))
+        effects[free] = np.where(shifts.status == Status.OK, np.nan_to_num(shifts.coef()) @ gradient, np.nan)
+        landscape.spent += 1
+        return effects

@@ -1,0 +1,179 @@
+"""A cheap stand-in for the landscape near one fit, in which cases come and go by rank-one updates.
+
+With the cases in S taken out of a `Quadratic`, the Hessian is ``M = I - sum_S w z z'``. For each case the
+sketch keeps its slope g at the moved fit, ``a = direction' M^-1 z`` and ``q = z' M^-1 z``. Deleting it then
+raises the height by ``a g / (1 - w q)``, and restoring it lowers it by ``a g / (1 + w q)``. For least squares
+and a linear target this is exact. Otherwise it only proposes, and a refit decides.
+"""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+from glmdiag.diagnostics.subsets.landscape import Trial
+from glmdiag.diagnostics.subsets.linear import leading
+from glmdiag.models.protocol import Curved
+
+_POOL_NUMBERS = 200_000  # a design with no more entries than this is sketched whole
+_MOST_NUMBERS = 10_000_000
+_SLACK = 1e-9  # a case with 1 - h below this holds up the rank
+_SINGLE_STEPS, _BLOCKS = 256, 16  # more deletions than the first are made in that many blocks
+_RESTORED, _DELETED = 48, 384  # how many cases on either side are paired for swaps
+_OVERHEAD = 4e4  # operations that the interpreter's share of one step is worth
+
+
+def sketch_of(trial: Trial, steps: int) -> "Sketch | None":
+    """A sketch with room for `steps` more deletions; None for groups, or where the model offers none."""
+    landscape = trial.landscape
+    if landscape.curved is None or landscape.units.grouped:
+        return None
+    model, width = trial.model, len(trial.model.coef)
+    assert isinstance(model, Curved)
+    room = max(_POOL_NUMBERS // width, 4 * steps + 500)
+    if landscape.units.count <= room:
+        pool = np.flatnonzero(landscape.units.eligible)
+    else:
+        outlying = leading(model.leverages(), 200, above=0.0)
+        pool = np.unique(np.concatenate([trial.chosen, leading(trial.gains, room), outlying]))
+    return Sketch(trial, model, pool) if len(pool) * width <= _MOST_NUMBERS else None
+
+
+class Sketch:
+    """Cases are numbered by their place in `pool`, which is sorted."""
+
+    def __init__(self, trial: Trial, model: Curved, pool: IntArray) -> None:
+        self._landscape = landscape = trial.landscape
+        self.pool, self.height, self._origin = pool, trial.height, trial.height
+        self.order: list[int] = np.searchsorted(pool, trial.chosen).tolist()
+        self.out = np.zeros(len(pool), bool)
+        self.out[self.order] = True
+        self._first_out = self.out.copy()
+
+        gradient, direct = trial.partials
+        self.z, slope, curvature, self._direction = model.quadratic(pool, gradient)
+        weights = landscape.model.case_weights[pool]
+        # A deleted case may lie outside the loss's domain, and no longer has a direct effect to read off.
+        usable = np.isfinite(slope) & np.isfinite(curvature)
+        self._first_g, self.w = (np.where(usable, weights * each, 0.0) for each in (slope, curvature))
+        self._direct = np.where(self.out, landscape.root.partials[1][pool], direct[pool])
+        self.g, self.a = self._first_g, self.z @ self._direction
+        self.q, self._inverse = np.einsum("ip,ip->i", self.z, self.z), np.eye(self.z.shape[1])
+        self._charge(self.z.shape[1] / 8 + 4)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.out, twin.order = self.out.copy(), list(self.order)
+        return twin
+
+    @property
+    def chosen(self) -> IntArray:
+        """The deleted cases, as the landscape numbers them."""
+        return self.pool[self.order]
+
+    def _charge(self, products: float) -> None:
+        self._landscape.charge(_OVERHEAD + len(self.pool) * (20 + products * self.z.shape[1] / 2))
+
+    def gains(self) -> Array:
+        """The rise on deleting each case that is in; -inf for the others."""
+        slack = 1 - self.w * self.q
+        free = ~self.out & (slack > _SLACK)
+        return np.where(free, self.a * self.g / np.where(free, slack, 1.0) + self._direct, -np.inf)
+
+    def worth(self, cases: IntArray) -> Array:
+        """The fall on restoring each of some deleted cases."""
+        return self.a[cases] * self.g[cases] / self._stiffness(cases) + self._direct[cases]
+
+    def _stiffness(self, cases: IntArray) -> Array:
+        return np.maximum(1 + self.w[cases] * self.q[cases], _SLACK)
+
+    def pulls(self, shift: float = 0.0) -> Array:
+        """Each case's first-order gain, in or out, once the fit is moved so as to add `shift` to the height."""
+        reach = self._direction @ self._inverse @ self._direction
+        return self.a * (self.g + self.w * self.a * (shift / reach if reach > 0 else 0.0)) + self._direct
+
+    def kinship(self, cases: IntArray, others: IntArray | slice = slice(None)) -> Array:
+        """``z' M^-1 z`` between cases and others: how far the weight of one moves the score of another."""
+        return self.z[cases] @ self._inverse @ self.z[others].T
+
+    def toggle(self, case: int) -> bool:
+        """Delete a case that is in, or restore one that is out; False if the rank would not survive."""
+        sign = -1.0 if self.out[case] else 1.0
+        slack = 1 - sign * self.w[case] * self.q[case]
+        if not slack > _SLACK:
+            return False
+        along = self._inverse @ self.z[case]
+        kinship = self.z @ along
+        step, softening = sign * self.g[case] / slack, sign * self.w[case] / slack
+        self.height += self.a[case] * step + sign * self._direct[case]
+        self.g = self.g + step * self.w * kinship
+        self.a = self.a + softening * self.a[case] * kinship
+        self.q = self.q + softening * kinship**2
+        self._inverse = self._inverse + np.outer(softening * along, along)
+        self.out[case] = sign > 0
+        self.order.append(case) if sign > 0 else self.order.remove(case)
+        self._charge(1)
+        return True
+
+    def delete(self, cases: IntArray) -> bool:
+        """Delete several cases; False if the rank would not survive."""
+        if len(cases) <= max(4, self.z.shape[1] // 8):
+            return all(self.toggle(case) for case in cases.tolist())
+        out = self.out.copy()
+        out[cases] = True
+        moved = np.flatnonzero(out != self._first_out)
+        signs, z = np.where(out[moved], 1.0, -1.0), self.z[moved]
+        values, vectors = np.linalg.eigh(np.eye(z.shape[1]) - z.T @ (z * (signs * self.w[moved])[:, None]))
+        self._charge(z.shape[1] / 4 + 4)
+        if not values[0] > _SLACK:
+            return False
+        self.out, self.order, self._inverse = out, self.order + cases.tolist(), vectors / values @ vectors.T
+        pull, reach = (signs * self._first_g[moved]) @ z, self.z @ self._inverse
+        self.g, self.a = self._first_g + self.w * (reach @ pull), reach @ self._direction
+        self.q = np.einsum("ip,ip->i", reach, self.z)
+        self.height = self._origin + self._direction @ self._inverse @ pull + signs @ self._direct[moved]
+        return True
+
+    def fill(self, size: int) -> Self:
+        """Delete greedily until `size` cases are out, the goal is passed, or nothing helps."""
+        steps = size - len(self.order)
+        block = 1 if steps <= _SINGLE_STEPS else -(-steps // _BLOCKS)
+        while (room := size - len(self.order)) > 0 and self.height <= self._landscape.goal:
+            gains = self.gains()
+            best = np.argmax(gains, keepdims=True) if block == 1 else leading(gains, min(block, room), 0.0)
+            best = enough(best, gains, self._landscape.goal - self.height)
+            if not (len(best) and gains[best[0]] > self._landscape.noise and self.delete(best)):
+                break
+        return self
+
+    def swaps(self, count: int) -> list[tuple[float, int, int]]:
+        """The best few exchanges, by two rank-one updates each: the rise, the case restored, the one deleted."""
+        out = np.array(self.order, np.intp)
+        out = out[leading(-self.worth(out), _RESTORED)]
+        free = leading(self.gains(), _DELETED)
+        kinship, stiffness = self.kinship(out, free), self._stiffness(out)
+        step, firming = (self.g[out] / stiffness)[:, None], (self.w[out] / stiffness)[:, None]
+        g = self.g[free] - step * self.w[free] * kinship
+        a = self.a[free] - firming * self.a[out, None] * kinship
+        slack = np.maximum(1 - self.w[free] * (self.q[free] - firming * kinship**2), _SLACK)
+        rises = a * g / slack + self._direct[free] - self.worth(out)[:, None]
+        self._landscape.charge(3 * _OVERHEAD + rises.size * (30 + self.z.shape[1] / 8))
+        rows, columns = np.divmod(leading(rises.ravel(), count), max(len(free), 1))
+        return list(
+            zip(rises[rows, columns].tolist(), out[rows].tolist(), free[columns].tolist(), strict=True)
+        )
+
+    def settle(self, most: int = 30) -> Self:
+        """Make the best exchange again and again, while one helps."""
+        for _ in range(most):
+            rise, restored, deleted = next(iter(self.swaps(1)), (0.0, 0, 0))
+            if not (rise > self._landscape.noise and self.toggle(restored) and self.toggle(deleted)):
+                break
+        return self
+
+
+def enough(ranked: IntArray, gains: Array, gap: float) -> IntArray:
+    """The first few of `ranked` whose gains add up to more than `gap`; all of them if they never do."""
+    over = np.flatnonzero(np.cumsum(gains[ranked]) > gap)
+    return ranked[: over[0] + 1] if len(over) else ranked
