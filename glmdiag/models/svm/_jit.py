@@ -64,7 +64,8 @@ class _CompileNotice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+        module = getattr(getattr(started.data["dispatcher"], "py_func", None), "__module__", None)
+        if not self.given and str(module).startswith(f"{__package__}."):  # anyone's compilation comes here
             self.given = True
             print(
                 "glmdiag: compiling the SVM solver for its first use; this takes a moment.", file=sys.stderr

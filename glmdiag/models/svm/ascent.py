@@ -32,23 +32,26 @@ from glmdiag.models.svm.vectors import add_multiple, dot
 def ascend(
     geometry: Geometry, basis: Basis, point: Point, direction: Direction, strays: IntArray, budget: int
 ) -> tuple[int, int]:
-    """Relieve one row after another, for about `budget` steps; give the outcome and the steps taken.
+    """Relieve one row after another, for about `budget` flops; give the outcome and the steps taken.
 
     `strays`, the rows outside the basis whose duals lie between their bounds, go first.
     """
-    steps = stalls = next_stray = 0
-    while steps < budget:
+    n, room = len(geometry.y), len(basis.R)
+    steps = passes = stalls = next_stray = 0
+    while (passes * n + steps * 3 * room) * room < budget and steps < 5 * n + 200:
         if next_stray < len(strays):
             row = strays[next_stray]
             next_stray += 1
         else:
             row = _violator(point, geometry.tolerance, stalls > STALL_LIMIT)
+            passes += 1
         if row < 0:
             return DONE, steps
         if not geometry.linear and basis.size[0] == len(basis.R):
             return OUT_OF_ROOM, steps
         before = point.theta[row]
-        steps += _relieve(geometry, basis, point, direction, row, stalls > STALL_LIMIT)
+        own_steps, own_passes = _relieve(geometry, basis, point, direction, row, stalls > STALL_LIMIT)
+        steps, passes = steps + own_steps, passes + own_passes
         stalls = stalls + 1 if point.theta[row] == before else 0
     return UNFINISHED, steps
 
@@ -69,18 +72,22 @@ def _violator(point: Point, tolerance: float, by_index: bool) -> int:
 @inlined
 def _relieve(
     geometry: Geometry, basis: Basis, point: Point, direction: Direction, row: int, by_index: bool
-) -> int:
-    """Move the dual of `row` until it meets a bound or the row joins the elbow; give the steps taken."""
+) -> tuple[int, int]:
+    """Move the dual of `row` until it meets a bound or the row joins the elbow.
+
+    Gives the number of steps, and how many of them passed over all of the rows.
+    """
     y, residual = geometry.y, point.residual
     sign = -1.0 if residual[row] > 0.0 else 1.0
     point.side[row] = 0.0
-    steps = 1
+    steps, passes = 1, 0
     while basis.size[0] > 0:
         members = basis.members[: basis.size[0]]
         distance = aim(geometry, basis, direction, row, sign)
         if not geometry.linear:  # a kernel cannot tell a tiny distance from none, and the fit must go on
             distance = max(distance, KERNEL_DEPENDENCE * geometry.spread)
-        to_elbow = max(-sign * residual[row], 0.0) * geometry.lam / distance if distance > 0.0 else math.inf
+        violation = -sign * residual[row] if -sign * residual[row] > 0.01 * geometry.tolerance else 0.0
+        to_elbow = violation * geometry.lam / distance if distance > 0.0 else math.inf
         to_bound = point.cap[row] - point.theta[row] if y[row] * sign > 0.0 else point.theta[row]
         limit = min(to_elbow, to_bound)
         length, place = first_to_leave(members, direction.dual, y, point, limit, 1e-14 * limit, by_index)
@@ -88,12 +95,13 @@ def _relieve(
         move_duals(basis.members[: len(members) + 1], direction.dual, y, point.theta, length)
         if distance > 0.0 and length > 0.0:
             _move_scores(geometry, basis, point, direction, length)
+            passes += 1
         if place < 0:
             if to_bound <= to_elbow:
                 pin(y, point, row, sign)
             else:
                 append(basis, row, distance)
-            return steps
+            return steps, passes
         pin(y, point, members[place], direction.dual[place])
         remove(basis, place)
         steps += 1
@@ -103,7 +111,7 @@ def _relieve(
     for other in range(len(residual)):
         residual[other] -= shift
     append(basis, row, math.inf)
-    return steps
+    return steps, passes + 1
 
 
 @inlined

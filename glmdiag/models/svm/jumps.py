@@ -90,7 +90,8 @@ def _free_travel(
     if not geometry.linear:
         fill(direction.residual, sign)
     walk.epoch += 1
-    return first_to_enter(geometry, screen, origin.residual, point, direction, walk, _FAR, _FAR, 0.0)
+    nobody = Entrant(_FAR, -1, math.inf)
+    return first_to_enter(geometry, screen, origin, point, direction, walk, nobody, _FAR, 0.0)
 
 
 @step

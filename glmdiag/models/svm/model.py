@@ -1,7 +1,7 @@
 """A fitted SVM: the `Model` of the model protocol."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -61,7 +61,10 @@ def fit_svm(
     if not _has_both_classes(y, weights):
         raise FitError("An SVM needs cases of positive weight in both classes; one class has none.")
     space = Space(X, y, kernel, *scaling(X, weights > 0, np.asarray(standardise, bool), kernel), work)
-    return SvmModel._fit(space, weights, np.ones(len(y)), lam, None)._or_raise()
+    model = SvmModel._fit(space, weights, np.ones(len(y)), lam, None)._or_raise()
+    if work.progress:  # that was asked of this fit, not of every refit to come
+        space.work = replace(work, progress=None)
+    return model
 
 
 def _check_weights(weights: Array) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from glmdiag._typing import Array, IntArray
 from glmdiag.models.svm._jit import step, vectorised
 from glmdiag.models.svm.basis import linear_scores
-from glmdiag.models.svm.route import Screen
+from glmdiag.models.svm.route import Origin, Screen
 from glmdiag.models.svm.state import STALL_LIMIT, Direction, Geometry, Point
 from glmdiag.models.svm.vectors import add_multiple, dot
 
@@ -35,20 +35,20 @@ class Rule(NamedTuple):
 def first_to_enter(
     geometry: Geometry,
     screen: Screen,
-    start_residual: Array,
+    origin: Origin,
     point: Point,
     direction: Direction,
     walk: Any,
-    length: float,
+    best: Entrant,
     limit: float,
     noise: float,
 ) -> Entrant:
-    """The first row to meet the elbow before `length`. For the linear kernel, also sets the rates it needs.
+    """The first row to meet the elbow ahead of `best`. For the linear kernel, also sets the rates it needs.
 
     The watch widens until no row beyond it could get there in time. It never narrows on one path.
     """
     rule = Rule(limit, geometry.tolerance, noise, walk.stalls > STALL_LIMIT, walk.epoch)
-    best, start, n = Entrant(length, -1, math.inf), 0, len(geometry.y)
+    start, n = 0, len(geometry.y)
     for i in range(len(screen.metric)):
         screen.velocity[i] = dot(screen.metric[i][i:], direction.coef[i:])
     while True:
@@ -64,7 +64,7 @@ def first_to_enter(
         start, walk.watched = stop, min(stop + _STRIP * (1 + stop // 256), n)
         added = point.residual[start : walk.watched]
         linear_scores(geometry, point.coef, start, added)
-        add_multiple(added, 1.0, start_residual[start:])
+        add_multiple(added, 1.0, origin.residual[start:])
 
 
 @vectorised
@@ -88,7 +88,7 @@ def _search(
     rule: Rule,
     best: Entrant,
 ) -> Entrant:
-    """Improve on `best` among the rows from `start` to `stop`; a leaving member wins a tie with them."""
+    """Improve on `best` among the rows from `start` to `stop`."""
     length, found, merit = best
     for first in range(start, stop, _STRIP):
         last = min(first + _STRIP, stop)

@@ -25,7 +25,7 @@ from glmdiag.models.svm.state import (
     trimmed,
 )
 
-_FLOPS_PER_CALL = 3e8  # Ctrl-C is heard between calls
+_FLOPS_PER_CALL = 300_000_000  # Ctrl-C is heard between calls
 _POLISHES = 6  # times to re-solve from the sets before leaving the verdict to the gap
 _FEW_ROWS = 100  # below this, the exact steps are quicker than the smoothed start
 
@@ -189,9 +189,7 @@ class _Search:
         stray[members_of(basis)] = False
         strays = np.flatnonzero(stray)
         strays = strays[np.argsort(-np.abs(point.residual[strays]))]
-        n, room = len(point.cap), len(basis.R)
-        budget = min(int(_FLOPS_PER_CALL / ((n + 3 * room) * room)) + 20, 5 * n + 200)
-        return ascend(geometry, basis, point, new_direction(geometry, basis), strays, budget)
+        return ascend(geometry, basis, point, new_direction(geometry, basis), strays, _FLOPS_PER_CALL)
 
     def _finish(self) -> Solution:
         slack = self._centre_intercept()

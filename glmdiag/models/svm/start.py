@@ -8,6 +8,8 @@ from glmdiag._work import Progress
 from glmdiag.models.svm.ascent import ascend_by_pairs
 from glmdiag.models.svm.state import Basis, Geometry, Point, new_basis
 
+_MOST_NEWTON_STEPS = 80
+_NARROWING = 3.0
 _PAIR_ACCURACY = 1e-4
 _SAFE_PIVOT = 1e-10  # relative; rows nearer than this to the hull are left for the exact steps to place
 
@@ -21,22 +23,29 @@ def smoothed_fit(geometry: Geometry, cap: Array, progress: Progress) -> tuple[Ar
     signed = np.vstack([geometry.y, geometry.columns * geometry.y])
     penalty = np.r_[0.0, np.full(len(signed) - 1, geometry.lam)]
     coef, slack, width = np.zeros(len(signed)), np.ones(len(cap)), 4.0
-    for _ in range(60):
+    narrowest = False
+    for _ in range(_MOST_NEWTON_STEPS):
         progress.advance()
         fraction = _fraction(slack, width)
         band = np.flatnonzero((fraction > 0) & (fraction < 1))
+        inside, curvature = signed[:, band], cap[band] / width
         descent = signed @ (cap * fraction) - penalty * coef
-        change = _newton_step(signed[:, band], cap[band] / width, penalty, descent)
+        change = _newton_step(inside, curvature, penalty, descent)
         promise = change @ descent
-        if not promise > 0.02 * width * cap.mean():  # less than a fraction of one row's worth is left
-            if len(band) <= 3 * len(signed) + 40 or width < 1e-5 or not np.isfinite(promise):
-                break
-            width /= 3
-            continue
-        fall = change @ signed
-        length = _line_search(
-            slack, fall, cap, width, (penalty * coef) @ change, penalty @ change**2, promise
-        )
+        settled = not promise > (1e-10 if narrowest else 0.05) * width * cap.mean()
+        if settled and (narrowest or len(band) <= 3 * len(signed) + 40):
+            break
+        if settled:
+            # Step as if the same rows stayed in the narrower band. If they crowd the elbow, they do.
+            descent += inside @ (curvature * slack[band]) * (_NARROWING - 1)
+            change = _newton_step(inside, curvature * _NARROWING, penalty, descent)
+            width /= _NARROWING
+            narrowest = width < 1e-6
+        fall, length = change @ signed, 1.0
+        if not settled:
+            length = _line_search(
+                slack, fall, cap, width, (penalty * coef) @ change, penalty @ change**2, promise
+            )
         coef += length * change
         slack -= length * fall
     return cap * _fraction(slack, width), coef

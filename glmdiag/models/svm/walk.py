@@ -5,6 +5,7 @@ cap, and the basis makes up for it, until a member's dual meets a bound (it leav
 meets zero (it enters), or the path ends. With no basis left, the intercept jumps to find one.
 """
 
+import math
 from typing import Any
 
 from glmdiag._typing import Array
@@ -16,7 +17,7 @@ from glmdiag.models.svm.logbook import note_knot, write_line, write_slope
 from glmdiag.models.svm.moves import first_to_leave, move_duals, pin
 from glmdiag.models.svm.pivots import enter, leave, steer_kernel
 from glmdiag.models.svm.route import INSTANT, KNOTS, SLOPE, Log, Origin, Screen
-from glmdiag.models.svm.scan import first_to_enter, mean_square_on_step, screened_mean_square_on_step
+from glmdiag.models.svm.scan import Entrant, first_to_enter, mean_square_on_step, screened_mean_square_on_step
 from glmdiag.models.svm.state import DONE, STALL_LIMIT, UNFINISHED, Basis, Direction, Geometry, Point
 from glmdiag.models.svm.tableau import Swaps, Tableau
 from glmdiag.models.svm.vectors import add_multiple, copy, fill
@@ -142,20 +143,21 @@ def _descend(
             return UNFINISHED
         if basis.size[0] == 0 and not jump_to_anchor(
             geometry, origin, screen, basis, point, direction, log, walk
-        ):
-            return UNFINISHED
+        ):  # the other class has no duals left, so what remains of this one can only be rounding error
+            return DONE if walk.level - walk.goal <= 10 * INSTANT * walk.weight else UNFINISHED
         members, limit = basis.members[: basis.size[0]], walk.level - walk.goal
 
         if geometry.linear:
             moves, noise = aim(geometry, basis, direction, walk.row, -y[walk.row]) > 0.0, 0.0
         else:
             moves, noise = steer_kernel(geometry, tableau, basis, swaps, direction, walk.row)
-        by_index, entrant = walk.stalls > STALL_LIMIT, -1
+        by_index = walk.stalls > STALL_LIMIT
         length, place = first_to_leave(members, direction.dual, y, point, limit, walk.tolerance, by_index)
-        if moves and length > 0.0:
-            length, entrant, _ = first_to_enter(
-                geometry, screen, origin.residual, point, direction, walk, length, limit, noise
-            )
+        # A leaving member wins a tie, until the path stalls. Then the least row does, leaving or entering.
+        first = Entrant(length, -1, -float(members[place]) if by_index and place >= 0 else math.inf)
+        if moves and (length > 0.0 or by_index):
+            first = first_to_enter(geometry, screen, origin, point, direction, walk, first, limit, noise)
+        length, entrant, _ = first
 
         walk.stalls = 0 if length > 0.0 else walk.stalls + 1
         if log.mode == SLOPE and length > INSTANT * walk.weight:

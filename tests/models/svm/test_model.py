@@ -96,7 +96,7 @@ def test_a_rare_class_inside_the_other_gives_exactly_no_slope():
 
 @kernels
 def test_derivatives_and_deletion_effects_match_refits(kernel):
-    model = blobs(40, kernel=kernel, lam=30.0 if kernel == "linear" else 5.0).fit().refit([0, 1], [0.0, 2.0])
+    model = blobs(40, kernel=kernel, lam=10.0).fit().refit([0, 1], [0.0, 2.0])
     gradient = model.features(blobs(seed=1).X).mean(axis=0)
 
     def change(case, weight):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from glmdiag._work import Work
 from glmdiag.models.protocol import Status
 from glmdiag.models.svm import paths as paths_module
-from glmdiag.models.svm import tracer
+from glmdiag.models.svm import solve, tracer
 from glmdiag.models.svm.kernels import Kernel
 from glmdiag.models.svm.route import END
 from tests.models.svm.awkward import Problem, blobs
@@ -163,6 +163,15 @@ def test_the_tableau_needs_no_fallback_on_ordinary_data(gamma, monkeypatch):
     monkeypatch.setattr(tracer.Tracer, "_retry", lambda self, trace, mode, asked: trace)
     paths = model.paths(400)
     assert len(paths._tableau.matrix) and paths.trace(END, np.arange(400)).certified.all()
+
+
+def test_an_elbow_crowded_by_thousands_is_placed_without_passes_over_the_rows(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(20_000, 3))
+    problem = Problem(X, np.where(np.arange(20_000) % 10, -1.0, 1.0), np.ones(20_000), Kernel(), 1.0)
+    monkeypatch.setattr(solve, "_FLOPS_PER_CALL", 10_000_000)
+    calls, ascend = [], solve.ascend
+    monkeypatch.setattr(solve, "ascend", lambda *arguments: calls.append(None) or ascend(*arguments))
+    assert problem.fit().is_constant and len(calls) < 10
 
 
 def test_a_linear_fit_takes_few_steps_and_its_paths_scan_few_rows():
