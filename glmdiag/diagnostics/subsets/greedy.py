@@ -7,7 +7,8 @@ from glmdiag.diagnostics.subsets.landscape import Landscape, Trial
 from glmdiag.diagnostics.subsets.linear import leading, linear_selection
 from glmdiag.diagnostics.subsets.sketch import enough, sketch_of
 
-_BREADTH = 3  # how many of the most promising units a single step refits, at most
+_CASES_TRIED, _GROUPS_TRIED = 3, 10  # how many of the most promising a single step refits, at most
+_EXACT_ROUNDS = 16  # where sketches are exact, a refit only renews the pool of candidates
 _PATIENCE = 4  # steps in a row that may turn out not to help
 
 
@@ -40,6 +41,8 @@ def greedy(start: Trial, size: int, rounds: int, barred: IntArray | None = None)
     To finish in about `rounds` refits it deletes several units between them, if it has to.
     """
     landscape, trial = start.landscape, start
+    if landscape.exact and not landscape.units.grouped:
+        rounds = min(rounds, _EXACT_ROUNDS)
     passed_over = [] if barred is None else barred.tolist()
     misses, widest, stop = 0, size, landscape.spent + 4 * rounds + 20
     while (
@@ -54,7 +57,9 @@ def greedy(start: Trial, size: int, rounds: int, barred: IntArray | None = None)
             break
         batch = min(-(-len(needed) // max(rounds, 1)), widest)
         if batch == 1:
-            breadth = int(np.clip(rounds // len(needed), 1, _BREADTH))
+            breadth = int(
+                np.clip(rounds // len(needed), 1, _GROUPS_TRIED if landscape.units.grouped else _CASES_TRIED)
+            )
             following, failed = _best_step(trial, gains, breadth)
             passed_over += failed
             misses = 0 if following.beats(trial) else misses + (not failed)

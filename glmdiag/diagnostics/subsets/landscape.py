@@ -6,20 +6,25 @@ count and never by the clock, so that an answer does not depend on the machine.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from types import SimpleNamespace
 
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import Work
+from glmdiag.diagnostics.batches import Answers, per_case
 from glmdiag.diagnostics.subsets.units import Units
-from glmdiag.diagnostics.targets import Target, total_derivatives
-from glmdiag.models.protocol import Curved, Likelihood, Model, Status
+from glmdiag.diagnostics.targets import Linear, Target, total_derivatives
+from glmdiag.models.protocol import Curved, Likelihood, Model, Paths, Shifts, Status
 
 NOTHING: IntArray = np.zeros(0, np.intp)
 
 _OPERATIONS = 2e9  # for one stage of a search, where that buys a number of refits within the next range
 _FEWEST_REFITS, _MOST_REFITS = 10, 400
 _FAILURE_COST = 3  # refits: one that fails starts afresh, and then looks for the reason
+_SERIAL = Work(n_jobs=1, progress=False)
 _NOISE = 1e-11  # of the target's size: differences below this are rounding
 
 
@@ -28,7 +33,7 @@ def refit_cost(model: Model) -> float:
     if isinstance(model, Curved):
         return model.refit_cost
     n = len(model.y)
-    return 3e6 + 1500.0 * n * min(len(model.coef), 60 + n / 100)
+    return 3e6 + 600.0 * n * min(len(model.coef), 60 + n / 100)
 
 
 def affordable_refits(model: Model) -> int:
@@ -38,6 +43,22 @@ def affordable_refits(model: Model) -> int:
 
 def without(model: Model, cases: IntArray) -> Model:
     return model.refit(cases, np.zeros(len(cases)))
+
+
+def rises(model: Model, target: Target, shifts: Shifts) -> Array:
+    """The change of a target that depends on the coefficients alone, for each shift; NaN without a fit."""
+    exists, changes = shifts.status == Status.OK, shifts.coef()
+    result = np.full(len(exists), np.nan)
+    if isinstance(target, Linear):
+        result[exists] = changes[exists] @ target.contrast
+    else:
+        moved = (SimpleNamespace(coef=model.coef + change, loss=model.loss) for change in changes[exists])
+        result[exists] = np.array([target.value(each) for each in moved]) - target.value(model)
+    return result
+
+
+def _deletion_rises(model: Model, target: Target, paths: Paths, cases: IntArray) -> Answers:
+    return (rises(model, target, paths.at(cases, np.zeros(len(cases)))),)
 
 
 def along(model: Model, units: Units, order: IntArray) -> Iterator[tuple[int, Model]]:
@@ -63,12 +84,17 @@ class Landscape:
         target: Target,
         sign: float,
         units: Units,
+        *,
         goal: float = np.inf,
+        work: Work = _SERIAL,
         on_refit: Callable[[], None] = lambda: None,
     ) -> None:
         self.model, self.target, self.sign, self.units, self.goal = model, target, sign, units, goal
+        self.smooth = isinstance(model, Curved)
         self.curved = model if isinstance(model, Curved) and model.can_whiten else None
-        self.before = target.value(model)
+        # Whether a sketch foresees every refit exactly.
+        self.exact = bool(self.curved and self.curved.is_quadratic and isinstance(target, Linear))
+        self.before, self.work = target.value(model), work
         self.refits, self.cost = affordable_refits(model), refit_cost(model)
         self.spent = 0.0  # in refits
         self.rejected: Counter[Status] = Counter()
@@ -107,6 +133,10 @@ class Landscape:
             self._best[len(chosen)] = height, chosen
         return Trial(self, chosen, height, model)
 
+    def measure(self, chosen: IntArray) -> float:
+        """The height of a set, which is not remembered."""
+        return self._height(without(self.model, self.units.cases(chosen)))
+
     def refit(self, chosen: IntArray, near: "Trial") -> Model:
         self.spent += 1
         self._on_refit()
@@ -129,6 +159,11 @@ class Landscape:
         top = max(height for height, _ in records)
         height, chosen = next(record for record in records if record[0] >= top - self.noise)
         return Trial(self, chosen, height, None) if len(chosen) else self.root
+
+    def by_importance(self, chosen: IntArray) -> IntArray:
+        """Some units in the order of what each would do if it alone were deleted."""
+        chosen = np.sort(chosen)
+        return chosen[np.argsort(-self.root.gains[chosen], kind="stable")]
 
     def smallest_over_goal(self) -> IntArray | None:
         """The smallest set seen that is above the goal."""
@@ -169,19 +204,31 @@ class Trial:
     @cached_property
     def gains(self) -> Array:
         """By unit, an estimate of the further rise on deleting it; -inf where it cannot be deleted."""
-        units, (gradient, direct) = self.landscape.units, self.partials
+        landscape, units = self.landscape, self.landscape.units
         free = units.eligible.copy()
         free[self.chosen] = False
-        gains = self._through_coefficients(gradient, np.flatnonzero(free)) + units.total(direct)
+        if not (landscape.smooth or isinstance(landscape.target, Linear)):
+            gains = units.total(self._along_paths())
+        elif units.grouped and landscape.curved and isinstance(self.model, Likelihood):
+            gains = self._by_scoring(self.model, np.flatnonzero(free))
+        else:
+            gradient, direct = self.partials
+            gains = units.total(self.model.deletion_effects(gradient) + direct)
         return np.where(free & np.isfinite(gains), gains, -np.inf)
 
-    def _through_coefficients(self, gradient: Array, free: IntArray) -> Array:
+    def _along_paths(self) -> Array:
+        """The target itself at each exact deletion: where the loss has kinks, a gradient can miss it all."""
         landscape, model = self.landscape, self.model
-        if not (landscape.units.grouped and landscape.curved and isinstance(model, Likelihood)):
-            return landscape.units.total(model.deletion_effects(gradient))
-        # The cases of a group mask one another, so their separate effects do not add up.
-        effects = np.zeros(len(landscape.units.eligible))
-        shifts = model.one_step(landscape.units.sets(free))
-        effects[free] = np.where(shifts.status == Status.OK, np.nan_to_num(shifts.coef()) @ gradient, np.nan)
-        landscape.spent += 1
-        return effects
+        cases, ask = np.arange(len(model.y)), partial(_deletion_rises, model, landscape.target)
+        quiet = replace(landscape.work, progress=False)
+        return landscape.sign * per_case(model.paths(len(cases) // 4), cases, ask, quiet, "")[0]
+
+    def _by_scoring(self, model: Likelihood, groups: IntArray) -> Array:
+        """One step without each whole group: its cases mask one another, so their effects do not add up."""
+        units, (gradient, direct) = self.landscape.units, self.partials
+        gains = units.total(direct)
+        if len(groups):
+            shifts = model.one_step(units.sets(groups))
+            gains[groups] += np.where(shifts.status == Status.OK, shifts.coef() @ gradient, np.nan)
+        self.landscape.spent += 1
+        return gains

@@ -6,8 +6,10 @@ import numpy as np
 
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
+from glmdiag.diagnostics.subsets.exhaustive import enumerate_sets, require_enumerable
 from glmdiag.diagnostics.subsets.greedy import greedy, linear
 from glmdiag.diagnostics.subsets.landscape import Landscape
+from glmdiag.diagnostics.subsets.search import improve
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Target
 from glmdiag.errors import GlmdiagError
@@ -29,13 +31,24 @@ def most_influential(
 ) -> Found:
     """Find at most `size` units whose deletion raises ``sign * target``."""
     with work.bar("Refitting") as bar:
-        landscape = Landscape(model, target, sign, units, on_refit=bar.advance)
+        landscape = Landscape(model, target, sign, units, work=work, on_refit=bar.advance)
         if not np.isfinite(landscape.before):
             raise GlmdiagError(
                 f"The target ({target.name}) is {landscape.before} at this fit. Choose another."
             )
-        if method == "linear":
-            chosen = linear(landscape, size).chosen
-        else:
-            chosen = greedy(landscape.root, size, landscape.refits).chosen
-    return Found(chosen, -units.count * landscape.first_order, False, tuple(sorted(landscape.rejected)))
+        chosen, optimal = _run(landscape, size, method)
+    return Found(chosen, -units.count * landscape.first_order, optimal, tuple(sorted(landscape.rejected)))
+
+
+def _run(landscape: Landscape, size: int, method: str) -> tuple[IntArray, bool]:
+    if method == "linear":
+        return linear(landscape, size).chosen, False
+    if method == "exhaustive":
+        require_enumerable(landscape, size)
+        optimal = enumerate_sets(landscape, size)
+    else:
+        chosen = greedy(landscape.root, size, landscape.refits).chosen
+        if method == "greedy":
+            return chosen, False
+        optimal = improve(landscape, size)
+    return landscape.by_importance(landscape.best(size).chosen), optimal

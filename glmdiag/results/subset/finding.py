@@ -17,8 +17,8 @@ from glmdiag.diagnostics.targets import Target
 from glmdiag.errors import warn
 from glmdiag.models.protocol import Model, Status
 from glmdiag.results.labels import STATUS_NAMES
-from glmdiag.results.subset.selection import LabelledUnits, rejection_note
 from glmdiag.results.subset.result import Subset, SubsetFacts
+from glmdiag.results.subset.selection import LabelledUnits, rejection_note
 from glmdiag.results.targets import resolve_target
 
 if TYPE_CHECKING:

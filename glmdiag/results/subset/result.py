@@ -13,8 +13,8 @@ from glmdiag.formula import Design
 from glmdiag.report.document import Block, Facts, Note, Paragraph, Summary
 from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.display import Shown
-from glmdiag.results.subset.selection import Selection, rejection_note
 from glmdiag.results.storage import State, Stored
+from glmdiag.results.subset.selection import Selection, rejection_note
 
 _METHODS = {
     "search": "greedy deletion and swaps, from several starts",

@@ -1,0 +1,150 @@
+"""The fewest deletions that overturn a conclusion about a linear combination of coefficients."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+from glmdiag._work import Work
+from glmdiag.diagnostics.subsets.bounds import Proof, prove_minimum
+from glmdiag.diagnostics.subsets.greedy import greedy
+from glmdiag.diagnostics.subsets.landscape import Landscape
+from glmdiag.diagnostics.subsets.search import improve, weakest_last
+from glmdiag.diagnostics.subsets.sketch import sketch_of
+from glmdiag.diagnostics.subsets.units import Units
+from glmdiag.diagnostics.targets import Linear, Target
+from glmdiag.errors import UnsupportedError
+from glmdiag.models.protocol import Model, Status
+
+CHANGES = ("sign", "significance", "both")
+
+_CLEARLY = 1e-10  # of a target's size: it must pass 0 by more than rounding
+_ALLOWANCES = 2  # how many searches' worth of effort may go into shrinking a set
+
+Critical = Callable[[Any], float]  # a fit's critical value, which can depend on its degrees of freedom
+
+
+@dataclass(frozen=True, eq=False)
+class ConfidenceLimit:
+    """The estimate plus `side` times the half-width of its interval. Significance changes where it is 0."""
+
+    name: str
+    contrast: Array
+    side: float
+    critical: Critical
+    must_cover: bool = False  # NaN once the whole interval is past 0, where significance is not lost
+
+    def value(self, model: Any) -> float:
+        estimate, variance = float(self.contrast @ model.coef), model.variance(self.contrast)
+        reach = self.critical(model) * np.sqrt(variance) if variance > 0 else np.nan
+        return np.nan if self.must_cover and self.side * estimate > reach else estimate + self.side * reach
+
+    def partials(self, model: Any) -> tuple[Array, Array | float]:
+        # Some covariances have no derivative. The estimate then guides the search, and refits still judge it.
+        with suppress(UnsupportedError):
+            by_coef, by_weight = model.variance_derivatives(self.contrast)
+            rate = self.side * self.critical(model) / (2 * np.sqrt(model.variance(self.contrast)))
+            return self.contrast + rate * by_coef, rate * by_weight
+        return self.contrast, 0.0
+
+
+@dataclass(frozen=True)
+class Overturn:
+    """The smallest set found that makes a change; failing that, the set that came nearest."""
+
+    chosen: IntArray
+    reached: bool
+    proof: Proof | None
+    rejected: frozenset[Status]
+
+
+def overturn(
+    model: Model,
+    term: Linear,
+    changes: Sequence[str],
+    critical: Critical,
+    units: Units,
+    limit: int,
+    work: Work,
+) -> dict[str, Overturn]:
+    """For each change, look for the fewest units, up to `limit`, whose deletion makes it."""
+    with work.bar("Refitting") as bar:
+        landscapes, proofs = {}, {}
+        for change in changes:
+            target, sign = _aim(model, term, change, critical)
+            distance = -sign * target.value(model)
+            goal = distance + _CLEARLY * (distance + _typical_change(model, term))
+            landscapes[change] = Landscape(
+                model, target, sign, units, goal=goal, work=work, on_refit=bar.advance
+            )
+            proofs[change] = _find_fewest(landscapes[change], limit)
+        # A set that was found for one change may make another too, and with fewer than that one's own.
+        found = [each.smallest_over_goal() for each in landscapes.values()]
+        for landscape, own in zip(landscapes.values(), found, strict=True):
+            for other in found:
+                if other is not None and (own is None or len(other) < len(own)):
+                    landscape.visit(other)
+        return {change: _outcome(landscapes[change], limit, proofs[change]) for change in changes}
+
+
+def _typical_change(model: Model, term: Linear) -> float:
+    """A scale for the estimate that does not vanish with it."""
+    return float(np.linalg.norm(model.case_derivatives(term.contrast)))
+
+
+def _aim(model: Any, term: Linear, change: str, critical: Critical) -> tuple[Target, float]:
+    """The quantity that must cross 0 for a change, and the way in which it must move."""
+    side = 1.0 if term.value(model) >= 0 else -1.0
+    if change == "sign":
+        return term, -side
+    if change == "both":
+        return ConfidenceLimit(term.name, term.contrast, side, critical), -side
+    inner = ConfidenceLimit(term.name, term.contrast, -side, critical, must_cover=True)
+    return inner, -side if side * inner.value(model) > 0 else side
+
+
+def _find_fewest(landscape: Landscape, limit: int) -> Proof | None:
+    """Delete greedily until the goal is passed, then search with one unit fewer for as long as that works."""
+    greedy(landscape.root, limit, landscape.refits)
+    size = _next_size(landscape, limit)
+    proof = prove_minimum(landscape, max(size, 1))
+    if proof is not None and proof.chosen is not None:
+        landscape.visit(proof.chosen)
+        size = _next_size(landscape, limit)
+    stop = landscape.spent + _ALLOWANCES * landscape.refits
+    while size >= (proof.fewest if proof else 1) and landscape.spent < stop:
+        tried_all = improve(landscape, size)
+        tried, size = size, _next_size(landscape, limit)
+        if tried_all:
+            return Proof(size + 1, "exact") if landscape.exact else None
+        if size == tried:
+            break
+    return proof
+
+
+def _next_size(landscape: Landscape, limit: int) -> int:
+    """The size at which a set would be news, once the smallest known has shed what it can spare."""
+    chosen = landscape.smallest_over_goal()
+    if chosen is None:
+        return limit
+    trial = landscape.visit(chosen)
+    order = weakest_last(trial, sketch_of(trial, 0))
+    short, enough, stride = 0, len(order), 1
+    while enough - short > 1:  # strides double until one falls short, and then this bisects
+        count = max(enough - stride, (short + enough) // 2)
+        if landscape.visit(order[:count], trial).height > landscape.goal:
+            enough, stride = count, 2 * stride
+        else:
+            short = count
+    return enough - 1
+
+
+def _outcome(landscape: Landscape, limit: int, proof: Proof | None) -> Overturn:
+    smallest = landscape.smallest_over_goal()
+    chosen = landscape.best(limit).chosen if smallest is None else smallest
+    return Overturn(
+        landscape.by_importance(chosen), smallest is not None, proof, frozenset(landscape.rejected)
+    )

@@ -1,0 +1,107 @@
+"""What a robustness check asked and found, as plain values and as plain words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import nan
+
+from glmdiag.report.numbers import count_of, format_number, format_pvalue
+from glmdiag.results.subset.selection import Selection
+
+
+@dataclass(frozen=True)
+class Question:
+    """The result under test, and the limits of the search."""
+
+    term: str
+    level: float
+    noun: str  # "case" or "group"
+    total: int
+    limit: int  # the most that may be deleted
+    estimate: float
+    se: float
+    pvalue: float
+    errors: str  # the kind of standard error, in words
+    proof: str | None = None  # a `Proof.kind`, "costly" if it gave way, or None if there is none to seek
+    rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no fit
+
+    @property
+    def significant(self) -> bool:
+        return self.pvalue < 1 - self.level
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The smallest set found for one change, if any, and the refit without it."""
+
+    selection: Selection | None = None
+    estimate: float = nan
+    se: float = nan
+    pvalue: float = nan
+    lower_bound: int | None = None
+
+    @property
+    def count(self) -> int | None:
+        return None if self.selection is None else len(self.selection.labels)
+
+
+PROOF_NOTES = {
+    "exact": "The lower bound for the sign is proved, and exact.",
+    "pairwise": "The lower bound for the sign is proved: fewer cannot do it. It need not be attainable.",
+    "coarse": "The lower bound for the sign is proved, but coarse: a sharper one would take too long for data of "
+    "this size.",
+    "costly": "No lower bound was sought: the proof would take too long for data of this size.",
+    None: "No lower bound is known: there is a proof only for the sign of a least-squares estimate.",
+}
+
+
+def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
+    """The findings in one sentence, fit for a paper."""
+    found = sorted((each.count, change) for change, each in outcomes.items() if each.count is not None)
+    clauses = [
+        _success(question, change, outcomes[change], first=change == found[0][1]) for _, change in found
+    ]
+    failed = [change for change, each in outcomes.items() if each.count is None]
+    proved = [change for change in failed if (outcomes[change].lower_bound or 0) > question.limit]
+    sets = f"set of up to {_share(question, question.limit, whole=not found)}"
+    if unproved := [_effect(question, change) for change in failed if change not in proved]:
+        clauses.append(
+            f"a search found no {sets} whose deletion {' or '.join(unproved)}, though one may exist"
+        )
+    clauses += [
+        f"it is proved that there is no {sets} whose deletion {_effect(question, each)}" for each in proved
+    ]
+    estimate = f"{format_number(question.estimate)} ({_p(question.pvalue)})"
+    return f"The estimate for {question.term} is {estimate}; {'; '.join(clauses)}."
+
+
+def _success(question: Question, change: str, outcome: Outcome, *, first: bool) -> str:
+    assert outcome.count is not None
+    clause = f"deleting {_share(question, outcome.count, whole=first)} {_effect(question, change)}"
+    if outcome.lower_bound == outcome.count > 1:
+        return f"{clause}, and no fewer can"
+    if outcome.lower_bound is not None and outcome.lower_bound > 1:
+        return f"{clause}, which takes at least {outcome.lower_bound:,}"
+    return clause
+
+
+def _share(question: Question, count: int, *, whole: bool) -> str:
+    """ "4 of the 445 cases (0.9%)", or just "4 (0.9%)" where the whole has been named."""
+    among = f" of the {count_of(question.total, question.noun)}" if whole else ""
+    percent = 100 * count / question.total
+    return f"{count:,}{among} ({format_number(percent, 2)}%)"
+
+
+def _effect(question: Question, change: str) -> str:
+    if change == "sign":
+        return "changes its sign"
+    level = f"at the {100 * (1 - question.level):.6g}% level"
+    if change == "both":
+        return f"makes it significant {level} with the opposite sign"
+    if question.significant:
+        return f"removes its significance {level}"
+    return f"makes it significant {level} with the same sign"
+
+
+def _p(pvalue: float) -> str:
+    text = format_pvalue(pvalue)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
