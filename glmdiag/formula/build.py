@@ -1,7 +1,9 @@
 """From a formula and a data frame to a `Design`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,14 @@ import numpy as np
 from glmdiag._checks import flag, listing, one_of
 from glmdiag._typing import BoolArray, IntArray
 from glmdiag.errors import DataError, FormulaError, warn
-from glmdiag.formula.cases import training_rows
+from glmdiag.formula.cases import choose_rows
 from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.contrasts import coding_for
 from glmdiag.formula.design import CaseArguments, Design, Response, fitted_levels
 from glmdiag.formula.encoding import FormulaEncoding, Variable, total_offset
 from glmdiag.formula.environment import Environment
 from glmdiag.formula.evaluate import Evaluator, Memory, blaming
-from glmdiag.formula.frames import Table, subset_mask, to_frame
+from glmdiag.formula.frames import Table, require_rows, subset_mask, to_frame
 from glmdiag.formula.layout import Block, Part, sparse_pays
 from glmdiag.formula.screening import refuse_identifier, require_usable
 from glmdiag.formula.syntax import Node, TermError
@@ -39,26 +41,69 @@ def build_design(
 
     Transforms learn from every row; then `subset` and missing values choose the rows; then unused levels go.
     """
-    drop = one_of("missing", missing, ("drop", "raise")) == "drop"
-    sparse = None if sparse is None else flag("sparse", sparse)
+    drop, sparse = check_options(missing, sparse)
     if isinstance(data, str) and not isinstance(formula, str):
         raise FormulaError("The formula comes first, then the data.")
     table = Table(to_frame(data))
-    if not len(table.labels):
-        raise DataError("The data have no rows.")
+    require_rows(len(table.labels), len(table.labels))
     arguments, chosen = CaseArguments(table, weights, offset, cluster), subset_mask(subset, table)
+    require_rows(len(table.labels), int(chosen.sum()))
+    with formula_at_fault():
+        return _build(Plan.of(formula, table.names), table, env, arguments, chosen, drop=drop, sparse=sparse)
+
+
+def check_options(missing: str, sparse: bool | None) -> tuple[bool, bool | None]:
+    """Whether to drop incomplete rows, and whether to store the matrix sparsely."""
+    drop = one_of("missing", missing, ("drop", "raise")) == "drop"
+    return drop, None if sparse is None else flag("sparse", sparse)
+
+
+@contextmanager
+def formula_at_fault() -> Iterator[None]:
+    """Mark errors about the data as ones that another formula might have avoided."""
     try:
-        return _build(formula, table, env, arguments, chosen, drop=drop, sparse=sparse)
+        yield
     except RecursionError:
         raise FormulaError("The formula is nested too deeply. Compute part of it as a column.") from None
     except FormulaError:
         raise
-    except DataError as error:  # from here on, another formula might have suited these data
+    except DataError as error:
         raise TermError(*error.args) from None
 
 
+@dataclass(frozen=True)
+class Plan:
+    """A formula's variables by their roles. `terms` number the predictors."""
+
+    formula: str
+    response: Node
+    predictors: list[Node]
+    offsets: list[Node]
+    removed: list[Node]  # named only to be taken out
+    terms: list[Term]
+    intercept: bool
+
+    @classmethod
+    def of(cls, formula: str, columns: Sequence[str]) -> "Plan":
+        model = expand(formula, columns)
+        used = {old: new for new, old in enumerate(sorted(set().union(*model.terms)))}
+        return cls(
+            formula,
+            model.response,
+            [model.variables[old] for old in used],
+            model.offsets,
+            [node for j, node in enumerate(model.variables) if j not in used],
+            [tuple(used[variable] for variable in term) for term in model.terms],
+            model.intercept,
+        )
+
+    @property
+    def used(self) -> list[Node]:
+        return [self.response, *self.predictors, *self.offsets]
+
+
 def _build(
-    formula: str,
+    plan: Plan,
     table: Table,
     env: Environment,
     arguments: CaseArguments,
@@ -67,32 +112,37 @@ def _build(
     drop: bool,
     sparse: bool | None,
 ) -> Design:
-    model = expand(formula, table.names)
-    used = {old: new for new, old in enumerate(sorted(set().union(*model.terms)))}
-    nodes = [model.variables[old] for old in used]
-    evaluator = Evaluator(table, Memory(), env)
-    columns = {node.text: evaluator.variable(node) for node in (model.response, *nodes, *model.offsets)}
-    aside = Evaluator(table, Memory(), env)
-    removed = {node.text: aside.variable(node) for j, node in enumerate(model.variables) if j not in used}
-
-    rows = training_rows(
-        columns | arguments.columns,
-        table.labels,
-        chosen,
-        drop=drop,
-        sources=evaluator.sources,
-        removed=removed,
+    evaluator, aside = Evaluator(table, Memory(), env), Evaluator(table, Memory(), env)
+    columns = {node.text: evaluator.variable(node) for node in plan.used}
+    removed = {node.text: aside.variable(node) for node in plan.removed}
+    rows, flaws = choose_rows(columns | arguments.columns, table.labels, chosen, evaluator.sources, removed)
+    flaws.report(n_complete=len(rows), drop=drop)
+    return learn_design(
+        plan, evaluator, columns, arguments, rows, n_missing=int(chosen.sum()) - len(rows), sparse=sparse
     )
-    response = Response.learn(model.response.text, columns[model.response.text], rows)
+
+
+def learn_design(
+    plan: Plan,
+    evaluator: Evaluator,
+    columns: Mapping[str, Column],
+    arguments: CaseArguments,
+    rows: IntArray,
+    *,
+    n_missing: int,
+    sparse: bool | None,
+) -> Design:
+    """Fix the levels and the columns from the evaluated variables at `rows`, and fill the matrix."""
+    nodes = plan.predictors
+    response = Response.learn(plan.response.text, columns[plan.response.text], rows)
     predictors = [columns[node.text] for node in nodes]
     variables = [_learn_variable(node, column, rows) for node, column in zip(nodes, predictors, strict=True)]
-    terms = [tuple(used[variable] for variable in term) for term in model.terms]
-    blocks = _blocks(terms, model.intercept, nodes, variables, predictors)
+    blocks = _blocks(plan.terms, plan.intercept, nodes, variables, predictors)
     encoding = FormulaEncoding(
         response=Variable(response.name, response.levels),
         variables=variables,
         blocks=blocks,
-        offsets=[node.text for node in model.offsets],
+        offsets=[node.text for node in plan.offsets],
         memory=evaluator.memory,
         sparse=sparse_pays(blocks) if sparse is None else sparse,
         weights_column=arguments.weights_column,
@@ -103,12 +153,12 @@ def _build(
         **arguments.at(rows),
         X=encoding.matrix(predictors, rows),
         **_describe_columns(blocks, encoding.labels),
-        has_intercept=model.intercept,
-        formula=formula,
+        has_intercept=plan.intercept,
+        formula=plan.formula,
         response=response,
         offset=total_offset({text: columns[text] for text in encoding.offsets} | arguments.offsets, rows),
-        n_missing=int(chosen.sum()) - len(rows),
-        frame=table.frame,
+        n_missing=n_missing,
+        frame=evaluator.table.frame,
         encoding=encoding,
     )
 

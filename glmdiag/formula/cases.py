@@ -1,6 +1,7 @@
 """Choosing the rows that a model uses."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.errors import DataError, warn
 from glmdiag.formula.columns import Column
-from glmdiag.formula.screening import in_rows, maybe_not_finite, require_finite
+from glmdiag.formula.screening import Tally, infinite_rows, maybe_not_finite
 
 
 def floats_at(values: Array, rows: IntArray) -> Array:
@@ -27,48 +28,77 @@ def complete_rows(columns: Mapping[str, Column], labels: Any) -> BoolArray:
     """The rows of new data in which no column is missing. An infinite value there is refused."""
     gaps, suspects = gaps_in(columns)
     complete = ~_any_of(gaps.values(), len(labels))
-    for name in suspects:
-        require_finite(columns[name], name, complete, labels)
+    _refuse_infinite(_tallies({name: infinite_rows(columns[name], complete) for name in suspects}, labels))
     return complete
 
 
-def training_rows(
+@dataclass(frozen=True)
+class Flaws:
+    """What choosing the rows found, by variable. The flaws of parts of the data add up."""
+
+    missing: dict[str, Tally]
+    idle: dict[str, Tally]  # missing only in a variable that the formula removes
+    infinite: dict[str, Tally]
+    undefined: dict[str, Tally]  # missing although the columns that it is computed from are not
+
+    def __add__(self, later: "Flaws") -> "Flaws":
+        def both(first: dict[str, Tally], second: dict[str, Tally]) -> dict[str, Tally]:
+            return {name: first.get(name, Tally()) + second.get(name, Tally()) for name in first | second}
+
+        return Flaws(*(both(getattr(self, each.name), getattr(later, each.name)) for each in fields(self)))
+
+    def report(self, *, n_complete: int, drop: bool) -> None:
+        """Raise or warn, as the flaws deserve."""
+        gaps = _report(self.missing | self.idle)
+        if gaps and not drop:
+            raise DataError(f"With missing='raise', no value may be missing, but {gaps}.")
+        if not n_complete:
+            raise DataError(f"No row is complete: {gaps}.")
+        _refuse_infinite(self.infinite)
+        for name, rows in self.undefined.items():
+            warn(f"{name} is undefined {rows}, which the fit leaves out as missing.")
+        if self.idle:
+            warn(
+                f"As in R, rows are dropped for a variable that the formula removes: {_report(self.idle)}. "
+                "To keep them, drop the column from the data instead."
+            )
+
+
+def choose_rows(
     columns: Mapping[str, Column],
     labels: Any,
     chosen: BoolArray,
-    *,
-    drop: bool = True,
-    sources: Mapping[str, Sequence[Column]] | None = None,
-    removed: Mapping[str, Column] | None = None,
-) -> IntArray:
-    """The positions of the complete rows among `chosen`.
+    sources: Mapping[str, Sequence[Column]],
+    removed: Mapping[str, Column],
+) -> tuple[IntArray, Flaws]:
+    """The positions of the complete rows among `chosen`, and what is wrong with the data.
 
     `sources` are the data columns behind each computed one. `removed` are variables that the formula names
     only to take them out; R drops their incomplete rows too.
     """
-    if not len(labels):
-        raise DataError("The data have no rows.")
     gaps, suspects = gaps_in(columns)
     gaps = {name: missing & chosen for name, missing in gaps.items()}
     keep = chosen & ~_any_of(gaps.values(), len(labels))
-    idle = {name: missing & keep for name, missing in gaps_in(removed or {})[0].items()}
+    idle = {name: missing & keep for name, missing in gaps_in(removed)[0].items()}
     keep &= ~_any_of(idle.values(), len(labels))
-    report = _report(gaps | idle, labels)
-    if report and not drop:
-        raise DataError(f"With missing='raise', no value may be missing, but {report}.")
-    if not keep.any():
-        raise DataError(f"No row is complete: {report}.")
-    for name in suspects:
-        require_finite(columns[name], name, keep, labels)
-    for name, missing in gaps.items():
-        if read := (sources or {}).get(name):
-            _warn_of_undefined(name, missing & ~_any_of([each.missing for each in read], len(labels)), labels)
-    if idle_report := _report(idle, labels):
-        warn(
-            f"As in R, rows are dropped for a variable that the formula removes: {idle_report}. "
-            "To keep them, drop the column from the data instead."
-        )
-    return np.flatnonzero(keep)
+    infinite = {name: infinite_rows(columns[name], keep) for name in suspects}
+    undefined = {
+        name: missing & ~_any_of([each.missing for each in read], len(labels))
+        for name, missing in gaps.items()
+        if (read := sources.get(name))
+    }
+    return np.flatnonzero(keep), Flaws(
+        *(_tallies(masks, labels) for masks in (gaps, idle, infinite, undefined))
+    )
+
+
+def training_rows(columns: Mapping[str, Column], labels: Any) -> IntArray:
+    """The positions of the complete rows, which must be finite and must exist."""
+    if not len(labels):
+        raise DataError("The data have no rows.")
+    rows, flaws = choose_rows(columns, labels, np.ones(len(labels), dtype=bool), {}, {})
+    flaws.report(n_complete=len(rows), drop=True)
+    return rows
 
 
 def _any_of(masks: Any, n_rows: int) -> BoolArray:
@@ -78,11 +108,17 @@ def _any_of(masks: Any, n_rows: int) -> BoolArray:
     return result
 
 
-def _report(gaps: Mapping[str, BoolArray], labels: Any) -> str:
-    worst = sorted((name for name in gaps if gaps[name].any()), key=lambda name: -gaps[name].sum())
-    return "; ".join(f"{name} is missing {in_rows(gaps[name], labels)}" for name in worst[:4])
+def _tallies(masks: Mapping[str, BoolArray], labels: Any) -> dict[str, Tally]:
+    return {name: Tally.of(mask, labels) for name, mask in masks.items() if mask.any()}
 
 
-def _warn_of_undefined(name: str, undefined: BoolArray, labels: Any) -> None:
-    if undefined.any():
-        warn(f"{name} is undefined {in_rows(undefined, labels)}, which the fit leaves out as missing.")
+def _report(gaps: Mapping[str, Tally]) -> str:
+    worst = sorted(gaps, key=lambda name: -gaps[name].count)
+    return "; ".join(f"{name} is missing {gaps[name]}" for name in worst[:4])
+
+
+def _refuse_infinite(infinite: Mapping[str, Tally]) -> None:
+    for name, rows in infinite.items():
+        raise DataError(
+            f"{name} is infinite {rows}. Correct the values or the transform, or leave those rows out."
+        )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import suggestion
-from glmdiag.errors import FormulaError, GlmdiagError
+from glmdiag.errors import FormulaError, GlmdiagError, UnsupportedError
 from glmdiag.formula import foreign, operators
 from glmdiag.formula.columns import Column, Factor, Numbers, Opaque, as_factor, as_numbers
 from glmdiag.formula.contrasts import PATSY_CONTRASTS, R_CONTRASTS
@@ -37,13 +37,17 @@ class Memory:
     captured: dict[str, Any] = field(default_factory=dict)  # the caller's functions, modules and constants
 
 
+class Unlearnt(Exception):
+    """Evaluation cannot go on until a transform has seen the rest of the data."""
+
+
 @contextmanager
 def blaming(node: Node) -> Iterator[None]:
     """Turn whatever goes wrong in computing `node` into an error that underlines it."""
     try:
         with np.errstate(all="ignore"):  # the rows that NaN or infinity reach are reported afterwards
             yield
-    except (FormulaError, RecursionError):
+    except (FormulaError, UnsupportedError, RecursionError, Unlearnt):
         raise
     except GlmdiagError as error:
         raise node.error(f"In {node.text}, {error}", TermError) from None
@@ -58,6 +62,7 @@ class Evaluator:
         self.table = table
         self.memory = memory
         self.learning = environment is not None
+        self.is_training = self.learning  # a part of the training data is, yet it learns nothing by itself
         self.outer: Mapping[str, Any] = environment.names if environment else memory.captured
         self.n_rows = len(table.labels)
         self.sources: dict[str, list[Column]] = {}  # the columns that each variable read, by its text
@@ -117,7 +122,7 @@ class Evaluator:
         """Read a column. In new data it is given the type that it had in training."""
         column = self.table[name]
         if self.learning:
-            self.memory.columns[name] = _column_state(column)
+            self.memory.columns[name] = column_state(column)
         else:
             column = _conform(column, self.memory.columns[name], name)
         self._read.append(column)
@@ -172,7 +177,7 @@ class Evaluator:
         """A caller's vector has no labels to align by, and would not be there for new data."""
         is_array = isinstance(value, pd.Series | np.ndarray) and value.shape[:1] == (self.n_rows,)
         is_list = isinstance(value, list) and len(value) == self.n_rows and str not in map(type, value)
-        if self.learning and (is_array or is_list or isinstance(value, pd.DataFrame)):
+        if self.is_training and (is_array or is_list or isinstance(value, pd.DataFrame)):
             raise node.error(
                 f"{self.table.no_column(node.text)} Your variable of that name is not used in its place: "
                 "per-row values must be columns of the data."
@@ -222,12 +227,15 @@ class Evaluator:
         with blaming(node):
             if not isinstance(function, Transform):
                 return function(*arguments, **options)
-            state = self.remembered(node, lambda: function.learn(*arguments, **options))
+            state = self.state_of(node, function, arguments, options)
             result = function.apply(state, *filter(is_column, [*arguments, *options.values()]))
         if function is C:
             contrast = arguments[1] if len(arguments) > 1 else options.get("contrast", options.get("contr"))
             return replace(result, contrast=contrast)
         return result
+
+    def state_of(self, node: Node, transform: Transform, arguments: list[Any], options: State) -> State:
+        return self.remembered(node, lambda: transform.learn(*arguments, **options))
 
     def remembered(self, node: Node, learn: Callable[[], State]) -> State:
         if self.learning and node.text not in self.memory.transforms:
@@ -261,7 +269,7 @@ def _check_arguments(node: Node, function: Any, arguments: list[Any], options: d
         raise node.error(f"{node.children[0].text}() takes {', '.join(names)}: {error}.") from None
 
 
-def _column_state(column: Column) -> State:
+def column_state(column: Column) -> State:
     if isinstance(column, Factor):
         declared = column.kind in ("factor", "ordered")
         return {"kind": column.kind, "levels": list(column.levels) if declared else None}

@@ -1,6 +1,7 @@
 """Any data frame to pandas, and the per-row arguments that go with it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.errors import DataError
 from glmdiag.formula.columns import Column, Factor, Numbers, as_numbers, describe, sort_dictionary, to_column
-from glmdiag.formula.screening import in_rows
+from glmdiag.formula.screening import Tally, in_rows
 
 
 def to_frame(data: Any, argument: str = "data") -> Any:
@@ -68,8 +69,9 @@ def _from_mapping(data: Mapping[Any, Any], argument: str) -> Any:
 class Table:
     """A frame's columns by name, each classified on first use. The column 0 is known as '0'."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, unread: Sequence[str] = ()) -> None:
         self.frame = frame
+        self.unread = unread  # further columns of the data, for messages to suggest
         self.labels = frame.index
         self._keys: dict[str, list[Any]] = {}
         for key in frame.columns.tolist():
@@ -101,9 +103,8 @@ class Table:
         if name in self.labels.names:
             hint = " It is the index; use data.reset_index()."
         else:
-            hint = suggestion(name, self._keys) or (
-                f" The columns are {listing(self._keys, 8)}." * bool(self._keys)
-            )
+            known = dict.fromkeys([*self.unread, *self._keys])
+            hint = suggestion(name, known) or f" The columns are {listing(known, 8)}." * bool(known)
         return f"The data have no column {name!r}.{hint}"
 
 
@@ -191,18 +192,42 @@ def subset_mask(subset: Any, table: Table) -> BoolArray:
     else:
         holds = "other numbers" if isinstance(column, Numbers) else describe(column)
         raise DataError(f"subset must be True or False for each row, but holds {holds}.")
-    if not keep.any():
-        raise DataError("subset keeps no rows.")
     return keep
+
+
+def require_rows(n_rows: int, n_chosen: int) -> None:
+    """Refuse data that are empty, or that `subset` leaves so."""
+    if not n_chosen:
+        raise DataError("subset keeps no rows." if n_rows else "The data have no rows.")
 
 
 def checked_weights(weights: Array, name: str, labels: Any, *, all_zero_ok: bool = False) -> Array:
     """Return finite `weights` if none is negative and some are positive."""
-    if (negative := weights < 0).any():
-        raise DataError(
-            f"{name} is negative {in_rows(negative, labels)}: {listing(weights[negative][:5])}. "
-            "A weight must be 0 or more."
-        )
-    if not all_zero_ok and not weights.any():
-        raise DataError(f"{name} is 0 in every complete row, which leaves nothing to fit.")
+    WeightCheck.of(weights, labels).report(name, all_zero_ok=all_zero_ok)
     return weights
+
+
+@dataclass(frozen=True)
+class WeightCheck:
+    """What there is to know about weights before using them. The checks of parts of the data add up."""
+
+    negative: Tally
+    examples: tuple[float, ...]
+    any_positive: bool
+
+    @classmethod
+    def of(cls, weights: Array, labels: Any) -> "WeightCheck":
+        negative = weights < 0
+        return cls(Tally.of(negative, labels), tuple(weights[negative][:5]), bool(weights.any()))
+
+    def __add__(self, later: "WeightCheck") -> "WeightCheck":
+        examples = (self.examples + later.examples)[:5]
+        return WeightCheck(self.negative + later.negative, examples, self.any_positive or later.any_positive)
+
+    def report(self, name: str, *, all_zero_ok: bool = False) -> None:
+        if self.negative.count:
+            raise DataError(
+                f"{name} is negative {self.negative}: {listing(self.examples)}. A weight must be 0 or more."
+            )
+        if not all_zero_ok and not self.any_positive:
+            raise DataError(f"{name} is 0 in every complete row, which leaves nothing to fit.")

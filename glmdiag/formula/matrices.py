@@ -198,7 +198,7 @@ def design_from_matrix(
         arguments.labels = labels if isinstance(labels, pd.Index) else pd.Index(labels)
     name = response_name or (str(y.name) if isinstance(y, pd.Series) and y.name is not None else "y")
     columns = {name: outcome} | predictors.columns | arguments.columns
-    rows = training_rows(columns, arguments.labels, np.ones(n_rows, dtype=bool))
+    rows = training_rows(columns, arguments.labels)
     response = Response.learn(name, outcome, rows)
     encoding = MatrixEncoding(
         width=int(predictors.shape[1]),

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _DATE = re.compile(
 _FEWEST_ID_LEVELS = 10
 _ID_SHARE = 0.9
 _BLOCK_CELLS = 1 << 16
+_ROWS_SHOWN = 5
 
 
 def block_rows(width: int) -> int:
@@ -50,23 +52,37 @@ def maybe_not_finite(columns: Sequence[Column]) -> set[int]:
     return others | {j for j, total in totals.items() if not np.isfinite(total)}
 
 
+@dataclass(frozen=True)
+class Tally:
+    """How many rows something is true of, with the labels of the first few. Tallies of parts add up."""
+
+    count: int = 0
+    first: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, where: BoolArray | IntArray, labels: Any) -> "Tally":
+        """From a mask or positions."""
+        rows = np.flatnonzero(where) if where.dtype == bool else where
+        return cls(len(rows), tuple(labels[rows[:_ROWS_SHOWN]].tolist()))
+
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(self.count + later.count, (self.first + later.first)[:_ROWS_SHOWN])
+
+    def __str__(self) -> str:
+        shown = listing(self.first) + (", ..." if self.count > _ROWS_SHOWN else "")
+        return f"in row {shown}" if self.count == 1 else f"in {self.count:,} rows ({shown})"
+
+
 def in_rows(where: BoolArray | IntArray, labels: Any) -> str:
     """Say "in 3 rows (4, 9, 12)" for a mask or positions."""
-    count = int(where.sum()) if where.dtype == bool else len(where)
-    first = (np.flatnonzero(where) if where.dtype == bool else where)[:5]
-    shown = listing(labels[first].tolist()) + (", ..." if count > 5 else "")
-    return f"in row {shown}" if count == 1 else f"in {count:,} rows ({shown})"
+    return str(Tally.of(where, labels))
 
 
-def require_finite(column: Column, name: str, keep: BoolArray, labels: Any) -> None:
-    """Refuse an infinite value in a row that is kept."""
-    if isinstance(column, Numbers):
-        infinite = np.isinf(column.values).reshape(len(keep), -1).any(axis=1) & keep
-        if infinite.any():
-            raise DataError(
-                f"{name} is infinite {in_rows(infinite, labels)}. Correct the values or the transform, "
-                "or leave those rows out."
-            )
+def infinite_rows(column: Column, keep: BoolArray) -> BoolArray:
+    """The rows among `keep` that hold an infinite value."""
+    if not isinstance(column, Numbers):
+        return np.zeros(len(keep), dtype=bool)
+    return np.isinf(column.values).reshape(len(keep), -1).any(axis=1) & keep
 
 
 def require_usable(column: Column, name: str) -> Numbers | Factor:
@@ -128,10 +144,10 @@ def _warn_of_twins(levels: Sequence[str], name: str) -> None:
 
 def refuse_identifier(column: Factor, name: str) -> None:
     """Refuse a column in which nearly every row has its own level."""
-    levels = column.used_levels
-    if len(levels) >= max(_FEWEST_ID_LEVELS, _ID_SHARE * len(column.codes)):
+    levels, n_rows = column.used_levels, int(column.counts.sum())
+    if len(levels) >= max(_FEWEST_ID_LEVELS, _ID_SHARE * n_rows):
         raise DataError(
-            f"{name} looks like an ID: {len(levels):,} different values in {len(column.codes):,} rows "
+            f"{name} looks like an ID: {len(levels):,} different values in {n_rows:,} rows "
             f"({listing(levels, 3)}). Make it the index, or remove it with '- {name}'. "
             f"If you do want a level for each, write factor({name})."
         )

@@ -96,14 +96,14 @@ def _apply_scaling(state: State, x: Any) -> Numbers:
     return Numbers((floats(x) - state["centre"]) / state["spread"])
 
 
-def orthogonal_recurrence(values: Array, degree: int) -> State:
+def orthogonal_recurrence(values: Array, degree: int, counts: Array | None = None) -> State:
     """Coefficients of the three-term recurrence of the polynomials orthonormal over `values`."""
-    centre = values.mean()
+    centre = np.average(values, weights=counts)
     values = values - centre
     shifts, norms = np.zeros(degree), np.zeros(degree + 1)
-    norms[0] = np.sqrt(len(values))
+    norms[0] = np.sqrt(len(values) if counts is None else counts.sum())
     basis = np.empty((degree + 1, len(values)))
-    basis[0] = 1 / norms[0]
+    basis[0] = (1 if counts is None else np.sqrt(counts)) / norms[0]
     for k in range(degree):
         step = values * basis[k]
         shifts[k] = step @ basis[k]
