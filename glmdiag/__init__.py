@@ -5,6 +5,9 @@ are internal, and may change.
 """
 
 from glmdiag import datasets, solvers, targets
+from glmdiag.adapters.sklearn import from_sklearn
+from glmdiag.adapters.statsmodels import from_statsmodels
+from glmdiag.adapters.torch import from_torch
 from glmdiag.api import from_matrix, glm, lm, svm
 from glmdiag.errors import (
     ConvergenceWarning,
@@ -16,6 +19,8 @@ from glmdiag.errors import (
     SeparationWarning,
     UnsupportedError,
 )
+from glmdiag.results.comparison import table
+from glmdiag.results.tuning import tune
 
 __all__ = [
     "ConvergenceWarning",
@@ -28,9 +33,14 @@ __all__ = [
     "UnsupportedError",
     "datasets",
     "from_matrix",
+    "from_sklearn",
+    "from_statsmodels",
+    "from_torch",
     "glm",
     "lm",
     "solvers",
     "svm",
+    "table",
     "targets",
+    "tune",
 ]

@@ -202,7 +202,7 @@ def svm(
     --------
     >>> clf = gd.svm("digit ~ .", gd.datasets.load("digits38"), kernel="rbf")
     >>> len(clf.support), int(clf.cooks_distance().idxmax())
-    (0, 0)
+    (110, 253)
     """
     spec, work = svm_fitting.check_spec(kernel, lam, C, gamma, degree, coef0, scale), Work(n_jobs, progress)
     if _is_dask(data):

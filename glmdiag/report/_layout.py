@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from glmdiag.report.blocks import Facts, Table
@@ -23,6 +23,7 @@ LONG_TEXT = 48  # a cell wider than this is wrapped
 
 _FORMATTERS: dict[str, Callable[[list[Any]], list[str]]] = {
     "number": format_column,
+    "estimate": partial(format_column, digits=5),
     "pvalue": format_pvalues,
     "percent": format_percents,
     "count": lambda values: [format_count(value) for value in values],

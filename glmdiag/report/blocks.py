@@ -8,7 +8,7 @@ import pandas as pd
 
 from glmdiag._checks import one_of
 
-FORMATS = ("number", "pvalue", "percent", "count", "text", "printed")
+FORMATS = ("number", "estimate", "pvalue", "percent", "count", "text", "printed")
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,10 @@ class Facts:
 class Table:
     """A frame with its index.
 
-    `formats` maps a column to "number" (the default for numbers), "pvalue", "percent" (of a fraction),
-    "count", "text" (the default for the rest) or "printed" (numbers already turned into text, whose stars
-    and closing brackets hang to the right). A line is drawn before each row whose position is in `rules`.
+    `formats` maps a column to "number" (the default for numbers), "estimate" (a digit more), "pvalue",
+    "percent" (of a fraction), "count", "text" (the default for the rest) or "printed" (numbers already turned
+    into text, whose stars and closing brackets hang to the right). A line is drawn before each row whose
+    position is in `rules`.
     """
 
     frame: pd.DataFrame

@@ -36,6 +36,7 @@ class Distances:
     ) -> None:
         self.fit, self.work, self.measure = fit, work, choose_measure(fit._model, measure, loss)
         self.exact = self.measure.name != "cook" if exact is None else flag("exact", exact)
+        self.codes: IntArray | None
         self.codes, self.index = (None, fit._design.labels) if by is None else fit._design.groups(by)
         self._found: Answers | None = None
 

@@ -25,6 +25,7 @@ from glmdiag.results.labels import STATUS_NAMES, locate, locate_one, marked, spr
 from glmdiag.results.path import CaseWeightPath
 from glmdiag.results.storage import Stored
 from glmdiag.results.subset import Subset, find_subset
+from glmdiag.results.wording import describe_counts
 
 
 class Fit(Stored):
@@ -43,6 +44,11 @@ class Fit(Stored):
     @abstractmethod
     def summary(self) -> Summary:
         """Describe the fit and the cases that matter."""
+
+    @property
+    @abstractmethod
+    def _weights(self) -> Array:
+        """Each case's whole weight in the objective."""
 
     @abstractmethod
     def _with(self, model: Any) -> Self:
@@ -88,6 +94,16 @@ class Fit(Stored):
     def _require_standard_errors(self) -> None:
         raise UnsupportedError(
             "This model has no standard errors. Target a coefficient, a prediction or a test loss."
+        )
+
+    def _describe_cases(self) -> str:
+        design, deleted = self._design, int(np.count_nonzero(self._model.case_weights == 0))
+        return describe_counts(
+            self.nobs,
+            missing=design.n_missing,
+            outside=len(design.frame) - len(design.rows) - design.n_missing,
+            deleted=deleted,
+            weightless=int(np.count_nonzero(~self._model.active)) - deleted,
         )
 
     def _positions(self, cases: Any, argument: str) -> IntArray:
@@ -215,7 +231,7 @@ class Fit(Stored):
         --------
         >>> fit = gd.lm("re78 ~ treat", gd.datasets.load("nsw"))
         >>> round(float(fit.refit(drop=[131, 181]).params["treat"]))
-        1343
+        1334
         """
         if drop is None and case_weights is None:
             raise GlmdiagError("refit needs drop= (row labels or a Subset), case_weights=, or both.")
@@ -317,7 +333,7 @@ class Fit(Stored):
         --------
         >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
         >>> [round(float(fit.cooks_distance(exact=exact)[24]), 2) for exact in (False, True)]
-        [0.58, 0.87]
+        [0.58, 1.11]
         """
         return Distances(self, exact, by, Work(n_jobs, progress), measure, loss).series()
 
@@ -369,7 +385,7 @@ class Fit(Stored):
         >>> fit = gd.lm("re78 ~ treat", gd.datasets.load("nsw"))
         >>> subset = fit.most_influential_subset(0.01, "treat", direction="decrease")
         >>> len(subset.cases), round(subset.before), round(subset.after)
-        (4, 1794, 1064)
+        (4, 1794, 1062)
         """
         work = Work(n_jobs, progress)
         return find_subset(self, alpha, h, size=size, direction=direction, method=method, by=by, work=work)
@@ -461,7 +477,7 @@ class Fit(Stored):
         --------
         >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
         >>> round(float(fit.leave_one_out()["loss"].mean()), 3)
-        0.585
+        0.595
         """
         self._require_optimum("leave-one-out fits")
         status, scores = held_out_scores(self._model, Work(n_jobs, progress))

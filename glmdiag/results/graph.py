@@ -33,7 +33,7 @@ class CaseInfluenceGraph(Shown, Stored, kind="graph"):
     --------
     >>> graph = gd.lm("STACKLOSS ~ .", gd.datasets.load("stackloss")).case_influence_graph()
     >>> graph.global_influence.nlargest(2).round(3).to_dict()
-    {20: 0.195, 0: 0.043}
+    {20: 0.193, 0: 0.042}
     """
 
     def __init__(

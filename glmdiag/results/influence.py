@@ -1,6 +1,7 @@
 """Every case's influence on a fit."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -10,7 +11,7 @@ import pandas as pd
 from glmdiag._typing import Array, BoolArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import derivatives
-from glmdiag.diagnostics.targets import total_derivatives
+from glmdiag.diagnostics.targets import Target, total_derivatives
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import index_from_state, index_to_state
 from glmdiag.models.protocol import Status
@@ -57,7 +58,8 @@ class Influence(Shown, Stored):
     def function(self) -> pd.DataFrame:
         """The influence function ``n db/dc_i = -H^-1 grad loss_i``, cases by coefficients.
 
-        H is the observed mean Hessian. For an SVM it is the derivative from below.
+        H is the observed mean Hessian. For an SVM it is the derivative from below, and NaN for an intercept
+        that jumps.
         """
         fit = self._fit
         aliased = fit.params.isna().to_numpy()
@@ -65,7 +67,7 @@ class Influence(Shown, Stored):
             return self._by_coefficient(np.full((len(self._deleted.index), len(aliased)), np.nan), aliased)
         fit._require_room_for_coefficients(len(fit._model.y))
         fit._before_first_order()
-        slopes = derivatives(fit._model, self._deleted.work)
+        slopes = self._coef_derivatives()
         slopes *= fit.nobs
         return self._by_coefficient(self._per_unit(slopes), aliased)
 
@@ -95,7 +97,7 @@ class Influence(Shown, Stored):
         fit._require_optimum("the influence on a target")
         target = resolve_target(h, fit)
         fit._before_first_order()
-        values = self._per_unit(fit.nobs * total_derivatives(fit._model, target, self._solver))
+        values = self._per_unit(fit.nobs * self._target_derivatives(target))
         solver = "auto" if self._solver is None else self._solver.name
         return marked(pd.Series(values, self._deleted.index, name=target.name), solver=solver)
 
@@ -134,6 +136,18 @@ class Influence(Shown, Stored):
     def to_frame(self) -> pd.DataFrame:
         """Gather the statistics in one table."""
 
+    plot: Callable[..., Any]  # its options depend on the model
+
+    @property
+    def _is_true_deletion(self) -> bool:
+        return self.exact
+
+    def _coef_derivatives(self) -> Array:
+        return derivatives(self._fit._model, self._deleted.work)
+
+    def _target_derivatives(self, target: Target) -> Array:
+        return total_derivatives(self._fit._model, target, self._solver)
+
     def _beyond_cutoffs(self) -> BoolArray:
         return self._deleted.values > self.cutoffs["cooks_distance"]
 
@@ -159,7 +173,7 @@ class Influence(Shown, Stored):
     def _distance_plot(self, ax: Any, label: int) -> Any:
         from glmdiag.report.plots import index_plot
 
-        name = self._deleted.measure.title + ("" if self.exact else " (one-step)")
+        name = self._deleted.measure.title + ("" if self._is_true_deletion else " (one-step)")
         return index_plot(
             self.cooks_distance, ylabel=name, cutoff=self.cutoffs["cooks_distance"], ax=ax, label=label
         )
@@ -169,7 +183,7 @@ class Influence(Shown, Stored):
 
     def _shown(self) -> Summary:
         units = count_of(len(self._deleted.index), "case" if self._deleted.codes is None else "group")
-        title = f"Influence of {units}, by {'exact' if self.exact else 'one-step'} deletion"
+        title = f"Influence of {units}, by {'exact' if self._is_true_deletion else 'one-step'} deletion"
         try:
             top = self._brief_frame().iloc[ranked(self._deleted.values, 5)]
         except UnsupportedError as error:

@@ -81,9 +81,10 @@ def _not_found(design: Design, labels: list[Any], argument: str) -> DataError:
         return DataError(
             f"{argument}: {listing(left_out)} is not in the fit, because of a missing value or subset=. Leave it out."
         )
+    near = suggestion(labels[0], design.labels[:2000]) if isinstance(labels[0], str) else ""
     return DataError(
-        f"{argument}: no row is labelled {listing(labels)}. Cases are named by the data's index, which holds "
-        f"{listing(design.labels[:3])}, ...{suggestion(labels[0], design.labels[:2000]) if isinstance(labels[0], str) else ''}"
+        f"{argument}: no row is labelled {listing(labels)}. Cases are named by the data's index, which starts "
+        f"{listing(design.labels[:3])}.{near}"
     )
 
 

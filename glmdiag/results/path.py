@@ -27,7 +27,7 @@ class CaseWeightPath(Shown, Stored, kind="path"):
     --------
     >>> path = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial").case_weight_path(24)
     >>> [round(float(path.params(omega)["LI"]), 2) for omega in (1, 0.5, 0)]
-    [2.9, 3.48, 4.37]
+    [2.9, 3.5, 4.5]
     """
 
     def __init__(self, fit: "Fit", position: int) -> None:

@@ -3,22 +3,31 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from glmdiag.formula import Design
-from glmdiag.models.protocol import Model
+from glmdiag.report.document import Block, Note, Table
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of
 
+_MOST_ESTIMATES = 20
 
-def describe_cases(design: Design, model: Model, nobs: float) -> str:
+
+def estimates_only(params: pd.Series) -> list[Block]:
+    """The first few coefficients, without tests."""
+    table = Table(params.iloc[:_MOST_ESTIMATES].to_frame("Estimate"), formats={"Estimate": "estimate"})
+    more = len(params) - _MOST_ESTIMATES
+    return (
+        [table, Note(f"{count_of(more, 'more coefficient')} not shown; see params.")] if more > 0 else [table]
+    )
+
+
+def describe_counts(nobs: float, *, missing: int, outside: int, deleted: int, weightless: int) -> str:
     """How many cases a fit used, and what became of the other rows."""
-    deleted = np.count_nonzero(model.case_weights == 0)
     others = {
-        "dropped for missing values": design.n_missing,
-        "outside the subset": len(design.frame) - len(design.rows) - design.n_missing,
+        "dropped for missing values": missing,
+        "outside the subset": outside,
         "deleted": deleted,
-        "of weight 0": np.count_nonzero(~model.active) - deleted,
+        "of weight 0": weightless,
     }
     remarks = "; ".join(f"{count_of(count, 'row')} {fate}" for fate, count in others.items() if count)
     return f"{nobs:,.10g}" + (f" ({remarks})" if remarks else "")

@@ -75,8 +75,11 @@ class Inference:
 
     @cached_property
     def totals(self) -> Totals:
-        deviance, pearson = self.rows.reduce(partial(_discrepancies, self.loss, self.theta))
-        return Totals(self.nobs, self.problem.rows.reduce(_weight, split=False), max(deviance, 0.0), pearson)
+        sums = partial(_totals, self.loss, self.theta)
+        nobs, weight, deviance, pearson = self.rows.reduce(sums)
+        if self.estimate.escapes:  # separated rows fit perfectly, but they still count
+            nobs, weight = self.nobs, self.problem.rows.reduce(_weight, split=False)
+        return Totals(nobs, weight, max(deviance, 0.0), pearson)
 
     @cached_property
     def rank(self) -> float:
@@ -166,10 +169,11 @@ def _weight(block: Block) -> float:
     return float(block.weight.sum())
 
 
-def _discrepancies(loss: Loss, theta: Array, block: Block) -> tuple[float, float]:
+def _totals(loss: Loss, theta: Array, block: Block) -> tuple[float, float, float, float]:
     eta = block.scores(theta)
     deviance = 2 * block.weighted(loss.value(eta, block.y)).sum()
-    return float(deviance), float(block.weighted(loss.pearson(eta, block.y) ** 2).sum())
+    pearson = block.weighted(loss.pearson(eta, block.y) ** 2).sum()
+    return _count(block), _weight(block), float(deviance), float(pearson)
 
 
 def _scaled_squares(loss: Loss, theta: Array, block: Block) -> float:

@@ -122,7 +122,7 @@ class GlmEstimates:
         Examples
         --------
         >>> gd.lm("y ~ x", gd.datasets.load("cloth")).cov_params().round(2).to_numpy().tolist()
-        [[5.26, -0.79], [-0.79, 0.13]]
+        [[6.45, -0.97], [-0.97, 0.17]]
         """
         return pd.DataFrame(self._cov, list(self._names), list(self._names), copy=True)
 
@@ -215,7 +215,7 @@ class GlmEstimates:
         limits = np.full((len(errors), 2), np.nan)
         for column in np.flatnonzero(errors > 0).tolist():
             limits[column] = [
-                profile_limit(self._inference, column, errors[column], side * cutoff) for side in (-1, 1)
+                profile_limit(self._inference, column, self._cov[column], side * cutoff) for side in (-1, 1)
             ]
         if failures := np.count_nonzero(np.isnan(limits[errors > 0])):
             warn(f"{count_of(failures, 'profile limit')} could not be reached within the link's range: NaN.")

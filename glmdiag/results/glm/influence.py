@@ -112,7 +112,7 @@ class GLMInfluence(Influence, kind="glm_influence"):
         >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
         >>> value, error = fit.influence().at({"LI": [1.5], "r": [0]}, se=True)
         >>> round(float(value["LI"][0]), 1), round(float(error["LI"][0]), 1)
-        (-10.7, 10.4)
+        (-10.0, 11.1)
         """
         fit = self._fit
         fit._require_optimum("the influence function")
@@ -146,7 +146,7 @@ class GLMInfluence(Influence, kind="glm_influence"):
         --------
         >>> fit = gd.lm("y ~ x", gd.datasets.load("cloth"))
         >>> fit.influence(solver="cg").solve([1, 0]).x.round(2).tolist()
-        [8.89, -1.34]
+        [8.98, -1.36]
         """
         fit = self._fit
         fit._require_optimum("the inverse Hessian")
@@ -225,6 +225,10 @@ class GLMInfluence(Influence, kind="glm_influence"):
             getattr(model.classical, name)() if model.status == Status.OK else np.full(len(model.y), np.nan)
         )
         return pd.Series(values, self._deleted.index, name=name, copy=True)
+
+    @property
+    def _is_true_deletion(self) -> bool:
+        return self.exact or self._fit._spec.least_squares
 
     @property
     def _in_closed_form(self) -> bool:

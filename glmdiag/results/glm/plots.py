@@ -104,7 +104,8 @@ def write_report(fit: "GLMResult", path: str | PathLike[str]) -> Path:
 
 
 def _figures(fit: "GLMResult") -> list[tuple[str, Any]]:
-    influence = fit._influence(False, "auto", None, Work())
+    exact = not fit._spec.least_squares and len(fit._model.y) <= _EXACT_PLOT_UP_TO
+    influence = fit._influence(exact, "auto", None, Work())
     leading = ranked(np.nan_to_num(influence.cooks_distance.to_numpy()), 12)
     figures = []
 
@@ -115,7 +116,7 @@ def _figures(fit: "GLMResult") -> list[tuple[str, Any]]:
 
     fit.plot(ax=axes("Residuals, their distribution and spread, and leverage.", 2))
     influence.plot(ax=axes("Cook's distance: how far deleting each case moves the coefficients."))
-    if not fit._spec.least_squares and len(fit._model.y) <= _EXACT_PLOT_UP_TO:
+    if exact:
         influence.plot(
             "exact", ax=axes("One-step against exact deletion. Off the line, the usual value misleads.")
         )

@@ -293,6 +293,10 @@ class GLMResult(GlmEstimates, Shown, Fit, kind="glm"):
         """
         return draw_fit(self, kind, term, mark, label, ax)
 
+    @property
+    def _weights(self) -> Array:
+        return self._model.data.weight
+
     def _with(self, model: GlmModel) -> Self:
         warn_of_status(model.fit, self._names)
         return type(self)(self._design, model, self._spec, self._aliases)

@@ -21,7 +21,7 @@ from glmdiag.results.glm.estimates import GlmEstimates
 from glmdiag.results.glm.fitting import explain_status
 from glmdiag.results.glm.influence import cutoffs_of
 from glmdiag.results.labels import STATUS_NAMES, ranked
-from glmdiag.results.wording import describe_cases, listed_labels
+from glmdiag.results.wording import estimates_only, listed_labels
 
 if TYPE_CHECKING:
     from glmdiag.results.glm.result import GLMResult
@@ -41,8 +41,7 @@ def title_of(fit: GlmEstimates, formula: str) -> str:
 
 
 def brief(fit: "GLMResult") -> Summary:
-    estimates = fit.params.to_frame("Estimate").iloc[:_MOST_TERMS]
-    blocks = [*_warning(fit), _set_up(fit), Table(estimates), *_left_out(fit), Note("summary() says more.")]
+    blocks = [*_warning(fit), _set_up(fit), *estimates_only(fit.params), Note("summary() says more.")]
     return Summary(title_of(fit, fit.formula), blocks)
 
 
@@ -54,10 +53,7 @@ def summarise(fit: "GLMResult", top: int) -> Summary:
             "Standard errors and case statistics need a p-by-p matrix, so they are left out. Use "
             "standard_error(term) and influence().on(term)."
         )
-        blocks += [
-            Table(fit.params.to_frame("Estimate").iloc[:20]),
-            Note(f"The first 20 coefficients. {advice}"),
-        ]
+        blocks += [*estimates_only(fit.params), Note(advice)]
         return Summary(title_of(fit, fit.formula), blocks)
     blocks += estimate_blocks(fit)
     if fit._model.status == Status.OK and top and fit.scale > 0:
@@ -66,8 +62,7 @@ def summarise(fit: "GLMResult", top: int) -> Summary:
 
 
 def _set_up(fit: "GLMResult") -> Facts:
-    design = fit._design
-    return set_up_facts(fit, describe_cases(design, fit._model, fit.nobs), design.cluster_name)
+    return set_up_facts(fit, fit._describe_cases(), fit._design.cluster_name)
 
 
 def set_up_facts(fit: GlmEstimates, cases: str, cluster_name: str | None) -> Facts:
@@ -111,7 +106,7 @@ def estimate_blocks(fit: GlmEstimates) -> list[Block]:
     table[""] = table[tail].map(stars)
     blocks: list[Block] = [
         Heading("Coefficients"),
-        Table(table, formats={tail: "pvalue", "": "text"}),
+        Table(table, formats={"Estimate": "estimate", "Std. Error": "estimate", tail: "pvalue", "": "text"}),
         *_left_out(fit),
     ]
     if table[""].any():

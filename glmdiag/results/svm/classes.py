@@ -35,7 +35,8 @@ class Classes:
                 else f"Choose, as in I({response.name} == {labels[-1]!r}) ~ ..."
             )
             raise DataError(
-                f"An SVM needs two classes, but the response {response.name} has {len(values):,}: {listing(labels)}. {fix}"
+                f"An SVM needs two classes, but the response {response.name} has {len(values):,}: "
+                f"{listing(labels)}. {fix}"
             )
         return cls((labels[0], labels[1]), (values[0], values[1]))
 

@@ -80,7 +80,7 @@ def fit_svm(design: Design, spec: SvmSpec, class_weight: Any, work: Work) -> SVM
     )
     if fitted.is_constant:
         warn(
-            f"This SVM ignores its predictors and gives every case the same score, so its influence measures give "
+            "This SVM ignores its predictors and gives every case the same score, so its influence measures give "
             "no ranking. Try class_weight='balanced', a smaller lam or kernel='rbf'."
         )
     return SVMResult(design, fitted, classes)

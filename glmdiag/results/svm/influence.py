@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from glmdiag._typing import Array, BoolArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.diagnostics.graphs import Graphs
 from glmdiag.diagnostics.measures import choose_measure
+from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.results.distances import warn_of_failures
 from glmdiag.results.influence import Influence
 from glmdiag.results.labels import marked, status_series
@@ -130,6 +132,23 @@ class SVMInfluence(Influence, kind="svm_influence"):
             The axes.
         """
         return self._distance_plot(ax, label)
+
+    def _jumping(self) -> BoolArray:
+        """The cases at the least change of whose weight the intercept jumps, so that it has no derivative."""
+        model = self._fit._model
+        if not self._fit._intercept_is_open:
+            return np.zeros(len(model.y), bool)
+        return Graphs(self._deleted.measure, np.arange(len(model.y)), self._deleted.work).jumps[:, 0]
+
+    def _coef_derivatives(self) -> Array:
+        slopes = super()._coef_derivatives()
+        slopes[self._jumping(), 0] = np.nan
+        return slopes
+
+    def _target_derivatives(self, target: Target) -> Array:
+        # A target that is not linear can be flat in the intercept here, and still change across a jump.
+        uses_intercept = not isinstance(target, Linear) or target.contrast[0] != 0
+        return np.where(self._jumping() & uses_intercept, np.nan, super()._target_derivatives(target))
 
     def _brief_frame(self) -> pd.DataFrame:
         places = [self._fit.margin, self._fit.dual] if self._deleted.codes is None else []

@@ -57,7 +57,10 @@ class SVMPath(CaseWeightPath, kind="svm_path"):
 
     @property
     def events(self) -> pd.DataFrame:
-        """Each move of a case between the sets left (margin below 1), elbow and right: `omega`, `case`, `from`, `to`."""
+        """Each move of a case between the sets left (margin below 1), elbow and right.
+
+        The columns are `omega`, `case`, `from` and `to`.
+        """
         events = pd.DataFrame(self._path.events, columns=["omega", "case", "from", "to"])
         return events.assign(case=list(self._fit._design.labels[events["case"].to_numpy(int)]))
 

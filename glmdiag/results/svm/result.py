@@ -218,7 +218,11 @@ class SVMResult(Shown, Fit, kind="svm"):
         """The weighted share of cases that `scores` misclassify; a missing score counts as an error."""
         model = self._model
         wrong = ((scores > model.threshold) != (model.y > 0)) | np.isnan(scores)
-        return float(np.average(wrong, weights=model.weights * model.case_weights))
+        return float(np.average(wrong, weights=self._weights))
+
+    @property
+    def _weights(self) -> Array:
+        return self._model.weights * self._model.case_weights
 
     def _with(self, model: Any) -> Self:
         if model.status == Status.CLASS_LOST:
@@ -259,8 +263,19 @@ class SVMResult(Shown, Fit, kind="svm"):
         if self._model.status != Status.OK:
             raise FitError(f"Cannot give {what}: the fit has no case left in one class. Drop fewer cases.")
 
+    @property
+    def _intercept_is_open(self) -> bool:
+        low, high = self._model.intercept_interval
+        return high - low > self._model.threshold
+
     def _before_first_order(self) -> None:
-        if self._model.first_order_vanishes:
+        if self._intercept_is_open:
+            warn(
+                "This SVM's intercept is not unique, so it jumps at the least change of some weights. Derivatives "
+                "that involve it are NaN for those cases, and first-order predictions leave the jump out. Use "
+                "cooks_distance() or global influence, which include it."
+            )
+        elif self._model.first_order_vanishes:
             warn(
                 "A small change of any one weight leaves this SVM as it is, so every derivative, and local influence, "
                 "is 0 and gives no ranking. Use cooks_distance() or global influence, which follow the whole path."

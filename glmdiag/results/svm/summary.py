@@ -12,14 +12,12 @@ from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.models.protocol import Status
 from glmdiag.report.document import Block, Facts, Heading, Note, Paragraph, Summary, Table
 from glmdiag.report.labels import label_text
-from glmdiag.report.numbers import count_of, format_number
+from glmdiag.report.numbers import format_number
 from glmdiag.results.labels import STATUS_NAMES, ranked
-from glmdiag.results.wording import describe_cases, listed_labels
+from glmdiag.results.wording import estimates_only, listed_labels
 
 if TYPE_CHECKING:
     from glmdiag.results.svm.result import SVMResult
-
-_MOST_TERMS = 20
 
 
 class Leaning(NamedTuple):
@@ -47,9 +45,7 @@ def summarise(fit: "SVMResult", top: int) -> Summary:
     facts.append(("Leave-one-out error", f"{leaning.loo_error:.2%} (exact)"))
     blocks: list[Block] = [Facts(facts)]
     if fit.kernel == "linear":
-        blocks += [Heading("Coefficients"), Table(fit.params.to_frame("Estimate").iloc[:_MOST_TERMS])]
-        if (more := len(fit._design.names) - _MOST_TERMS) > 0:
-            blocks.append(Note(f"{count_of(more, 'more coefficient')} not shown; see params."))
+        blocks += [Heading("Coefficients"), *estimates_only(fit.params)]
     if len(leaning.table):
         note = (
             "Each case was deleted exactly. The margin difference is the mean squared change of all decision values; "
@@ -75,7 +71,7 @@ def _facts(fit: "SVMResult") -> list[tuple[str, Any]]:
         ("Kernel", kernel.name + settings.get(kernel.name, "")),
         ("Penalty", f"lam = {fit.lam:g} (C = {1 / fit.lam:g})"),
         ("Classes", f"{fit._design.response.name} = {positive} is +1, {negative} is -1"),
-        ("Cases", describe_cases(fit._design, model, fit.nobs)),
+        ("Cases", fit._describe_cases()),
         (
             "Support vectors",
             f"{support.sum():,}, of which {np.sum(support & (model.sets == 0)):,} on the margin",
@@ -110,8 +106,8 @@ def examine(fit: "SVMResult", count: int) -> Leaning:
             f"The rest of the data most contradict the label of {listed_labels(labels[contradicted])}; see "
             "suspect_labels()."
         )
-    low, high = model.intercept_interval
-    if high - low > 1e-9:
+    if fit._intercept_is_open:
+        low, high = model.intercept_interval
         findings.append(
             f"The intercept is not unique: anything from {format_number(low)} to {format_number(high)} is optimal, and "
             "the midpoint is used. Distances include its jumps."

@@ -1,0 +1,35 @@
+"""Sphinx settings. The source folder is the repository's root, so that links work there and on the site."""
+
+import os
+from importlib.metadata import version as installed_version
+
+project = "glmdiag"
+copyright = "2026, the glmdiag developers"
+release = installed_version("glmdiag")
+
+root_doc = "docs/index"
+include_patterns = ["docs/*.md", "docs/*.rst", "vignettes/*.md"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "numpydoc"]
+default_role = "literal"
+
+myst_heading_anchors = 3
+nb_execution_mode = "cache"
+nb_execution_timeout = 600
+nb_execution_raise_on_error = True
+nb_execution_excludepatterns = [
+    "language_models.md"
+]  # it needs torch and downloads; see `make language-models`
+nb_output_stderr = "remove"  # progress bars
+os.environ["PYTHONWARNINGS"] = "error::RuntimeWarning"
+
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+add_module_names = False
+numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = "glmdiag"
+html_extra_path = ["site/index.html"]
+html_static_path = ["site/style.css"]
+html_css_files = ["style.css"]

@@ -1,0 +1,181 @@
+"""Choosing the penalty by exact leave-one-out."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import number, one_of
+from glmdiag._typing import Array
+from glmdiag._work import Work
+from glmdiag.diagnostics.deletion import held_out_scores
+from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, warn
+from glmdiag.models.protocol import Likelihood, Model, Status
+from glmdiag.report.document import Facts, Summary, Table
+from glmdiag.results.display import Shown
+from glmdiag.results.fit import Fit
+from glmdiag.results.labels import marked
+from glmdiag.results.storage import State, Stored
+
+_TITLES = {"loss": "Leave-one-out loss", "error": "Leave-one-out error rate"}
+
+
+class Tuning(Shown, Stored, kind="tuning"):
+    """The leave-one-out performance of each penalty, as `gd.tune` returns it.
+
+    Attributes
+    ----------
+    fit : result
+        The fit at the best `lam`.
+    criterion : str
+        "loss" or "error".
+
+    Examples
+    --------
+    >>> tuned = gd.tune(gd.lm("STACKLOSS ~ .", gd.datasets.load("stackloss")), lam=[1, 10, 100, 1000])
+    >>> tuned.table["loss"].round(2).tolist()
+    [6.93, 6.81, 7.24, 15.65]
+    """
+
+    def __init__(self, fit: Any, columns: dict[str, Array], criterion: str) -> None:
+        self.fit, self._columns, self.criterion = fit, columns, criterion
+
+    @property
+    def lam(self) -> float:
+        """The best penalty."""
+        return self.fit.lam
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By `lam`: the weighted mean `loss` and, for a classifier, `error`, with standard errors.
+
+        `undefined` counts the cases whose deletion leaves no fit.
+        """
+        return marked(
+            pd.DataFrame(self._columns, copy=True).astype({"undefined": int}).set_index("lam"), exact=True
+        )
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the criterion against `lam`, with one standard error either side.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+        """
+        from glmdiag.report.plots import tuning_curve
+
+        values, errors = self.table[self.criterion], self.table[f"{self.criterion}_se"]
+        return tuning_curve(values, best=self.lam, ylabel=_TITLES[self.criterion], se=errors, ax=ax)
+
+    def _shown(self) -> Summary:
+        facts = Facts([("Best lam", f"{self.lam:g}"), ("Chosen by", _TITLES[self.criterion].lower())])
+        table = self.table.rename(index="{:.4g}".format)
+        return Summary(
+            "Penalty chosen by exact leave-one-out", [facts, Table(table, formats={"undefined": "count"})]
+        )
+
+    def _state(self) -> State:
+        return {"fit": self.fit, "columns": self._columns, "criterion": self.criterion}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        return cls(state["fit"], state["columns"], state["criterion"])
+
+
+def tune(
+    fit: Any,
+    lam: Any,
+    *,
+    criterion: str | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Tuning:
+    """Choose `lam` by exact leave-one-out: ``mean_i loss(y_i, f_(-i)(x_i))``, weighted as the fit is.
+
+    In R this is ``cv.glmnet`` or ``e1071::tune`` with n folds, and takes n refits for each value.
+
+    Parameters
+    ----------
+    fit : result
+        A GLM or an SVM. Its model matrix, scaling, kernel and theta are kept.
+    lam : sequence of float
+        The penalties to try.
+    criterion : {"loss", "error"}, optional
+        The model's own loss, which is a GLM's default; or the share misclassified, which is an SVM's. Ties go
+        to the smaller loss, then to the larger penalty.
+    n_jobs : int, optional
+        Threads; all cores by default.
+    progress : bool, optional
+        Whether to show a progress bar; by default one appears after two seconds.
+
+    Returns
+    -------
+    Tuning
+        `lam`, the `fit` there, a `table` and `plot()`.
+
+    Examples
+    --------
+    >>> gd.tune(gd.lm("STACKLOSS ~ .", gd.datasets.load("stackloss")), lam=[1, 10, 100, 1000]).lam
+    10.0
+    """
+    if not isinstance(fit, Fit):
+        raise UnsupportedError(
+            f"tune needs a GLM or an SVM that was fitted in memory, not a {type(fit).__name__}."
+        )
+    grid = sorted({number("lam", each, 0) for each in np.ravel(np.array(lam, dtype=object)).tolist()})
+    if not grid:
+        raise GlmdiagError("lam is empty. Give the penalties to try, such as np.logspace(-2, 2, 9).")
+    default = "loss" if isinstance(fit._model, Likelihood) else "error"
+    criterion = one_of("criterion", default if criterion is None else criterion, _TITLES)
+    if criterion == "error" and fit._model.signs is None:
+        raise UnsupportedError("criterion='error' needs a binary response. Use criterion='loss'.")
+
+    work = Work(n_jobs, progress)
+    scores = []
+    with work.bar("Tuning", len(grid)) as bar:
+        for each in grid:
+            scores.append(_held_out(fit._with_lam(each)._model, Work(n_jobs, False)))
+            bar.advance()
+    table = pd.DataFrame(_assess(fit._model, fit._weights, np.array(scores))).assign(lam=grid)
+    # Means over different cases cannot be compared, so a penalty that leaves more of them undefined is out.
+    eligible = table[table["undefined"] == table["undefined"].min()].dropna(subset=criterion)
+    if eligible.empty:
+        raise FitError("At every lam tried, the leave-one-out fits do not exist. Include larger values.")
+    keys = list(dict.fromkeys([criterion, "loss", "lam"]))
+    best = eligible.round({"error": 12}).sort_values(keys, ascending=[key != "lam" for key in keys]).iloc[0]
+    if best["undefined"]:
+        warn(
+            f"{best['undefined']:,.0f} of the cases leave no fit when deleted, at any lam; the means leave them out."
+        )
+    return Tuning(
+        fit._with_lam(float(best["lam"])),
+        {name: column.to_numpy() for name, column in table.items()},
+        criterion,
+    )
+
+
+def _held_out(model: Model, work: Work) -> Array:
+    return held_out_scores(model, work)[1] if model.status == Status.OK else np.full(len(model.y), np.nan)
+
+
+def _assess(model: Model, weights: Array, scores: Array) -> dict[str, Array]:
+    """Means and their standard errors, for each row of held-out scores."""
+    values = {"loss": model.loss(scores, model.y)}
+    if model.signs is not None:
+        values["error"] = ((scores > model.threshold) != (model.signs > 0)).astype(float)
+    undefined = ~np.isfinite(values["loss"]) & model.active
+    counted = model.active & ~(undefined & (undefined.sum(axis=1) == undefined.sum(axis=1).min())[:, None])
+    columns = {}
+    with np.errstate(all="ignore"):
+        share = counted * weights / (counted @ weights)[:, None]
+        for name, value in values.items():
+            value = np.where(counted, np.where(undefined, np.nan, value), 0.0)
+            columns[name] = np.sum(share * value, axis=1)
+            columns[f"{name}_se"] = np.linalg.norm(share * (value - columns[name][:, None]), axis=1)
+    return {**columns, "undefined": undefined.sum(axis=1)}
