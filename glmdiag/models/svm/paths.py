@@ -65,7 +65,7 @@ class SvmPaths:
         if geometry.linear:
             on_elbow = int(np.searchsorted(self._tracer.reach, 0.0, side="right"))
             flops = (p + 5) * (p + 5) * (3 * p + 2 * on_elbow + 200)
-            return int(np.clip(_FLOPS_PER_BATCH / flops, 1, min(max(self._count // 8, 128), 2048)))
+            return int(np.clip(_FLOPS_PER_BATCH / flops, 1, min(max(self._count // 16, 96), 2048)))
         flops = 20 * n * (20 if len(self._tableau.matrix) else size + 20)
         return int(np.clip(_FLOPS_PER_BATCH / flops, 1, min(64, 200_000 // n + 1)))
 
