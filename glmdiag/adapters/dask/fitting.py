@@ -1,0 +1,121 @@
+"""From a formula and a Dask frame to a fit."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+
+from glmdiag.adapters.dask.cases import Cases
+from glmdiag.adapters.dask.result import DaskGLMResult
+from glmdiag.adapters.dask.rows import PartitionRows, Source
+from glmdiag.adapters.dask.scheduling import Partitions, require_frame
+from glmdiag.errors import UnsupportedError
+from glmdiag.formula import Environment
+from glmdiag.formula.partitioned import Reader, learn_recipe
+from glmdiag.models.glm.wide import WIDE
+from glmdiag.results.glm.fitting import fit_rows
+from glmdiag.results.glm.response import doubt_about_counts, warn_about_counts
+from glmdiag.results.glm.spec import GlmSpec
+
+_SAMPLE_NUMBERS = 1 << 21
+_LEAST_STRIDE = 4
+_EXAMPLES = 64
+
+
+def fit_partitions(
+    formula: str,
+    data: Any,
+    env: Environment,
+    spec: GlmSpec,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    sparse: bool | None = None,
+) -> DaskGLMResult:
+    """What `fit_glm` does for a frame in memory."""
+    require_frame(data, "data")
+    if cluster is not None and spec.cov in ("HC2", "HC3"):
+        raise UnsupportedError(
+            f"cov={spec.cov!r} with clusters needs each cluster's rows together, and a Dask frame may split them. "
+            "Use cov='HC0' or 'HC1'."
+        )
+    given = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset}
+    extended, columns = _as_columns(data, {name: value for name, value in given.items() if value is not None})
+    unnamed = frozenset(name for name in columns if not isinstance(given[name], str))
+    reader = Reader.of(formula, extended._meta, env, columns, unnamed)
+    partitions = Partitions(extended, reader.columns)
+    recipe, census = learn_recipe(reader, partitions.reduce, missing=missing, sparse=sparse)
+    design = recipe.blank
+    if len(design.names) > WIDE:
+        raise UnsupportedError(
+            f"The model has {len(design.names):,} columns. Every pass over a Dask frame returns a p-by-p sum from "
+            f"each partition, so {WIDE:,} is the most. Merge rare levels, or fit a sparse design in memory."
+        )
+
+    source = Source(partitions, recipe, census, spec.loss.family)
+    stride = max(_LEAST_STRIDE, -(-sum(census.n_complete) * len(design.names) // _SAMPLE_NUMBERS))
+    look = source.reduce(partial(FirstLook.of, stride))
+    warn_about_counts(design.response.name, look.doubt)
+    enough = len(look.sample) >= 10 * len(design.names)
+    source = replace(source, sample=look.sample.block if enough else None, examples=look.examples)
+    covariance, spec, aliases = fit_rows(
+        PartitionRows.of(source),
+        spec,
+        design.names,
+        has_intercept=design.has_intercept,
+        clustered=cluster is not None,
+        weighted=weights is not None,
+    )
+    vars(covariance.fit).setdefault("nobs", look.nobs)
+    return DaskGLMResult(covariance, spec, aliases)
+
+
+def _as_columns(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, str]]:
+    """The frame with any Dask Series among the per-row arguments added, and each argument's column."""
+    columns = {}
+    for name, value in given.items():
+        if isinstance(value, dd.Series) and value.npartitions == data.npartitions:
+            columns[name] = f"({name} given as a Series)"
+            data = data.assign(**{columns[name]: value})
+        elif isinstance(value, str):
+            columns[name] = value
+        else:
+            raise UnsupportedError(
+                f"With a Dask frame, {name} must be a column's name, or a Dask Series computed from the frame, "
+                f"not a {type(value).__name__} from elsewhere. Make it a column first."
+            )
+    return data, columns
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    """All that is wanted from the encoded rows before fitting, from one pass, which also checks the response."""
+
+    nobs: float
+    doubt: str
+    sample: Cases
+    examples: Cases
+
+    @classmethod
+    def of(cls, stride: int, cases: Cases) -> "FirstLook":
+        block = cases.block
+        # At random, because every k-th row may follow a pattern in the data.
+        chosen = np.random.default_rng(int(cases.positions[0])).random(len(cases)) * stride < 1
+        doubt = doubt_about_counts(cases.family, block)
+        return cls(float(block.count.sum()), doubt, cases[np.flatnonzero(chosen)], _examples(cases))
+
+    def __add__(self, later: "FirstLook") -> "FirstLook":
+        examples = _examples(self.examples + later.examples)
+        return FirstLook(
+            self.nobs + later.nobs, self.doubt or later.doubt, self.sample + later.sample, examples
+        )
+
+
+def _examples(cases: Cases) -> Cases:
+    """The first few, those of positive weight before the others."""
+    return cases[np.argsort(cases.block.prior <= 0, kind="stable")[:_EXAMPLES]]
