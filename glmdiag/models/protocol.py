@@ -224,6 +224,9 @@ class Curved(Protocol):
     def is_quadratic(self) -> bool:
         """Whether `quadratic` is the loss itself, as in least squares."""
 
+    def last_of_a_column(self, cases: IntArray) -> BoolArray:
+        """Which of `cases`, deleted in this order, would empty a column: a loss of rank that is cheap to see."""
+
     def leverages(self) -> Array:
         """(n,) each case's share of the Hessian; 0 for inactive cases."""
 

@@ -53,7 +53,7 @@ def enumerate_sets(landscape: Landscape, size: int) -> bool:
     """Bring the best set of each size up to `size` into the landscape; say whether every set was settled."""
     total = count_sets(landscape.units.count, size)
     paths = landscape.model.paths(total) if _in_batches(landscape) else None
-    unsettled = landscape.rejected[Status.NOT_CONVERGED]
+    unsettled, confirmed = landscape.rejected[Status.NOT_CONVERGED], True
     with landscape.work.bar("Trying every set", total) as bar:
         for each in range(1, size + 1):
             leaders = []
@@ -63,14 +63,15 @@ def enumerate_sets(landscape: Landscape, size: int) -> bool:
                 else:
                     leaders += _best_of_batch(landscape, paths, sets)
                 bar.advance(len(sets))
-            if leaders:
-                landscape.visit(np.array(max(leaders, key=lambda leader: leader[0])[1]))
-    return landscape.rejected[Status.NOT_CONVERGED] == unsettled
+            height, chosen = max(leaders, key=lambda leader: leader[0], default=(-np.inf, ()))
+            if height > -np.inf:
+                confirmed &= landscape.visit(np.array(chosen)).exists
+    return confirmed and landscape.rejected[Status.NOT_CONVERGED] == unsettled
 
 
 def _in_batches(landscape: Landscape) -> bool:
     """Paths give coefficients only, so a target that also reads the case weights needs whole refits."""
-    return landscape.curved is not None and not landscape.root.partials[1].any()
+    return landscape.curved is not None and np.ndim(landscape.target.partials(landscape.model)[1]) == 0
 
 
 def _batches(landscape: Landscape, size: int, most: int) -> Iterator[IntArray]:

@@ -42,13 +42,13 @@ class ConfidenceLimit:
         reach = self.critical(model) * np.sqrt(variance) if variance > 0 else np.nan
         return np.nan if self.must_cover and self.side * estimate > reach else estimate + self.side * reach
 
-    def partials(self, model: Any) -> tuple[Array, Array | float]:
+    def partials(self, model: Any) -> tuple[Array, Array]:
         # Some covariances have no derivative. The estimate then guides the search, and refits still judge it.
         with suppress(UnsupportedError):
             by_coef, by_weight = model.variance_derivatives(self.contrast)
             rate = self.side * self.critical(model) / (2 * np.sqrt(model.variance(self.contrast)))
             return self.contrast + rate * by_coef, rate * by_weight
-        return self.contrast, 0.0
+        return self.contrast, np.zeros(len(model.y))
 
 
 @dataclass(frozen=True)
@@ -71,23 +71,29 @@ def overturn(
     work: Work,
 ) -> dict[str, Overturn]:
     """For each change, look for the fewest units, up to `limit`, whose deletion makes it."""
+    landscapes: dict[str, Landscape] = {}
+    proofs: dict[str, Proof | None] = {}
     with work.bar("Refitting") as bar:
-        landscapes, proofs = {}, {}
-        for change in changes:
+        for change in sorted(changes, key=CHANGES.index):
             target, sign = _aim(model, term, change, critical)
             distance = -sign * target.value(model)
             goal = distance + _CLEARLY * (distance + _typical_change(model, term))
-            landscapes[change] = Landscape(
-                model, target, sign, units, goal=goal, work=work, on_refit=bar.advance
-            )
-            proofs[change] = _find_fewest(landscapes[change], limit)
-        # A set that was found for one change may make another too, and with fewer than that one's own.
-        found = [each.smallest_over_goal() for each in landscapes.values()]
-        for landscape, own in zip(landscapes.values(), found, strict=True):
-            for other in found:
-                if other is not None and (own is None or len(other) < len(own)):
-                    landscape.visit(other)
+            landscape = Landscape(model, target, sign, units, goal=goal, work=work, on_refit=bar.advance)
+            landscapes[change] = landscape
+            greedy(landscape.root, limit, landscape.refits)
+            of_sign = proofs.get("sign") if change == "both" else None
+            proofs[change] = of_sign if of_sign and of_sign.fewest > limit else _shrink(landscape, limit)
+        _share_sets(list(landscapes.values()))
         return {change: _outcome(landscapes[change], limit, proofs[change]) for change in changes}
+
+
+def _share_sets(landscapes: list[Landscape]) -> None:
+    """A set that was found for one change may make another too, and with fewer than that one's own."""
+    found = [each.smallest_over_goal() for each in landscapes]
+    for landscape, own in zip(landscapes, found, strict=True):
+        for other in found:
+            if other is not None and (own is None or len(other) < len(own)):
+                landscape.visit(other)
 
 
 def _typical_change(model: Model, term: Linear) -> float:
@@ -106,9 +112,8 @@ def _aim(model: Any, term: Linear, change: str, critical: Critical) -> tuple[Tar
     return inner, -side if side * inner.value(model) > 0 else side
 
 
-def _find_fewest(landscape: Landscape, limit: int) -> Proof | None:
-    """Delete greedily until the goal is passed, then search with one unit fewer for as long as that works."""
-    greedy(landscape.root, limit, landscape.refits)
+def _shrink(landscape: Landscape, limit: int) -> Proof | None:
+    """Search with one unit fewer than is known to pass the goal, for as long as that works."""
     size = _next_size(landscape, limit)
     proof = prove_minimum(landscape, max(size, 1))
     if proof is not None and proof.chosen is not None:
@@ -119,7 +124,8 @@ def _find_fewest(landscape: Landscape, limit: int) -> Proof | None:
         tried_all = improve(landscape, size)
         tried, size = size, _next_size(landscape, limit)
         if tried_all:
-            return Proof(size + 1, "exact") if landscape.exact else None
+            # A set that loses rank was not judged, yet the term itself may survive it with the other sign.
+            return Proof(size + 1, "exact") if landscape.exact and not landscape.rejected else proof
         if size == tried:
             break
     return proof

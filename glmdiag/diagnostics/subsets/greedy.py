@@ -17,6 +17,9 @@ def linear(landscape: Landscape, size: int) -> Trial:
     values, stop = -landscape.first_order, landscape.spent + 2 * landscape.refits
     while True:
         chosen = linear_selection(values, size)
+        if (failing := landscape.sure_to_fail(chosen)).any():
+            values[chosen[failing]] = 0.0
+            continue
         if (trial := landscape.visit(chosen)).exists:
             return trial
         trial = _longest_prefix(landscape.root, chosen)
@@ -90,8 +93,10 @@ def _batch_step(trial: Trial, ranked: IntArray, passed_over: list[int]) -> tuple
         proposed = sketch.fill(len(trial) + len(ranked)).chosen[len(trial) :]
         proposed = proposed[~np.isin(proposed, passed_over)]
         ranked = proposed if len(proposed) else ranked
+    failing = trial.landscape.sure_to_fail(np.concatenate([trial.chosen, ranked]))[len(trial) :]
+    ranked, failed = ranked[~failing], ranked[failing].tolist()
     following = trial.landscape.visit(np.concatenate([trial.chosen, ranked]), trial)
     if following.exists:
-        return following, []
+        return following, failed
     following = _longest_prefix(trial, ranked)
-    return following, [int(ranked[len(following) - len(trial)])]
+    return following, [*failed, int(ranked[len(following) - len(trial)])]

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from glmdiag._typing import Array, IntArray
+from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case
 from glmdiag.diagnostics.subsets.units import Units
@@ -22,7 +22,7 @@ from glmdiag.models.protocol import Curved, Likelihood, Model, Paths, Shifts, St
 NOTHING: IntArray = np.zeros(0, np.intp)
 
 _OPERATIONS = 2e9  # for one stage of a search, where that buys a number of refits within the next range
-_FEWEST_REFITS, _MOST_REFITS = 10, 400
+_FEWEST_REFITS, _MOST_REFITS = 8, 400
 _FAILURE_COST = 3  # refits: one that fails starts afresh, and then looks for the reason
 _SERIAL = Work(n_jobs=1, progress=False)
 _NOISE = 1e-11  # of the target's size: differences below this are rounding
@@ -116,6 +116,14 @@ class Landscape:
         """Rises below this are rounding."""
         gains = self.root.gains
         return _NOISE * (abs(self.before) + np.max(np.abs(gains), where=np.isfinite(gains), initial=0.0))
+
+    def sure_to_fail(self, chosen: IntArray) -> BoolArray:
+        """Which cases, deleted in this order, are seen to lose rank without the costly refit that proves it."""
+        if self.units.grouped or not isinstance(self.model, Curved):
+            return np.zeros(len(chosen), bool)
+        failing = self.model.last_of_a_column(chosen)
+        self.rejected.update([Status.RANK_LOST] if failing.any() else [])
+        return failing
 
     def charge(self, operations: float) -> None:
         """Count work other than refits."""
@@ -214,6 +222,8 @@ class Trial:
         else:
             gradient, direct = self.partials
             gains = units.total(self.model.deletion_effects(gradient) + direct)
+        if not landscape.rejected and (hopeless := free & np.isnan(gains)).any():
+            landscape.visit(np.append(self.chosen, np.argmax(hopeless)), self)  # to learn why, once
         return np.where(free & np.isfinite(gains), gains, -np.inf)
 
     def _along_paths(self) -> Array:

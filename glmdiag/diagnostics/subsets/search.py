@@ -51,7 +51,9 @@ class _Search:
         starts = _lone_starts(landscape) if sketch is None else _cluster_starts(sketch, self.size)
         if sketch is not None:
             self._finish_in_sketch(sketch, starts, 1.0 if landscape.exact else 0.5)
-            starts = [] if landscape.exact else [sketch.pool[start] for start in starts]
+            starts = (
+                [] if landscape.exact else [sketch.pool[start] for start in starts] + _lone_starts(landscape)
+            )
         self._finish_by_refits(starts)
         self._polish(landscape.best(self.size), 1.1)
 

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.models.glm.classical import NEARLY_ONE, Classical, Yardstick
@@ -161,7 +162,7 @@ class GlmModel:
         elif self.block.is_sparse:
             one_pass = 30.0 * self.block.X.nnz**2 / n + p**3 / 20 + 20 * p**2
         else:
-            one_pass = n * (p**2 / 8 + 6 * p + 60) + p**3 / 20
+            one_pass = n * (p**2 / 8 + 10 * p + 120) + p**3 / 20
         return (one_pass + 5e5) * (1 if self.is_quadratic else 3)
 
     @property
@@ -171,6 +172,22 @@ class GlmModel:
     @property
     def is_quadratic(self) -> bool:
         return self.fit.loss.quadratic
+
+    def last_of_a_column(self, cases: IntArray) -> BoolArray:
+        result = np.zeros(len(cases), bool)
+        if not self.fit.penalised:
+            filled = sparse.csc_array(self.data.X[cases] != 0)
+            filled.sort_indices()
+            emptied = np.diff(filled.indptr) >= np.maximum(self._column_counts, 1)
+            result[filled.indices[filled.indptr[1:][emptied] - 1]] = True
+        return result
+
+    @cached_property
+    def _column_counts(self) -> Array:
+        """How many active rows are not 0 in each column; infinite for an aliased one, which may be emptied."""
+        counts, kept = np.full(self.data.width, np.inf), self.fit.problem.columns
+        counts[kept] = self.data.reduce(_nonzeros)[kept]
+        return counts
 
     def leverages(self) -> Array:
         return self.block.weighted(self.terms.curvature) * self.observed_leverage
@@ -274,6 +291,10 @@ class GlmModel:
 
 def _is_active(block: Block) -> Array:
     return (block.weight > 0).astype(float)
+
+
+def _nonzeros(block: Block) -> Array:
+    return _is_active(block) @ (block.X != 0)
 
 
 def _column_squares(block: Block) -> Array:

@@ -17,10 +17,10 @@ from glmdiag.results.storage import State, Stored
 from glmdiag.results.subset.selection import Selection, rejection_note
 
 _METHODS = {
-    "search": "greedy deletion and swaps, from several starts",
+    "search": "search (greedy deletion and swaps, from several starts)",
     "greedy": "greedy deletion",
-    "linear": "the largest first-order effects",
-    "exhaustive": "every set",
+    "linear": "linear (the largest first-order effects)",
+    "exhaustive": "exhaustive",
 }
 
 
@@ -52,7 +52,7 @@ class Subset(Shown, Stored, kind="subset"):
     >>> data = gd.datasets.load("nsw")
     >>> subset = gd.lm("re78 ~ treat", data).most_influential_subset(h="treat", size=2, direction="decrease")
     >>> data.iloc[subset.positions]["re78"].round().tolist(), round(subset.change)
-    ([60308.0, 36647.0], -451)
+    ([60308.0, 36647.0], -460)
     """
 
     def __init__(
@@ -156,7 +156,7 @@ class Subset(Shown, Stored, kind="subset"):
             ("Change", self.change),
             ("First-order prediction", self.predicted_change),
             ("Superquantile", self.superquantile),
-            ("Method", f"{facts.method}: {_METHODS[facts.method]}"),
+            ("Method", _METHODS[facts.method]),
         ]
         blocks: list[Block] = [Paragraph(self._finding()), Facts(numbers), Note(self._standing())]
         if facts.rejected:
@@ -175,7 +175,8 @@ class Subset(Shown, Stored, kind="subset"):
     def _standing(self) -> str:
         sets = f"set of at most {count_of(self._facts.allowed, self._facts.noun)}"
         if self.optimal:
-            return f"This is a proved optimum: every {sets} was tried."
+            among = " among the sets that leave a fit" if self._facts.rejected else ""
+            return f"This is a proved optimum{among}: every {sets} was tried."
         return f"The change is exact, but is not proved to be the largest: another {sets} may do more."
 
     def plot(self, *, ax: Any = None) -> Any:

@@ -80,4 +80,7 @@ def _outcome(change: str, found: Overturn, labelled: LabelledUnits, evidence: Fi
 def _kind_of_proof(found: dict[str, Overturn]) -> str | None:
     if "sign" not in found:
         return None
-    return "costly" if found["sign"].proof is None else found["sign"].proof.kind
+    sign = found["sign"]
+    if sign.proof is None:
+        return "costly"
+    return "pairwise" if sign.proof.kind == "exact" and not sign.reached else sign.proof.kind

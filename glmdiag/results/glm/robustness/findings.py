@@ -52,6 +52,8 @@ PROOF_NOTES = {
     "costly": "No lower bound was sought: the proof would take too long for data of this size.",
     None: "No lower bound is known: there is a proof only for the sign of a least-squares estimate.",
 }
+_IMPOSSIBLE = "it is proved that deleting up to {} never {}"
+_NOT_FOUND = "a search found no set of up to {} whose deletion {}, though one may exist"
 
 
 def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
@@ -62,14 +64,13 @@ def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
     ]
     failed = [change for change, each in outcomes.items() if each.count is None]
     proved = [change for change in failed if (outcomes[change].lower_bound or 0) > question.limit]
-    sets = f"set of up to {_share(question, question.limit, whole=not found)}"
-    if unproved := [_effect(question, change) for change in failed if change not in proved]:
-        clauses.append(
-            f"a search found no {sets} whose deletion {' or '.join(unproved)}, though one may exist"
-        )
-    clauses += [
-        f"it is proved that there is no {sets} whose deletion {_effect(question, each)}" for each in proved
-    ]
+    unproved = [change for change in failed if change not in proved]
+    for wording, changes in ((_IMPOSSIBLE, proved), (_NOT_FOUND, unproved)):
+        if changes:
+            # What cannot change the sign cannot do both, which then goes without saying.
+            changes = ["sign"] if changes is proved else changes
+            effects = " or ".join(_effect(question, change) for change in changes)
+            clauses.append(wording.format(_share(question, question.limit, whole=not clauses), effects))
     estimate = f"{format_number(question.estimate)} ({_p(question.pvalue)})"
     return f"The estimate for {question.term} is {estimate}; {'; '.join(clauses)}."
 
@@ -85,7 +86,7 @@ def _success(question: Question, change: str, outcome: Outcome, *, first: bool) 
 
 
 def _share(question: Question, count: int, *, whole: bool) -> str:
-    """ "4 of the 445 cases (0.9%)", or just "4 (0.9%)" where the whole has been named."""
+    """Such as "4 of the 445 cases (0.9%)", or just "4 (0.9%)" where the whole has been named."""
     among = f" of the {count_of(question.total, question.noun)}" if whole else ""
     percent = 100 * count / question.total
     return f"{count:,}{among} ({format_number(percent, 2)}%)"
