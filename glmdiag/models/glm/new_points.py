@@ -6,6 +6,7 @@ from glmdiag._typing import Array
 from glmdiag.models.glm.covariance import sum_by
 from glmdiag.models.glm.model import GlmModel
 from glmdiag.models.glm.rows import Block, dense, gram
+from glmdiag.models.glm.wide import is_wide
 
 
 def influence_at(model: GlmModel, points: Block) -> Array:
@@ -13,7 +14,11 @@ def influence_at(model: GlmModel, points: Block) -> Array:
     fit = model.fit
     points = fit.coordinates.block(points)
     slopes = points.prior * model.loss_slope(points.scores(fit.theta), points.y)
-    directions = np.array([fit.observed.solve(x) for x in dense(points.X)]).reshape(len(points), points.width)
+    rows = dense(points.X)
+    if is_wide(fit.rows):  # one solve each spares it a p-by-p matrix
+        directions = np.array([fit.observed.solve(x) for x in rows]).reshape(rows.shape)
+    else:
+        directions = fit.observed.factor.solve(rows.T).T
     return fit.coordinates.to_coef(-fit.nobs * slopes[:, None] * directions, np.nan)
 
 

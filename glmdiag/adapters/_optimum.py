@@ -1,0 +1,74 @@
+"""Whether another library's fit is at our optimum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmdiag._checks import listing
+from glmdiag._typing import Array
+from glmdiag.errors import FitError, warn
+from glmdiag.models.glm.model import GlmModel
+from glmdiag.models.protocol import Status
+from glmdiag.results.glm.result import GLMResult
+
+NEGLIGIBLE = 0.02  # standard errors; iterative solvers at their default tolerances usually end within this
+
+
+class Gap(NamedTuple):
+    """How far other coefficients are from a fit's. Aliased columns do not matter to any of these."""
+
+    errors: float  # the most that any combination of the coefficients differs, in its standard errors
+    relative: float  # the same distance, over the spread of the linear predictor
+    gradient: float  # the largest entry of the gradient there, per unit of weight
+
+
+def gap_to(fit: GLMResult, coef: Array) -> Gap:
+    """Measure `coef` against the fit. It is infinitely far if it misplaces a row that the fit separates."""
+    model = fit._model
+    if model.status == Status.NOT_CONVERGED:
+        raise FitError(
+            "This model has no optimum that glmdiag can find, so the given fit cannot be confirmed. "
+            "Try the family's default link, or a simpler model."
+        )
+    data, ridge = model.data, model.fit.problem.ridge
+    theirs, ours = data.scores(coef), model.scores
+    finite = model.active & np.isfinite(ours)
+    separated = model.active & ~finite
+    if not np.isfinite(coef).all() or (np.sign(theirs[separated]) != np.sign(ours[separated])).any():
+        return Gap(np.inf, np.inf, np.inf)
+    with np.errstate(all="ignore"):
+        slopes = data.weighted(model.loss_slope(theirs, data.y))
+        gradient = np.abs(slopes @ data.X + ridge * coef).max() / data.weight.sum()
+        if not finite.any():
+            return Gap(0.0, 0.0, gradient)
+        theirs, ours = theirs[finite], ours[finite]
+        information = data.weight[finite] * model.fit.loss.information(ours)
+        distance = information @ (theirs - ours) ** 2 + ridge @ (coef - model.coef) ** 2
+        spread = information @ (ours - information @ ours / information.sum()) ** 2
+        noise = _noise(model, information @ ours**2)
+        errors, relative = np.sqrt(distance / np.array([noise, spread])) if distance else (0.0, 0.0)
+    return Gap(errors, relative, gradient)
+
+
+def _noise(model: GlmModel, signal: float) -> float:
+    """A dispersion that follows the scale of the weights, and stays above rounding in a perfect fit."""
+    totals = model.fit.totals
+    floor = min(totals.weight, totals.nobs) if model.fit.loss.family.fixed_dispersion else 1e-10 * signal
+    return max(totals.pearson, floor) / totals.nobs
+
+
+def describe(gap: Gap) -> str:
+    """The start of a sentence about coefficients that are not at the optimum."""
+    if not np.isfinite(gap.errors):
+        return "are far from the optimum"
+    return f"are {gap.errors:.2g} standard errors from the optimum"
+
+
+def warn_of_aliases(fit: GLMResult, library: str) -> None:
+    if fit._aliases is not None:
+        aliased = np.setdiff1d(np.arange(len(fit._names)), fit._inference.problem.columns)
+        warn(
+            f"The columns are linearly dependent. {library} shares their effect among them; glmdiag, like R, "
+            f"gives NaN for {listing(fit._names[j] for j in aliased)}. So some coefficients differ from yours, "
+            "though the fitted values are the same."
+        )

@@ -1,0 +1,306 @@
+"""A fitted scikit-learn estimator, as a glmdiag result."""
+
+import inspect
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from glmdiag._checks import listing
+from glmdiag._memory import require_memory
+from glmdiag._typing import Array
+from glmdiag._work import Work
+from glmdiag.adapters._optimum import NEGLIGIBLE, Gap, describe, gap_to, warn_of_aliases
+from glmdiag.errors import ConvergenceWarning, DataError, FitError, UnsupportedError, warn
+from glmdiag.formula import Design, design_from_matrix
+from glmdiag.formula.matrices import MatrixEncoding
+from glmdiag.results.glm.result import GLMResult, fit_glm
+from glmdiag.results.glm.spec import check_spec
+from glmdiag.results.svm import fitting as svm_fitting
+from glmdiag.results.svm.result import SVMResult
+
+_FAMILIES = {
+    "LinearRegression": "gaussian",
+    "Ridge": "gaussian",
+    "LogisticRegression": "binomial",
+    "PoissonRegressor": "poisson",
+}
+_ADVICE = {
+    "Pipeline": "Pass its last step and the transformed rows: from_sklearn(pipe[-1], pipe[:-1].transform(X), y).",
+    "LinearSVC": "It penalises the intercept and, by default, squares the hinge. Fit SVC(kernel='linear').",
+    "LogisticRegressionCV": "Fit LogisticRegression with the C that it chose.",
+    "RidgeCV": "Fit Ridge with the alpha that it chose.",
+    "GridSearchCV": "Pass its best_estimator_.",
+    "RandomizedSearchCV": "Pass its best_estimator_.",
+}
+_CHECK_THE_INPUT = (
+    "Check that X, y and sample_weight are exactly those that it was fitted to. If they are, it has not "
+    "converged: standardise X, raise max_iter or lower tol, and fit it again."
+)
+_DEFAULT_TOL = 1e-4  # scikit-learn's, for every iterative GLM solver
+_SCORE_TOLERANCE = 0.03  # libsvm stops when margins are within 0.001 of their conditions
+
+
+def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -> GLMResult | SVMResult:
+    """Take over a fitted scikit-learn estimator, having checked that it is at the optimum for these data.
+
+    The model is solved again exactly, as ``sum_i w_i loss_i + lam/2 |b|^2``. `lam` is ``1 / C`` for
+    LogisticRegression and SVC, `alpha` for Ridge, and ``alpha sum(w)`` for PoissonRegressor; it stays fixed
+    when cases are deleted, and so do class weights and gamma. R has no counterpart.
+
+    Parameters
+    ----------
+    estimator : LinearRegression, Ridge, LogisticRegression, PoissonRegressor or SVC
+        Fitted to one response, with two classes if it is a classifier. It is neither changed nor kept.
+    X : array_like, DataFrame or scipy.sparse matrix
+        The predictors that it was fitted to. A DataFrame gives the row labels and the column names.
+    y : array_like or Series
+        The response that it was fitted to, matched by position as in scikit-learn.
+    sample_weight : array_like, optional
+        The weights that it was fitted with. They become prior weights.
+
+    Returns
+    -------
+    GLMResult or SVMResult
+        Its `predict` takes rows like those of `X`. For LogisticRegression it gives the probability of
+        ``classes_[1]``.
+
+    Raises
+    ------
+    UnsupportedError
+        For other estimators, and for L1 penalties, a penalised intercept or more than two classes.
+    FitError
+        If the estimator is not fitted, has not converged, or was fitted to other data.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> data = gd.datasets.load("remission")
+    >>> estimator = LogisticRegression(C=10).fit(data[["LI"]], data["r"])
+    >>> fit = gd.from_sklearn(estimator, data[["LI"]], data["r"])
+    >>> fit.lam, int(fit.cooks_distance(exact=True).idxmax())
+    (0.1, 24)
+    """
+    kind = _kind_of(estimator)
+    if kind == "SVC":
+        return _from_svc(estimator, X, y, sample_weight)
+    _refuse_options(estimator, kind)
+    design = _design_of(estimator, X, y, sample_weight, intercept=bool(estimator.fit_intercept))
+    if getattr(estimator, "class_weight", None) is not None:
+        design = _weighted_by_class(design, _logistic_class_weights(estimator, design))
+    spec = check_spec(_FAMILIES[kind], None, None, _lam_of(estimator, kind, design), None, clustered=False)
+    fit = fit_glm(design, spec)
+    intercept = np.ravel(estimator.intercept_) if design.has_intercept else []
+    coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+    _require_same_optimum(estimator, kind, gap_to(fit, np.r_[intercept, np.ravel(coef)]), sparse.issparse(X))
+    warn_of_aliases(fit, "scikit-learn")
+    return fit
+
+
+def _kind_of(estimator: Any) -> str:
+    """Subclasses are refused: they are how scikit-learn itself builds other models."""
+    kind = type(estimator).__name__
+    if not type(estimator).__module__.startswith("sklearn.") or kind not in (*_FAMILIES, "SVC"):
+        advice = _ADVICE.get(kind, f"It takes a fitted {', '.join(_FAMILIES)} or SVC.")
+        raise UnsupportedError(f"from_sklearn cannot represent {kind}. {advice}")
+    if not hasattr(estimator, "intercept_"):
+        raise FitError(f"This {kind} is not fitted. Call its fit(X, y) first.")
+    if len(getattr(estimator, "classes_", ())) > 2:
+        raise UnsupportedError(
+            f"This {kind} has {len(estimator.classes_):,} classes, and glmdiag takes two. Fit one class against "
+            "the rest, or one pair of classes."
+        )
+    return kind
+
+
+def _refuse_options(estimator: Any, kind: str) -> None:
+    if estimator.coef_.ndim == 2 and estimator.coef_.shape[0] > 1:
+        raise UnsupportedError(f"This {kind} has several responses. Fit one at a time.")
+    if getattr(estimator, "positive", False):
+        raise UnsupportedError(
+            "positive=True constrains the coefficients, which glmdiag cannot. Fit without it."
+        )
+    if kind != "LogisticRegression" or _is_unpenalised(estimator):
+        return
+    penalty = getattr(estimator, "penalty", "deprecated")
+    if penalty == "l1" or (penalty != "l2" and estimator.l1_ratio):
+        raise UnsupportedError(
+            "This LogisticRegression has an L1 penalty. glmdiag has only L2: use l1_ratio=0."
+        )
+    if estimator.solver == "liblinear" and estimator.fit_intercept:
+        raise UnsupportedError(
+            "solver='liblinear' penalises the intercept, which glmdiag does not. Fit with solver='lbfgs'."
+        )
+
+
+def _is_unpenalised(logistic: Any) -> bool:
+    return getattr(logistic, "penalty", "deprecated") is None or np.isinf(logistic.C)
+
+
+def _lam_of(estimator: Any, kind: str, design: Design) -> float:
+    if kind == "LogisticRegression":
+        return 0.0 if _is_unpenalised(estimator) else 1 / estimator.C
+    if kind == "PoissonRegressor":  # the only one whose loss is a mean
+        return estimator.alpha * (len(design.rows) if design.weights is None else design.weights.sum())
+    return float(np.ravel(getattr(estimator, "alpha", 0.0))[0])
+
+
+def _design_of(estimator: Any, X: Any, y: Any, weights: Any, *, intercept: bool) -> Design:
+    """scikit-learn matches rows by position, so nothing here is aligned by label."""
+    labels = next((each.index for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)), None)
+    values = np.asarray(y)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.ndim != 1:
+        raise DataError(f"y must hold one value for each row of X, but has shape {values.shape}.")
+    if weights is not None:
+        weights = np.full(len(values), weights) if np.ndim(weights) == 0 else np.array(weights)
+    names = _feature_names(estimator, X)
+    design = design_from_matrix(
+        X,
+        _as_classes(values, estimator.classes_) if hasattr(estimator, "classes_") else values.copy(),
+        intercept=intercept,
+        names=names,
+        labels=labels if labels is not None and len(labels) == len(values) else None,
+        response_name=str(y.name) if isinstance(y, pd.Series) and y.name is not None else None,
+        weights=weights,
+    )
+    if design.n_missing:
+        raise DataError(
+            f"X, y or sample_weight is missing in {design.n_missing:,} of the rows, which scikit-learn cannot "
+            "have fitted. Pass the data as the estimator saw them."
+        )
+    assert isinstance(design.encoding, MatrixEncoding)
+    return replace(design, encoding=replace(design.encoding, frame_columns=names)) if names else design
+
+
+def _feature_names(estimator: Any, X: Any) -> list[str] | None:
+    """The names that the estimator knows, once X is seen to have its columns."""
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
+    width = estimator.shape_fit_[-1] if hasattr(estimator, "shape_fit_") else estimator.n_features_in_
+    if len(shape) != 2 or shape[1] != width:
+        raise DataError(
+            f"X has shape {tuple(shape)}, but the estimator was fitted to a matrix of "
+            f"{width:,} columns. Pass the X that it saw."
+        )
+    if not hasattr(estimator, "feature_names_in_"):
+        return None
+    names = list(map(str, estimator.feature_names_in_))
+    given = getattr(X, "column_names", getattr(X, "columns", names))
+    if list(given) != names:
+        raise DataError(
+            f"X has the columns {listing(given)}, but the estimator was fitted to {listing(names)}, in that "
+            "order. Pass X[estimator.feature_names_in_]."
+        )
+    return names
+
+
+def _as_classes(values: Array, classes: Array) -> Any:
+    """The estimator's order of the classes decides the sign of every coefficient."""
+    codes = pd.Index(classes).get_indexer(values.astype(object))
+    if (codes < 0).any() or len(np.unique(codes)) < 2:
+        raise DataError(
+            f"y has the values {listing(pd.unique(values))}, but the estimator's classes are {listing(classes)}. "
+            "Pass the y that it saw."
+        )
+    return pd.Categorical.from_codes(codes, classes)
+
+
+def _logistic_class_weights(estimator: Any, design: Design) -> Array:
+    from sklearn.utils.class_weight import compute_class_weight
+
+    # "balanced" has counted sample weights ever since this function has taken them.
+    counts_weights = "sample_weight" in inspect.signature(compute_class_weight).parameters
+    return compute_class_weight(
+        estimator.class_weight,
+        classes=estimator.classes_,
+        y=estimator.classes_[design.response.values.astype(int)],
+        **({"sample_weight": design.weights} if counts_weights else {}),
+    )
+
+
+def _weighted_by_class(design: Design, by_class: Array) -> Design:
+    weights = by_class[design.response.values.astype(int)]
+    return replace(design, weights=weights if design.weights is None else weights * design.weights)
+
+
+def _require_same_optimum(estimator: Any, kind: str, gap: Gap, is_sparse: bool) -> None:
+    if not _is_within_tolerance(estimator, kind, gap, is_sparse):
+        raise FitError(f"The coefficients of this {kind} {describe(gap)} for these data. {_CHECK_THE_INPUT}")
+    if gap.errors > 10 * NEGLIGIBLE:
+        warn(
+            f"This {kind} met its own tolerance, but its coefficients {describe(gap)}. The result describes "
+            "the optimum; lower tol to make them agree.",
+            ConvergenceWarning,
+        )
+
+
+def _is_within_tolerance(estimator: Any, kind: str, gap: Gap, is_sparse: bool) -> bool:
+    """Allow each solver what its own stopping rule leaves, at the default tolerance."""
+    if _FAMILIES[kind] != "gaussian":
+        return gap.errors <= NEGLIGIBLE or gap.gradient <= 2 * _DEFAULT_TOL
+    factorises = not is_sparse and getattr(estimator, "solver_", "svd") in ("svd", "cholesky")
+    if factorises and estimator.coef_.dtype == np.float64:
+        return gap.errors <= NEGLIGIBLE / 100
+    return gap.errors <= NEGLIGIBLE or gap.relative <= 10 * _DEFAULT_TOL
+
+
+def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> SVMResult:
+    if estimator.kernel in ("sigmoid", "precomputed"):
+        raise UnsupportedError(
+            "kernel='sigmoid' is not positive semidefinite, so its SVM has no single optimum. Use 'rbf'."
+            if estimator.kernel == "sigmoid"
+            else "kernel='precomputed' cannot score new rows. Fit with the kernel as a function of two matrices."
+        )
+    rows = X
+    if sparse.issparse(X):
+        require_memory(
+            float(X.shape[0]) * X.shape[1], "An SVM's X, made dense,", "Use fewer rows or columns."
+        )
+        rows = X.toarray()
+    design = _design_of(estimator, rows, y, weights, intercept=True)
+    if len(design.rows) != estimator.shape_fit_[0]:
+        raise DataError(
+            f"X has {len(design.rows):,} rows, but this SVC was fitted to {estimator.shape_fit_[0]:,}. Pass the "
+            "X that it saw."
+        )
+    if estimator.class_weight is not None:
+        design = _weighted_by_class(design, estimator.class_weight_)
+    rows = design.X[:, 1:]
+    gamma = _gamma_of(estimator, rows)
+    spec = svm_fitting.check_spec(
+        estimator.kernel, None, estimator.C, gamma, estimator.degree, estimator.coef0, False
+    )
+    fit = svm_fitting.fit_svm(design, spec, None, Work())
+    if hasattr(estimator, "feature_names_in_"):
+        rows = pd.DataFrame(rows, columns=estimator.feature_names_in_)
+    _require_same_scores(fit, estimator.decision_function(X if callable(estimator.kernel) else rows))
+    return fit
+
+
+def _gamma_of(estimator: Any, X: Array) -> float | None:
+    if estimator.kernel not in ("rbf", "poly"):
+        return None
+    if estimator.gamma == "scale":
+        return 1 / (X.shape[1] * X.var()) if X.var() else 1.0
+    return 1 / X.shape[1] if estimator.gamma == "auto" else estimator.gamma
+
+
+def _require_same_scores(fit: SVMResult, theirs: Array) -> None:
+    """Duals and the intercept need not be unique, so decision values are compared, up to an optimal shift."""
+    model = fit._model
+    difference = (theirs - model.scores)[model.active]
+    lowest, highest = np.subtract(model.intercept_interval, model.intercept)
+    shift = np.clip(np.median(difference), lowest, highest)
+    gap = np.max(np.abs(difference - shift) / np.maximum(1, np.abs(model.scores[model.active])))
+    if not gap <= _SCORE_TOLERANCE:
+        raise FitError(
+            f"The decision values of this SVC differ from the optimum's for these data, by up to "
+            f"{np.abs(difference).max():.2g}. {_CHECK_THE_INPUT}"
+        )
+    if abs(shift) > _SCORE_TOLERANCE:
+        warn(
+            f"This SVM's intercept is not unique. glmdiag takes the midpoint of the optimal ones, so its decision "
+            f"values differ from scikit-learn's by {-shift:.2g}."
+        )

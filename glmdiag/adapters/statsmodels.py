@@ -1,0 +1,295 @@
+"""A fitted statsmodels model, as a glmdiag result."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmdiag._typing import Array, IntArray
+from glmdiag.adapters._new_rows import MappedEncoding, Source, formula_encoding
+from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, warn_of_aliases
+from glmdiag.errors import DataError, FitError, GlmdiagError, UnsupportedError, warn
+from glmdiag.formula import Design, Environment, design_from_matrix
+from glmdiag.formula.frames import to_frame
+from glmdiag.formula.matrices import MatrixEncoding
+from glmdiag.results.glm.result import GLMResult, fit_glm
+from glmdiag.results.glm.spec import GlmSpec, check_spec
+
+_MODELS = {
+    "OLS": ("gaussian", "identity"),
+    "WLS": ("gaussian", "identity"),
+    "GLM": (None, None),
+    "Logit": ("binomial", "logit"),
+    "Probit": ("binomial", "probit"),
+    "Poisson": ("poisson", "log"),
+}
+_ADVICE = {
+    "GLS": "Its cases are correlated, so they have no separate losses. For unequal variances use WLS.",
+    "NegativeBinomial": "Use gd.glm(formula, data, 'negative_binomial'), which estimates theta.",
+    "GEE": "For the independence model, fit a GLM with cov_type='cluster'.",
+}
+_SAME_ERRORS = 1e-3  # relatively; statsmodels takes its covariance from the last iteration but one
+_SAME_QUANTILE = 0.01
+
+
+def from_statsmodels(result: Any) -> GLMResult:
+    """Take over a fitted statsmodels model, having checked that it is at the optimum.
+
+    The model is solved again from its own arrays. `var_weights` and WLS's weights become prior weights,
+    `freq_weights` case weights, and ``offset + log(exposure)`` the offset. Standard errors and tests follow R,
+    with a warning where that makes them differ from statsmodels'. R has no counterpart.
+
+    Parameters
+    ----------
+    result : statsmodels results
+        What ``fit()`` returned for OLS, WLS, GLM, Logit, Probit or Poisson, with `cov_type` "nonrobust", "HC0"
+        to "HC3", or "cluster" with one grouping. It is neither changed nor kept.
+
+    Returns
+    -------
+    GLMResult
+        With the model's row labels and column names; a constant column comes first. Its `predict` takes a data
+        frame for a formula fit, and otherwise rows like those of `exog`.
+
+    Raises
+    ------
+    UnsupportedError
+        For other models and covariances, and for regularised or constrained fits.
+    FitError
+        If the fit has not converged.
+
+    Examples
+    --------
+    >>> import statsmodels.formula.api as smf
+    >>> result = smf.ols("re78 ~ treat + age", gd.datasets.load("nsw")).fit(cov_type="HC1")
+    >>> fit = gd.from_statsmodels(result)
+    >>> fit.cov_type, int(fit.cooks_distance().idxmax()), fit.predict({"treat": 1, "age": 30}).round().tolist()
+    ('HC1', 131, [6545.0])
+    """
+    model = _model_of(result)
+    cov, cluster = _covariance_of(result)
+    order = _constant_first(model.exog)
+    design = _design_of(model, order, cluster, Environment.capture(1))
+    frequencies = _unless_ones(getattr(model, "freq_weights", None))
+    if frequencies is not None and not (frequencies >= 0).all():
+        raise DataError("freq_weights has negative or missing values. Use frequencies of 0 or more.")
+    fit = fit_glm(design, _spec_of(result, cov, clustered=cluster is not None), frequencies)
+
+    gap = gap_to(fit, np.asarray(result.params, float)[order])
+    if not gap.errors <= 5 * NEGLIGIBLE:
+        raise FitError(
+            f"The coefficients of this {type(model).__name__} {describe(gap)}. It has not converged, or its data "
+            "have changed since. Centre and scale the predictors, raise maxiter, and fit it again."
+        )
+    warn_of_aliases(fit, "statsmodels")
+    if fit.status == "ok":
+        _warn_of_other_errors(fit, result, order)
+        _warn_of_other_tests(fit, result)
+    return fit
+
+
+def _model_of(result: Any) -> Any:
+    """Subclasses are refused: they are how statsmodels itself builds other models."""
+    if hasattr(result, "exog") and hasattr(result, "fit"):
+        raise FitError(f"This {type(result).__name__} is not fitted. Pass what its fit() returns.")
+    model = getattr(result, "model", None)
+    kind = type(result if model is None else model).__name__
+    if not type(model).__module__.startswith("statsmodels.") or kind not in _MODELS:
+        advice = _ADVICE.get(kind, f"It takes the fitted result of {', '.join(_MODELS)}.")
+        raise UnsupportedError(f"from_statsmodels cannot represent {kind}. {advice}")
+    if type(getattr(result, "_results", result)).__name__.startswith(("Regularized", "L1")):
+        raise UnsupportedError(
+            "from_statsmodels cannot represent fit_regularized(). For a ridge penalty use gd.glm(..., lam=)."
+        )
+    if hasattr(result, "constraints"):
+        raise UnsupportedError(
+            "from_statsmodels cannot represent fit_constrained(). Write the constraint into the model's terms "
+            "or its offset."
+        )
+    if model.exog is None or model.endog is None:
+        raise DataError("This fit holds no data, as happens after remove_data(). Fit it again.")
+    if model.endog.ndim != 1:
+        raise UnsupportedError(f"This {kind} has several responses. Fit one at a time.")
+    return model
+
+
+def _covariance_of(result: Any) -> tuple[str, Array | None]:
+    """Our name for the covariance, and the clusters."""
+    kind = result.cov_type
+    if kind == "nonrobust" or kind.upper() in ("HC0", "HC1", "HC2", "HC3"):
+        return "model" if kind == "nonrobust" else kind.upper(), None
+    if kind.lower() == "cluster" and np.ndim(groups := result.cov_kwds["groups"]) == 1:
+        return "HC1" if result.cov_kwds.get("use_correction", True) else "HC0", np.array(groups)
+    raise UnsupportedError(
+        f"from_statsmodels cannot represent cov_type={kind!r}{' with two groupings' * (kind == 'cluster')}. Fit "
+        "with 'nonrobust', 'HC0' to 'HC3', or 'cluster' with one grouping; the coefficients are the same."
+    )
+
+
+def _spec_of(result: Any, cov: str, *, clustered: bool) -> GlmSpec:
+    family, link = _MODELS[type(result.model).__name__]
+    spec = check_spec(family or result.model.family, link, None, 0.0, cov, clustered=clustered)
+    if spec.family in ("binomial", "poisson") and result.scale != 1:  # as after fit(scale="X2")
+        return replace(spec, family=f"quasi{spec.family}")
+    return spec
+
+
+def _unless_ones(weights: Any) -> Array | None:
+    return None if weights is None or np.all(weights == 1) else np.array(weights, float)
+
+
+# The data
+
+
+def _constant_first(exog: Array) -> IntArray:
+    constant = np.flatnonzero(_is_constant(exog))[:1]
+    return np.r_[constant, np.delete(np.arange(exog.shape[1]), constant)]
+
+
+def _is_constant(columns: Array) -> Any:
+    return (columns == columns[0]).all(axis=0) & (columns[0] != 0)
+
+
+def _design_of(model: Any, order: IntArray, cluster: Array | None, env: Environment) -> Design:
+    name, y = _response_of(model)
+    # A GLM's `weights` are the working ones, and OLS ignores an offset. `exposure` is already logged.
+    linear = type(model).__name__ in ("OLS", "WLS")
+    parts = () if linear else (getattr(model, each, None) for each in ("offset", "exposure"))
+    offsets = [np.broadcast_to(np.asarray(part, float), len(y)) for part in parts if np.any(part)]
+    design = design_from_matrix(
+        model.exog[:, order],
+        y,
+        intercept=False,
+        names=[model.exog_names[j] for j in order],
+        response_name=name,
+        weights=_unless_ones(getattr(model, "weights" if linear else "var_weights", None)),
+        offset=np.sum(offsets, axis=0) if offsets else None,
+        cluster=cluster,
+    )
+    if design.n_missing:
+        raise DataError("This model's data have missing values. Fit it with missing='drop'.")
+    constant = bool(_is_constant(design.X[:, 0]))
+    design = replace(
+        design,
+        **_placement(model),
+        has_intercept=constant,
+        numeric=np.arange(len(order)) >= constant,
+        formula=_formula_of(model) or f"{name} ~ {'' if constant else '0 + '}X",
+    )
+    return replace(design, encoding=_encoding_of(model, design, order, offsets, env))
+
+
+def _response_of(model: Any) -> tuple[str, Array]:
+    """With two columns, as a factor also gives, statsmodels models the first."""
+    names, y = model.endog_names, np.array(model.endog, float)
+    if isinstance(names, str) or np.ndim(model.data.orig_endog) == 1:
+        return str(names), y
+    if np.all(getattr(model, "n_trials", 1) == 1):
+        return str(names[0]), y
+    return f"cbind({', '.join(map(str, names))})", np.array(model.data.endog, float)
+
+
+def _formula_of(model: Any) -> str:
+    formula = getattr(model, "formula", None)
+    return formula if isinstance(formula, str) else ""
+
+
+def _placement(model: Any) -> dict[str, Any]:
+    """The fitted rows' labels, and their places in the user's data if those can still be told."""
+    dropped = getattr(model.data, "missing_row_idx", [])
+    count, labels = len(model.exog), model.data.row_labels
+    rows = np.delete(np.arange(count + len(dropped)), dropped)
+    frame = pd.DataFrame(index=pd.RangeIndex(count + len(dropped)))
+    if (source := getattr(model.data, "frame", None)) is not None:
+        with suppress(GlmdiagError):  # it is the user's live object, and may have changed since the fit
+            frame = copy if len(copy := to_frame(source)) == len(frame) else frame
+    if labels is None or frame.index[rows].equals(labels):
+        return {"frame": frame, "rows": rows, "labels": frame.index[rows], "n_missing": len(dropped)}
+    return {"frame": pd.DataFrame(index=labels), "labels": labels}
+
+
+def _encoding_of(
+    model: Any, design: Design, order: IntArray, offsets: list[Array], env: Environment
+) -> MappedEncoding:
+    hint = ""
+    if formula := _formula_of(model):
+        if design.response.values.ndim == 2:
+            formula = f"{design.response.name} ~{formula.partition('~')[2]}"
+        source = Source(formula, offsets, Environment({"np": np, **env.names}))
+        if encoding := formula_encoding(design, source):
+            return encoding
+        hint = (
+            "glmdiag could not reproduce this statsmodels formula from its data frame, so new rows must be given "
+            "as rows of the model matrix, like result.model.exog. Or fit with gd.glm."
+        )
+    assert isinstance(design.encoding, MatrixEncoding)
+    named = isinstance(model.data.orig_exog, pd.DataFrame | pd.Series)
+    inner = replace(design.encoding, frame_columns=list(map(str, model.exog_names)) if named else None)
+    refusal = (
+        "statsmodels keeps only the values of this fit's offset or exposure, and glmdiag cannot tell what they "
+        "would be for new rows. Fit with gd.glm, and put offset(...) in the formula."
+    )
+    return MappedEncoding(inner, order, refusal=refusal if offsets else "", hint=hint)
+
+
+# Where statsmodels and R disagree
+
+
+def _warn_of_other_errors(fit: GLMResult, result: Any, order: IntArray) -> None:
+    if fit._inference.fits_perfectly or result.normalized_cov_params is None:
+        return
+    theirs = np.sqrt(np.abs(np.asarray(result.cov_params()).diagonal()))[order]
+    comparable = np.isfinite(fit.bse.to_numpy()) & (theirs > 0)
+    if fit._aliases is not None:
+        comparable &= ~fit._aliases.involved
+    ratios = fit.bse.to_numpy()[comparable] / theirs[comparable]
+    if np.abs(ratios - 1).max(initial=0) > _SAME_ERRORS:
+        low, high = f"{ratios.min():.3f}", f"{ratios.max():.3f}"
+        warn(
+            f"Standard errors follow R, and are {low if low == high else f'{low} to {high}'} times those of "
+            f"statsmodels. {' '.join(_conventions(fit, result))}".rstrip()
+        )
+
+
+def _conventions(fit: GLMResult, result: Any) -> list[str]:
+    """The known differences that apply to this fit."""
+    inference, data, kind = fit._inference, fit._model.data, type(result.model).__name__
+    robust, clustered = fit.cov_type != "model", data.cluster is not None
+    uses_hessian = robust or kind != "GLM" or result.method != "IRLS"
+    conventions = {
+        f"Outside OLS and WLS, statsmodels computes HC0 when asked for {fit.cov_type}.": (
+            kind not in ("OLS", "WLS") and not clustered and fit.cov_type in ("HC1", "HC2", "HC3")
+        ),
+        "R always applies the factor G/(G - 1) for G clusters.": clustered and fit.cov_type == "HC0",
+        "R uses the expected information, and statsmodels here the observed Hessian.": (
+            uses_hessian and not _is_canonical(fit)
+        ),
+        "R does not count rows of weight 0 as observations.": not data.prior.all(),
+        "R does not count aliased columns as parameters.": fit._aliases is not None and clustered,
+        "Frequencies count as repeated rows here.": robust and (data.case != 1).any(),
+        f"The dispersion is {inference.dispersion:.4g} here, and {result.scale:.4g} there.": (
+            not robust and not np.isclose(inference.dispersion, result.scale, rtol=_SAME_ERRORS, atol=0)
+        ),
+    }
+    return [text for text, applies in conventions.items() if applies]
+
+
+def _is_canonical(fit: GLMResult) -> bool:
+    others = (("gamma", "inverse"), ("inverse_gaussian", "1/mu^2"))
+    return fit._inference.loss.canonical or (fit.family, fit.link) in others
+
+
+def _warn_of_other_tests(fit: GLMResult, result: Any) -> None:
+    """Say so if the reference distribution changes the width of a 95% interval noticeably."""
+    ours = fit.df_resid if fit.use_t else np.inf
+    theirs = getattr(result, "df_resid_inference", result.df_resid) if result.use_t else np.inf
+    ratio = special.stdtrit(ours, 0.975) / special.stdtrit(theirs, 0.975)
+    if abs(ratio - 1) > _SAME_QUANTILE:
+        here, there = (f"t with {df:,.10g} df" if np.isfinite(df) else "the normal" for df in (ours, theirs))
+        warn(
+            f"Tests follow R and use {here}, where statsmodels uses {there}. That makes 95% intervals "
+            f"{ratio:.2f} times as wide, and changes p-values."
+        )
