@@ -12,6 +12,7 @@ include_patterns = ["docs/*.md", "docs/*.rst", "vignettes/*.md"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "numpydoc"]
 default_role = "literal"
 
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "cache"
 nb_execution_timeout = 600

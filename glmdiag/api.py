@@ -179,7 +179,8 @@ def svm(
     coef0 : float, default 0
         Of the polynomial kernel.
     scale : bool, default True
-        Whether to standardise the numeric predictors. Coefficients are in the data's units either way.
+        Whether to standardise the numeric predictors, by their unweighted mean and standard deviation over the
+        cases of positive weight. Coefficients are in the data's units either way.
     weights : str, array_like or Series, optional
         A weight for each case's loss.
     class_weight : dict or "balanced", optional

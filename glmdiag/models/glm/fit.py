@@ -82,23 +82,23 @@ class Problem:
     def _solve_cold(self) -> Estimate:
         coordinates, null = analyse(self.rows, self.ridge, self.columns)
         theta = self._first_guess(coordinates)
-        status = Status.NOT_CONVERGED
+        lost, stalled = null if null.dimension else None, None
         for retry in (False, True, True):
             outcome = self._newton(coordinates, theta, patient=retry)
-            theta = outcome.theta
             if retry or not self._is_sound(outcome):
-                coef = coordinates.to_coef(theta)
+                coef = coordinates.to_coef(outcome.theta)
                 if escape := find_separation(self.rows, self.loss, self.ridge, coordinates.columns, coef):
                     return self._limit(escape)
             if self._is_sound(outcome):
-                status = Status.RANK_LOST if null.dimension else Status.OK
-                break
+                status = Status.RANK_LOST if lost else Status.OK
+                return Estimate(coordinates, outcome.theta, status, lost, factor=outcome.factor)
+            stalled = stalled or Estimate(coordinates, outcome.theta, Status.NOT_CONVERGED, lost)
             if outcome.factor is None:
                 break
-            # The working weights, not the design, are what is ill conditioned: whiten by them and go on.
-            coordinates, theta = coordinates.whitened(outcome.factor), outcome.factor.lower.T @ theta
-        factor = None if status == Status.NOT_CONVERGED else outcome.factor
-        return Estimate(coordinates, theta, status, null if null.dimension else None, factor=factor)
+            # The working weights, not the design, may be what is ill conditioned: whiten by them and go on.
+            coordinates, theta = coordinates.whitened(outcome.factor), outcome.factor.lower.T @ outcome.theta
+        assert stalled is not None
+        return stalled
 
     def _limit(self, escape: NullSpace) -> Estimate:
         """The fit to the rows that `escape` leaves; it determines the coefficients that stay finite."""

@@ -89,6 +89,8 @@ class Inference:
         size = self.rows.width
         if not self.penalised:
             return size
+        if self.estimate.status == Status.NOT_CONVERGED:
+            return np.nan
         if is_wide(self.rows) and size > _EXACT_TRACE_UP_TO:
             return size - self._sampled_shrinkage()
         return size - float(np.sum(self.expected.inverse * self.coordinates.penalty(self.problem.ridge)))

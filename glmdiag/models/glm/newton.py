@@ -53,8 +53,8 @@ class Objective(Protocol):
     def evaluate(self, theta: Array, last: Point | None) -> Point:
         """Make a pass at theta, having come from `last`."""
 
-    def direction(self, point: Point) -> Direction | None:
-        """The step to try; None if the Hessian is singular."""
+    def direction(self, point: Point, scoring: bool = False) -> Direction | None:
+        """Newton's step, or Fisher's if need be or if `scoring`; None if the Hessian is singular."""
 
 
 def minimise(objective: Objective, start: Array, *, patient: bool = False) -> Outcome:
@@ -70,6 +70,10 @@ def minimise(objective: Objective, start: Array, *, patient: bool = False) -> Ou
         if settled and direction.newton:
             return Outcome(point.theta + direction.step, True, factor)
         following, full_step = _line_search(objective, point, direction.step)
+        if following is None and direction.newton and not objective.loss.canonical:
+            # Observed curvatures can cancel to almost nothing, and no halving tames the step that results.
+            direction = objective.direction(point, scoring=True) or direction
+            following, full_step = _line_search(objective, point, direction.step)
         if following is None:
             break
         settled = objective.loss.quadratic or (
@@ -113,13 +117,13 @@ class DenseObjective:
             return replace(point, hessian=last.hessian)
         return replace(point, hessian=self._factor(hessian) if np.isfinite(value) else None)
 
-    def direction(self, point: Point) -> Direction | None:
-        factor = point.hessian
+    def direction(self, point: Point, scoring: bool = False) -> Direction | None:
+        factor = None if scoring else point.hessian
         if factor is None and not self.loss.canonical:
             factor = self._factor(self.rows.reduce(partial(_expected_information, self.loss, point.theta)))
         if factor is None:
             return None
-        return Direction(-factor.solve(point.gradient), point.hessian is not None, factor)
+        return Direction(-factor.solve(point.gradient), factor is point.hessian, factor)
 
     def _factor(self, information: Array) -> Factor | None:
         return Factor.of(information + self.penalty, rescale=not self.whitened)

@@ -66,11 +66,11 @@ class _WideObjective:
         pull = self.ridge * theta
         return Point(theta, value.sum() + theta @ pull / 2, slope @ block.X + pull, curvature, moved)
 
-    def direction(self, point: Point) -> Direction | None:
+    def direction(self, point: Point, scoring: bool = False) -> Direction | None:
         # Far from the optimum a rough step does as well as an exact one.
         tol = 1e-8 if self.loss.quadratic else float(np.clip(point.moved, 1e-6, 1e-3))
         weights, near = point.hessian, point.moved < 1e-2
-        newton = near or weights.min() >= 0
+        newton = not scoring and (near or weights.min() >= 0)
         if not newton:
             weights = self.block.weighted(self.loss.information(self.block.scores(point.theta)))
         step = WeightedGram(self.block.X, weights, self.ridge).solve(-point.gradient, tol)

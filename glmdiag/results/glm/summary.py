@@ -34,6 +34,7 @@ _MISLEADING = 0.25  # a one-step distance this far off, relatively, is pointed o
 class TopCases(NamedTuple):
     table: pd.DataFrame
     examined: int
+    unlisted: int = 0  # further cases whose deletion leaves no fit
 
 
 def title_of(fit: GlmEstimates, formula: str) -> str:
@@ -160,17 +161,17 @@ def top_cases(fit: "GLMResult", count: int) -> TopCases:
     classical, cases = model.classical, np.flatnonzero(model.active)
     one_step = classical.cooks_distance()
     if len(cases) > _DELETE_ALL_UP_TO or model.block.width > 100:
-        cases = np.union1d(ranked(one_step, 4 * count), ranked(classical.hat(), count))
+        leaders = ranked(np.nan_to_num(one_step), 4 * count), ranked(classical.hat(), count)
+        cases = np.unique(np.concatenate(leaders))
     status, exact, changes = delete_cases(
         model, [choose_measure(model, "cook", None).of, coef_of], Work(), cases=cases
     )
     lost, fine = np.flatnonzero(status != Status.OK), np.flatnonzero(status == Status.OK)
     order = np.r_[lost[:count], fine[ranked(exact[fine], count)]]
     labels = fit._design.labels[cases[order]]
-    return TopCases(
-        case_table(fit, classical, cases[order], labels, status[order], exact[order], changes[order]),
-        len(cases),
-    )
+    table = case_table(fit, classical, cases[order], labels, status[order], exact[order], changes[order])
+    without_fit = np.union1d(cases[lost], np.flatnonzero(classical.lost))
+    return TopCases(table, len(cases), len(without_fit) - len(lost[:count]))
 
 
 def case_table(
@@ -211,6 +212,8 @@ def case_blocks(fit: GlmEstimates, top: TopCases) -> list[Block]:
         f"errors. R's cut-offs are {format_number(cutoffs['cooks_distance'], 3)} for Cook's distance and "
         f"{format_number(cutoffs['hat'], 3)} for leverage."
     )
+    if top.unlisted:
+        note += f" Deletion leaves no fit for {count_of(top.unlisted, 'more case')}; see influence(exact=True).status."
     remarks = map(Paragraph, case_findings(fit, table))
     return [Heading("Most influential cases"), Table(table.drop(columns=hidden)), Note(note), *remarks]
 

@@ -174,6 +174,15 @@ def test_an_optimum_on_the_boundary_is_not_reported_as_convergence():
     assert fit.status == "not_converged" and fit.bse.isna().all() and fit.cooks_distance().isna().all()
 
 
+def test_a_start_where_the_observed_curvature_cancels():
+    data = pd.DataFrame({"g": list("aaaaabbb"), "y": [0, 0, 0, 0, 0.2, 1, 1, 1]})
+    start = fit_to(data, "quasipoisson", "inverse", "y ~ g")._model.fit
+    # Where eta is 2 / y, the second level's curvature is zero.
+    outcome = start.problem._newton(start.coordinates, np.array([20, -18 - 1e-14]))
+    assert outcome.converged
+    assert_allclose(outcome.theta, [25, -24])
+
+
 def test_counts_without_overdispersion_give_the_poisson_limit():
     data = sample().assign(y=np.resize([4, 5, 6], 40))
     with pytest.warns(gd.ConvergenceWarning, match="not overdispersed"):
