@@ -216,3 +216,9 @@ def test_a_wide_design_needs_no_factor(monkeypatch):
     for subset in found:
         assert subset.after == pytest.approx(narrow.refit(drop=subset.cases).params[term], rel=1e-6)
         assert 0 < subset.change <= found[-1].change * (1 + 1e-9)
+
+
+def test_greedy_goes_the_whole_way_when_many_cases_may_go():
+    fit = fit_to(sample(n=6000))
+    linear, greedy = (fit.most_influential_subset(0.2, "a", method=m) for m in ("linear", "greedy"))
+    assert len(greedy.cases) == 1200 and greedy.change > linear.change

@@ -9,7 +9,7 @@ from glmdiag.diagnostics.subsets.sketch import enough, sketch_of
 
 _CASES_TRIED, _GROUPS_TRIED = 3, 10  # how many of the most promising a single step refits, at most
 _EXACT_ROUNDS = 16  # where sketches are exact, a refit only renews the pool of candidates
-_PATIENCE = 4  # steps in a row that may turn out not to help
+_SETBACKS = 6  # steps that may turn out not to help, at the least
 
 
 def linear(landscape: Landscape, size: int) -> Trial:
@@ -47,44 +47,39 @@ def greedy(start: Trial, size: int, rounds: int, barred: IntArray | None = None)
     if landscape.exact and not landscape.units.grouped:
         rounds = min(rounds, _EXACT_ROUNDS)
     passed_over = [] if barred is None else barred.tolist()
-    misses, widest, stop = 0, size, landscape.spent + 4 * rounds + 20
-    while (
-        len(trial) < size and trial.height <= landscape.goal and misses < _PATIENCE and landscape.spent < stop
-    ):
+    setbacks, widest = _SETBACKS + rounds / 4, size
+    while len(trial) < size and trial.height <= landscape.goal and setbacks > 0:
         gains = trial.gains.copy()
         gains[passed_over] = -np.inf
-        needed = enough(
-            leading(gains, size - len(trial), landscape.noise), gains, landscape.goal - trial.height
-        )
+        helpful = leading(gains, size - len(trial), landscape.noise)
+        needed = enough(helpful, gains, landscape.goal - trial.height)
         if not len(needed):
             break
         batch = min(-(-len(needed) // max(rounds, 1)), widest)
         if batch == 1:
-            breadth = int(
-                np.clip(rounds // len(needed), 1, _GROUPS_TRIED if landscape.units.grouped else _CASES_TRIED)
-            )
-            following, failed = _best_step(trial, gains, breadth)
-            passed_over += failed
-            misses = 0 if following.beats(trial) else misses + (not failed)
+            following, duds = _best_step(trial, gains, max(rounds // len(needed), 1))
         else:
-            following, failed = _batch_step(trial, needed[:batch], passed_over)
-            passed_over += failed
-            widest = widest if following.beats(trial) or failed else batch // 2
+            following, duds = _batch_step(trial, needed[:batch], passed_over)
+        passed_over += duds
         if following.beats(trial):
-            trial, rounds = following, rounds - 1
-        elif batch == 1 and following.exists:
-            passed_over.append(int(following.chosen[-1]))
+            # A batch that was cut short leaves its round, and its share of the deletions, to the next.
+            cut_short = batch > 1 and bool(duds)
+            trial, rounds, setbacks = following, rounds - (not cut_short), setbacks - cut_short / 2
+        else:
+            setbacks, widest = setbacks - 1, widest if duds else max(batch // 2, 1)
     return trial
 
 
-def _best_step(trial: Trial, gains: Array, breadth: int) -> tuple[Trial, list[int]]:
-    """The best refit among the few most promising deletions, and those of them that leave no fit."""
+def _best_step(trial: Trial, gains: Array, refits: int) -> tuple[Trial, list[int]]:
+    """The best refit among the few most promising deletions, and those not worth trying again."""
     landscape, steps = trial.landscape, []
+    breadth = min(refits, _GROUPS_TRIED if landscape.units.grouped else _CASES_TRIED)
     for unit in leading(gains, breadth, landscape.noise):
         steps.append(landscape.visit(np.append(trial.chosen, unit), trial))
         if np.isclose(steps[-1].height - trial.height, gains[unit], rtol=1e-6, atol=0):
             break  # the gains are exact, and so is their order
-    return max(steps, key=lambda step: step.height), [int(s.chosen[-1]) for s in steps if not s.exists]
+    best = max(steps, key=lambda step: step.height)
+    return best, [int(step.chosen[-1]) for step in steps if not (step.exists and best.beats(trial))]
 
 
 def _batch_step(trial: Trial, ranked: IntArray, passed_over: list[int]) -> tuple[Trial, list[int]]:

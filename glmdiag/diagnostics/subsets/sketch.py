@@ -19,7 +19,7 @@ from glmdiag.models.protocol import Curved
 _POOL_NUMBERS = 200_000  # a design with no more entries than this is sketched whole
 _MOST_NUMBERS = 10_000_000
 _SLACK = 1e-9  # a case with 1 - h below this holds up the rank
-_SINGLE_STEPS, _BLOCKS = 256, 16  # more deletions than the first are made in that many blocks
+_SINGLE_STEPS, _BLOCKS = 256, 8  # more deletions than the first are made in that many blocks
 _RESTORED, _DELETED = 48, 384  # how many cases on either side are paired for swaps
 _OVERHEAD = 4e4  # operations that the interpreter's share of one step is worth
 
@@ -31,7 +31,7 @@ def sketch_of(trial: Trial, steps: int) -> "Sketch | None":
         return None
     model, width = trial.model, len(trial.model.coef)
     assert isinstance(model, Curved)
-    room = max(_POOL_NUMBERS // width, 4 * steps + 500)
+    room = max(_POOL_NUMBERS // width, 3 * steps + 500)
     if landscape.units.count <= room:
         pool = np.flatnonzero(landscape.units.eligible)
     else:
@@ -60,7 +60,7 @@ class Sketch:
         self._direct = np.where(self.out, landscape.root.partials[1][pool], direct[pool])
         self.g, self.a = self._first_g, self.z @ self._direction
         self.q, self._inverse = np.einsum("ip,ip->i", self.z, self.z), np.eye(self.z.shape[1])
-        self._charge(self.z.shape[1] / 8 + 4)
+        self._charge(self.z.shape[1] / 40 + 4)
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -73,7 +73,9 @@ class Sketch:
         return self.pool[self.order]
 
     def _charge(self, products: float) -> None:
-        self._landscape.charge(_OVERHEAD + len(self.pool) * (20 + products * self.z.shape[1] / 2))
+        """Count a step that costs about so many products with the rows and with the inverse."""
+        m, p = self.z.shape
+        self._landscape.charge(_OVERHEAD + 40 * m + products * (m + 6 * p) * p)
 
     def gains(self) -> Array:
         """The rise on deleting each case that is in; -inf for the others."""
@@ -125,7 +127,7 @@ class Sketch:
         moved = np.flatnonzero(out != self._first_out)
         signs, z = np.where(out[moved], 1.0, -1.0), self.z[moved]
         values, vectors = np.linalg.eigh(np.eye(z.shape[1]) - z.T @ (z * (signs * self.w[moved])[:, None]))
-        self._charge(z.shape[1] / 4 + 4)
+        self._charge(z.shape[1] / 10 + 4)
         if not values[0] > _SLACK:
             return False
         self.out, self.order, self._inverse = out, self.order + cases.tolist(), vectors / values @ vectors.T

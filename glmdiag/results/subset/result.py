@@ -168,7 +168,7 @@ class Subset(Shown, Stored, kind="subset"):
         if not len(self.cases):
             return f"No deletion was found that would {facts.direction} {facts.target}."
         return (
-            f"Deleting {self._selection.named(facts.noun)} takes {facts.target} from "
+            f"Deleting {self._selection.named(facts.noun)} takes the target from "
             f"{format_number(self.before)} to {format_number(self.after)}."
         )
 
