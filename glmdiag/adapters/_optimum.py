@@ -19,7 +19,7 @@ class Gap(NamedTuple):
 
     errors: float  # the most that any combination of the coefficients differs, in its standard errors
     relative: float  # the same distance, over the spread of the linear predictor
-    gradient: float  # the largest entry of the gradient there, per unit of weight
+    gradient: float  # the largest entry of the mean gradient there, with large columns scaled to size 1
 
 
 def gap_to(fit: GLMResult, coef: Array) -> Gap:
@@ -38,7 +38,9 @@ def gap_to(fit: GLMResult, coef: Array) -> Gap:
         return Gap(np.inf, np.inf, np.inf)
     with np.errstate(all="ignore"):
         slopes = data.weighted(model.loss_slope(theirs, data.y))
-        gradient = np.abs(slopes @ data.X + ridge * coef).max() / data.weight.sum()
+        total = data.weight.sum()
+        sizes = np.maximum(1, np.sqrt(data.weight @ (data.X * data.X) / total))
+        gradient = np.abs((slopes @ data.X + ridge * coef) / sizes).max() / total
         if not finite.any():
             return Gap(0.0, 0.0, gradient)
         theirs, ours = theirs[finite], ours[finite]

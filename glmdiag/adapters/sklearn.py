@@ -92,7 +92,7 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
         design = _weighted_by_class(design, _logistic_class_weights(estimator, design))
     spec = check_spec(_FAMILIES[kind], None, None, _lam_of(estimator, kind, design), None, clustered=False)
     fit = fit_glm(design, spec)
-    intercept = np.ravel(estimator.intercept_) if design.has_intercept else []
+    intercept = np.ravel(estimator.intercept_) if design.has_intercept else np.zeros(0)
     coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
     _require_same_optimum(estimator, kind, gap_to(fit, np.r_[intercept, np.ravel(coef)]), sparse.issparse(X))
     warn_of_aliases(fit, "scikit-learn")
@@ -230,7 +230,7 @@ def _require_same_optimum(estimator: Any, kind: str, gap: Gap, is_sparse: bool) 
         raise FitError(f"The coefficients of this {kind} {describe(gap)} for these data. {_CHECK_THE_INPUT}")
     if gap.errors > 10 * NEGLIGIBLE:
         warn(
-            f"This {kind} met its own tolerance, but its coefficients {describe(gap)}. The result describes "
+            f"This {kind} stopped on a flat slope: its coefficients {describe(gap)}. The result describes "
             "the optimum; lower tol to make them agree.",
             ConvergenceWarning,
         )
@@ -275,6 +275,7 @@ def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> SVMResult:
     fit = svm_fitting.fit_svm(design, spec, None, Work())
     if hasattr(estimator, "feature_names_in_"):
         rows = pd.DataFrame(rows, columns=estimator.feature_names_in_)
+    _require_feasible_duals(fit, estimator)
     _require_same_scores(fit, estimator.decision_function(X if callable(estimator.kernel) else rows))
     return fit
 
@@ -285,6 +286,18 @@ def _gamma_of(estimator: Any, X: Array) -> float | None:
     if estimator.gamma == "scale":
         return 1 / (X.shape[1] * X.var()) if X.var() else 1.0
     return 1 / X.shape[1] if estimator.gamma == "auto" else estimator.gamma
+
+
+def _require_feasible_duals(fit: SVMResult, estimator: Any) -> None:
+    """A wrong label or weight can leave the decision values as they are, but shows in the duals."""
+    model, signed, support = fit._model, estimator.dual_coef_, estimator.support_
+    if not model.active.all():  # libsvm then numbers only the rows of positive weight
+        return
+    duals = np.ravel(signed.toarray() if sparse.issparse(signed) else signed) * model.y[support]
+    if (duals < 0).any() or (duals > (1 + 1e-6) * estimator.C * model.weights[support]).any():
+        raise FitError(
+            f"The support vectors of this SVC do not suit these labels and weights. {_CHECK_THE_INPUT}"
+        )
 
 
 def _require_same_scores(fit: SVMResult, theirs: Array) -> None:

@@ -95,7 +95,7 @@ def _model_of(result: Any) -> Any:
     """Subclasses are refused: they are how statsmodels itself builds other models."""
     if hasattr(result, "exog") and hasattr(result, "fit"):
         raise FitError(f"This {type(result).__name__} is not fitted. Pass what its fit() returns.")
-    model = getattr(result, "model", None)
+    model: Any = getattr(result, "model", None)
     kind = type(result if model is None else model).__name__
     if not type(model).__module__.startswith("statsmodels.") or kind not in _MODELS:
         advice = _ADVICE.get(kind, f"It takes the fitted result of {', '.join(_MODELS)}.")

@@ -57,7 +57,7 @@ def scores(estimator, rows):
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
-@pytest.mark.parametrize(("estimator", "y"), ESTIMATORS, ids=lambda each: str(each)[:70])
+@pytest.mark.parametrize(("estimator", "y"), ESTIMATORS, ids=range(len(ESTIMATORS)))
 def test_the_fit_is_theirs(estimator, y, weights):
     loose = clone(estimator).fit(X, y, sample_weight=weights)
     before = pickle.dumps(loose)
@@ -80,7 +80,7 @@ def test_other_data_are_noticed(which, wrong):
     if wrong == "X":
         rows["u"] *= 1.2
     elif wrong == "y":
-        y[0] = y[np.argmax(y != y[0])]
+        y[0] = y[np.argmax(y != y[0])] if y.dtype.kind == "U" else y[0] + 4
     elif wrong == "penalty" and which:
         name = "C" if hasattr(estimator, "C") else "alpha"
         estimator.set_params(**{name: getattr(estimator, name) / 10})
@@ -98,7 +98,7 @@ def test_unconverged_fits_are_refused(estimator):
 
 def test_a_fit_that_stopped_early_on_a_tiny_column_gets_a_warning():
     rows = X * [1e-5, 1, 1]
-    with pytest.warns(gd.ConvergenceWarning, match="met its own tolerance"):
+    with pytest.warns(gd.ConvergenceWarning, match="stopped on a flat slope"):
         gd.from_sklearn(LogisticRegression(C=np.inf).fit(rows, LABELS), rows, LABELS)
 
 

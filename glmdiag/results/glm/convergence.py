@@ -1,6 +1,6 @@
 """How fast estimated influence settles, measured on a fit's own data."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -191,7 +191,7 @@ def _checked_sizes(sizes: Any, width: int) -> list[int]:
     """By default six, doubling from where samples are likely to have a fit."""
     if sizes is None:
         return [100 * (1 + width // 4) * 2**step for step in range(6)]
-    listed = isinstance(sizes, Iterable) and not isinstance(sizes, str) and np.ndim(sizes) == 1
+    listed = isinstance(sizes, Collection) and not isinstance(sizes, str) and getattr(sizes, "ndim", 1) == 1
     distinct = sorted({whole_number("each of sizes", _as_int(size), 2) for size in sizes}) if listed else []
     if len(distinct) < 2:
         raise GlmdiagError(f"sizes={sizes!r} must list two or more sample sizes, such as [100, 400, 1600].")

@@ -159,7 +159,12 @@ class Guarantees(Shown, Stored, kind="guarantees"):
             Paragraph(f"{name[0].upper()}{name[1:]}: {holds}. {why}")
             for name, holds, why in self.assumptions.itertuples()
         ]
-        blocks = [self._constant_facts(), Heading("Assumptions"), Paragraph(verdict), *assumptions]
+        blocks: list[Block] = [
+            self._constant_facts(),
+            Heading("Assumptions"),
+            Paragraph(verdict),
+            *assumptions,
+        ]
         return Summary(
             f"Guarantees for influence: {self._setting['formula']}",
             [*blocks, *self._scale_blocks(), *self._cost_blocks()],
@@ -208,12 +213,12 @@ class Guarantees(Shown, Stored, kind="guarantees"):
         setting, ratio = self._setting, self._constants.n / self.sample_size_scale
         facts = [
             ("Squared error of the influence function", self.influence_error_scale),
-            (f"Squared error of the subset value (alpha = {setting['alpha']:g})", self.subset_error_scale),
-            ("Sample size needed", self.sample_size_scale),
+            ("Squared error of the subset value", self.subset_error_scale),
+            ("Sample size that the theorems ask for", self.sample_size_scale),
             ("n over that size", ratio),
         ]
         return [
-            Heading(f"Scales, not bounds (delta = {setting['delta']:g})"),
+            Heading(f"Scales, not bounds (delta = {setting['delta']:g}, alpha = {setting['alpha']:g})"),
             Facts(facts),
             Note(
                 "Each is multiplied by a constant that the theorems do not give, and each changes with the units "
