@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -79,22 +79,32 @@ class Work:
                 bar.advance()
         return results
 
-    @contextmanager
-    def _run(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Iterator[Result]]:
+    def in_threads(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """As `map`, with no bar, for tasks that write to shared arrays and so must stay in this process."""
+        with self._threaded(function, tasks) as stream:
+            return list(stream)
+
+    def _run(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> AbstractContextManager:
         if len(tasks) > 1 and self.n_jobs != 1 and _joblib_backend_chosen():
             from joblib import Parallel, delayed
 
-            yield iter(Parallel(n_jobs=self.n_jobs or -1)(delayed(function)(task) for task in tasks))
-        elif len(tasks) <= 1 or self.threads == 1:
+            return nullcontext(Parallel(n_jobs=self.n_jobs or -1)(delayed(function)(task) for task in tasks))
+        return self._threaded(function, tasks)
+
+    @contextmanager
+    def _threaded(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Iterator[Iterator[Result]]:
+        if len(tasks) <= 1 or self.threads == 1:
             yield map(function, tasks)
-        else:
-            # Not joblib's threads: it polls for results every 10 ms, longer than many whole jobs take.
-            with single_threaded_blas():
-                pool = ThreadPoolExecutor(self.threads)
-                try:
-                    yield pool.map(function, tasks)
-                finally:
-                    pool.shutdown(cancel_futures=True)
+            return
+        # Not joblib's threads: it polls for results every 10 ms, longer than many whole jobs take.
+        with single_threaded_blas():
+            pool = ThreadPoolExecutor(self.threads)
+            try:
+                yield pool.map(function, tasks)
+            finally:
+                pool.shutdown(cancel_futures=True)
 
 
 def _joblib_backend_chosen() -> bool:

@@ -16,7 +16,7 @@ from glmdiag.models.svm.case_path import SvmPath
 from glmdiag.models.svm.kernels import Kernel
 from glmdiag.models.svm.paths import SvmPaths
 from glmdiag.models.svm.solve import Solution, solve
-from glmdiag.models.svm.space import Space, in_threads, scaling
+from glmdiag.models.svm.space import Space, scaling
 from glmdiag.models.svm.state import GAP_LIMIT, Point
 from glmdiag.models.svm.tracer import Tracer
 from glmdiag.solvers.operator import Solver
@@ -237,7 +237,7 @@ class SvmModel:
             shifts = follow(paths, batch)
             values[batch] = np.where(shifts.status == Status.OK, shifts.coef() @ gradient, np.nan)
 
-        in_threads(self.space.work, compute, list(batches))
+        self.space.work.in_threads(compute, list(batches))
         return values[chosen]
 
     def to_state(self) -> dict[str, Any]:

@@ -4,8 +4,6 @@ A space holds what stays fixed when weights or lam change: the scaling, the merg
 kernel matrix. A fit and all of its refits share one.
 """
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +12,7 @@ import numpy as np
 
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag._work import Work, single_threaded_blas
+from glmdiag._work import Work
 from glmdiag.models.svm.kernels import Kernel, make_symmetric, require_definite
 from glmdiag.models.svm.state import Geometry
 
@@ -34,18 +32,6 @@ def scaling(X: Array, counted: BoolArray, standardise: BoolArray, kernel: Kernel
         standardise = standardise & (deviation > 4 * np.spacing(np.abs(centre)))
         scale[standardise] = deviation[standardise]
     return (centre if kernel.name in ("linear", "rbf") else np.where(standardise, centre, 0.0)), scale
-
-
-def in_threads(work: Work, function: Callable[[Any], Any], blocks: Sequence[Any]) -> list[Any]:
-    """Call `function` on each block. It writes to shared arrays, so no joblib backend may take it away."""
-    if len(blocks) <= 1 or work.threads == 1:
-        return [function(block) for block in blocks]
-    with single_threaded_blas():
-        pool = ThreadPoolExecutor(work.threads)
-        try:
-            return list(pool.map(function, blocks))
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 def distinct_rows(table: Array) -> tuple[IntArray, IntArray]:
@@ -127,7 +113,7 @@ class Space:
 
         # A user's function need not be thread-safe.
         work = replace(self.work, n_jobs=1) if self.kernel.name == "callable" else self.work
-        spread = max(in_threads(work, compute, self._blocks(n)))
+        spread = max(work.in_threads(compute, self._blocks(n)))
         if self.kernel.name != "rbf":
             make_symmetric(gram)
         if not self.kernel.surely_definite:

@@ -15,7 +15,6 @@ from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
 from glmdiag.models.svm._jit import entry, step
-from glmdiag.models.svm.space import in_threads
 from glmdiag.models.svm.state import Basis, Direction, Geometry, members_of
 from glmdiag.models.svm.vectors import add_multiple, add_rows, copy, dot, fill
 
@@ -81,7 +80,7 @@ def build_tableau(geometry: Geometry, basis: Basis, work: Work) -> Tableau:
         within = coordinates[block] @ coordinates[: block.stop].T
         _write_complement(matrix, K, members[-1], others[block], others[: block.stop], within, lam)
 
-    in_threads(work, beyond_the_hull, _blocks(len(others))[::-1])
+    work.in_threads(beyond_the_hull, _blocks(len(others))[::-1])
 
     # Each other row's nearest point in the hull, as an affine combination of the members.
     weights = blas.dtrsm(1.0, L, coordinates.T, lower=True, trans_a=1, overwrite_b=True).T

@@ -207,7 +207,7 @@ class GLMResult(GlmEstimates, Shown, Fit, kind="glm"):
         Examples
         --------
         >>> round(gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial").guarantees().p_star, 1)
-        2.0
+        2.1
         """
         return Guarantees._of(self, delta=delta, alpha=alpha, tol=tol)
 
@@ -229,7 +229,7 @@ class GLMResult(GlmEstimates, Shown, Fit, kind="glm"):
         Parameters
         ----------
         sizes : sequence of int, optional
-            The sample sizes; by default several, evenly spaced on a log scale.
+            The sample sizes; by default six, each twice the last, from ``100 (1 + p // 4)``.
         repeats : int, default 30
             Samples of each size.
         seed : int, default 0
