@@ -95,7 +95,7 @@ class DaskInfluence:
         DataFrame
             Points by coefficients.
         """
-        return self._fit._home.influence().at(newdata, se=se)
+        return self._fit._home._influence(False, "auto", None, QUIET).at(newdata, se=se)
 
     def to_frame(self) -> Any:
         """Gather the statistics in one table, as R's ``influence.measures``.

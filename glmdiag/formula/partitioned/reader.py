@@ -130,6 +130,13 @@ def _columns_named(nodes: list[Node], columns: list[str]) -> list[str]:
     return [name for name in columns if name in named]
 
 
+class _Vectorized(np.vectorize):
+    """It has `otypes`, or each partition's first row would choose the dtype; and it pickles after use."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Vectorized, (self.pyfunc, self.otypes)
+
+
 def _captured(nodes: list[Node], env: Environment, table: Table) -> dict[str, Any]:
     """Those of the caller's variables that the formula can mean. Only they go to the workers."""
     callees = _prefixes([node.children[0] for node in nodes if node.kind == "call"])
@@ -140,6 +147,8 @@ def _captured(nodes: list[Node], env: Environment, table: Table) -> dict[str, An
         if hasattr(type(value), "__dask_graph__") or isinstance(value, pd.DataFrame):
             continue  # per-row values must be columns, as the error for an unknown name will say
         is_callee = name in callees and (callable(value) or callees[name].value != name)
+        if isinstance(value, np.vectorize) and value.signature is None and not value.excluded:
+            value = _Vectorized(value.pyfunc, value.otypes or "O")
         if isinstance(value, ModuleType) or (is_callee and callable(value)):
             captured[name] = value
         elif name not in table and (name in values or is_callee):

@@ -15,11 +15,19 @@ from glmdiag.formula.frames import Table
 from glmdiag.formula.partitioned.reader import Reader
 
 
-class _Travelling(FormulaEncoding, kind="travelling"):
+class _Travelling:
     """Pickles as it stands, and not in the stored format, so that a scheduler can ship what it captured."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Travelling, tuple(vars(self).values())
+        return type(self), tuple(vars(self).values())
+
+
+class _TravellingEncoding(_Travelling, FormulaEncoding, kind="travelling"):
+    pass
+
+
+class _TravellingDesign(_Travelling, Design):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,14 +52,14 @@ class Recipe:
                 "response": replace(design.response, values=design.response.values[none]),
                 "weights": np.zeros(0) if "weights" in reader.arguments else None,
                 "frame": pd.DataFrame(index=design.labels[none]),
-                "encoding": _Travelling(**vars(design.encoding)),
+                "encoding": _TravellingEncoding(**vars(design.encoding)),
             },
         )
 
     @property
     def blank(self) -> Design:
         """The design of no rows."""
-        return Design(**self.fields)
+        return _TravellingDesign(**self.fields)
 
     def design(self, table: Table) -> Design:
         """The design of a partition's complete rows. Its clusters are keys, not consecutive codes."""

@@ -80,7 +80,8 @@ def _gauss_rule(values: Array, weights: Array, size: int) -> tuple[Array, Array]
 def rule_size(name: str, arguments: list[Any], options: State) -> int:
     """How many nodes the transform `name` needs."""
     degree = arguments[-1] if arguments and np.isscalar(arguments[-1]) else options.get("degree", 1)
-    return int(degree) + 1 if name == "poly" and np.isscalar(degree) and degree in range(1, 101) else 2
+    given = name == "poly" and isinstance(degree, int | float | np.number) and degree in range(1, 101)
+    return int(degree) + 1 if given else 2
 
 
 def _with_sketches_as(stand_in: Callable[[Sketch], Numbers], name: str, *given: Any, **options: Any) -> State:
