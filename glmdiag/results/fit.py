@@ -351,8 +351,8 @@ class Fit(Stored):
     ) -> Subset:
         """Find the few cases whose deletion moves a target most: ``max h(fit without S)`` over small sets S.
 
-        The change that is reported always comes from a real refit. Only "exhaustive" proves that no set does
-        more. "linear" is the method of Fisher et al. and of R's zaminfluence.
+        The change that is reported always comes from a real refit. The result's `optimal` says whether it is
+        proved that no set does more. "linear" is the method of Fisher et al. and of R's zaminfluence.
 
         Parameters
         ----------

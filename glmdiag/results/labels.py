@@ -88,6 +88,12 @@ def _not_found(design: Design, labels: list[Any], argument: str) -> DataError:
     )
 
 
+def labels_at(index: pd.Index, positions: IntArray) -> pd.Index:
+    """Some labels. pandas would show the rows 15 and 4 of a default index as a range with step -11."""
+    chosen = index[positions]
+    return pd.Index(chosen.to_numpy(), name=chosen.name) if isinstance(chosen, pd.RangeIndex) else chosen
+
+
 def spread(values: Array, rows: IntArray, length: int) -> Array:
     """Values at some rows, NaN at the others."""
     everywhere = np.full((length, *values.shape[1:]), np.nan)

@@ -149,7 +149,7 @@ def added_variable_plot(
     if slope_without is not None:
         centre = _centre(across, up, weight * ~dropped)
         keys += _slope_line(ax, centre, slope_without, "Without them", color=RED, linestyle="--")
-    add_legend(ax, keys)
+    add_legend(ax, keys, beside=marked is not None)  # inside, it could hide the few marked cases
     name_cases(ax, across, up, x.index, pull, label, ring=bool(dropped.any()))
     name_axes(ax, f"{term} | others", f"{response} | others")
     return ax

@@ -14,6 +14,7 @@ from glmdiag.errors import DataError
 from glmdiag.formula import Design
 from glmdiag.formula.storage import frame_from_state, frame_to_state
 from glmdiag.report.labels import label_text
+from glmdiag.results.labels import labels_at
 from glmdiag.results.storage import State
 
 _MOST_NAMED = 20
@@ -93,7 +94,7 @@ class LabelledUnits:
         return "group" if self.units.grouped else "case"
 
     def select(self, chosen: IntArray) -> Selection:
-        return Selection(self.labels[chosen], self.design.rows[self.units.cases(chosen)], self.design)
+        return Selection(labels_at(self.labels, chosen), self.design.rows[self.units.cases(chosen)], self.design)
 
 
 def rejection_note(statuses: Sequence[str]) -> str:

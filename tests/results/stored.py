@@ -1,0 +1,87 @@
+"""One result of every kind that pickles, and the numbers that each must give when it is opened.
+
+Each released format has a fixture beside this file, which is never rewritten. After raising the format's
+version, write the new one with ``python -m tests.results.stored``.
+"""
+
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import glmdiag as gd
+from glmdiag.results.storage import FORMAT_VERSION
+from tests.samples import sample, two_classes
+
+FOLDER = Path(__file__).with_name("formats")
+NEW = pd.DataFrame({"a": [0.3, -1.0], "b": [0.1, 0.5], "g": ["v", "u"], "o": 0.0})
+
+
+def make_results():
+    from sklearn.linear_model import Ridge
+
+    counts, classes, binary = sample("poisson", 30), two_classes(24), sample("binomial", 30)
+    counts.loc["c2", "a"] = np.nan
+    binary.loc[binary["g"] == "w", "y"] = 1.0
+    formula = "y ~ poly(b, 2) + scale(a) + g + I(2 * b) + offset(o)"
+    glm = gd.glm(formula, counts, "quasipoisson", weights="w", cluster="k")
+    lm = gd.lm("y ~ a + b", sample(n=30), cov="HC3")
+    svm = gd.svm("y ~ a + b", classes, kernel="rbf", class_weight="balanced")
+    X = classes[["a", "b"]]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gd.SeparationWarning)
+        separated = gd.glm("y ~ a + g", binary, "binomial")
+    return {
+        "glm": glm,
+        "refit": glm.refit(drop=["c0"], case_weights="w"),
+        "separated": separated,
+        "sparse": gd.glm(
+            "y ~ a * g", sample("poisson", 30), "negative_binomial", theta=3, lam=1, sparse=True
+        ),
+        "matrix": gd.from_matrix(X, classes["y"], "binomial", link="probit"),
+        "adapted": gd.from_sklearn(Ridge().fit(X, X["a"] ** 2), X, X["a"] ** 2),
+        "svm": svm,
+        "linear_svm": gd.svm("y ~ a + b", classes),
+        "influence": glm.influence(exact=True, by="k", solver=gd.solvers.CG(tol=1e-11)),
+        "svm_influence": svm.influence(),
+        "graph": svm.case_influence_graph(["c1", "c3"], loss="logistic"),
+        "path": lm.case_weight_path("c3"),
+        "svm_path": svm.case_weight_path(svm.cooks_distance().idxmax()),
+        "subset": lm.most_influential_subset(0.1, lambda b: b["a"] / b["b"]),
+        "robustness": lm.robustness("b", max_fraction=0.4),
+        "guarantees": lm.guarantees(),
+        "convergence": lm.influence_convergence([40, 80], repeats=3),
+        "tuning": gd.tune(svm, lam=[0.1, 1]),
+    }
+
+
+def read_numbers(name, result):
+    readers = {
+        "separated": lambda fit: [fit.params, fit.bse, fit.predict(NEW), fit.fittedvalues],
+        "influence": lambda each: [each.dfbeta, each.on("scale(a)")],
+        "svm_influence": lambda each: [each.cooks_distance],
+        "graph": lambda each: [each.global_influence, each.at(0.5)],
+        "path": lambda each: [each.params(0.5)],
+        "svm_path": lambda each: [each.decision_function(0.2)],
+        "subset": lambda each: [each.positions, each.change, each.refit.params, each.curve],
+        "robustness": lambda each: [each.table.astype(float), each.positions["sign"]],
+        "guarantees": lambda each: [each.p_star, each.kappa],
+        "convergence": lambda each: [each.table, each.slope],
+        "tuning": lambda each: [each.table, each.fit.dual],
+    }
+    values = readers.get(name, _read_fit)(result)
+    return np.concatenate([np.ravel(np.asarray(each, float)) for each in values]).tolist()
+
+
+def _read_fit(fit):
+    errors = [fit.bse, fit.aic] if hasattr(fit, "bse") else [fit.dual]
+    return [*errors, fit.decision_function(NEW), fit.cooks_distance(exact=True), fit.augment()[".cooksd"]]
+
+
+if __name__ == "__main__":
+    results = make_results()
+    numbers = {name: read_numbers(name, result) for name, result in results.items()}
+    with open(FOLDER / f"{FORMAT_VERSION}.pickle", "xb") as file:
+        pickle.dump({"results": results, "numbers": numbers}, file, protocol=4)
