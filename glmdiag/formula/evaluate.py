@@ -62,7 +62,6 @@ class Evaluator:
         self.table = table
         self.memory = memory
         self.learning = environment is not None
-        self.is_training = self.learning  # a part of the training data is, yet it learns nothing by itself
         self.outer: Mapping[str, Any] = environment.names if environment else memory.captured
         self.n_rows = len(table.labels)
         self.sources: dict[str, list[Column]] = {}  # the columns that each variable read, by its text
@@ -177,7 +176,7 @@ class Evaluator:
         """A caller's vector has no labels to align by, and would not be there for new data."""
         is_array = isinstance(value, pd.Series | np.ndarray) and value.shape[:1] == (self.n_rows,)
         is_list = isinstance(value, list) and len(value) == self.n_rows and str not in map(type, value)
-        if self.is_training and (is_array or is_list or isinstance(value, pd.DataFrame)):
+        if self.learning and (is_array or is_list or isinstance(value, pd.DataFrame)):
             raise node.error(
                 f"{self.table.no_column(node.text)} Your variable of that name is not used in its place: "
                 "per-row values must be columns of the data."

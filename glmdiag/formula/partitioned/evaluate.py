@@ -12,7 +12,7 @@ from glmdiag.formula.columns import Column, as_factor
 from glmdiag.formula.evaluate import Evaluator, Memory, Unlearnt, blaming
 from glmdiag.formula.factors import FACTORS
 from glmdiag.formula.frames import Table
-from glmdiag.formula.operators import floats, has_labels, is_column
+from glmdiag.formula.operators import floats, has_labels, is_column, require_single
 from glmdiag.formula.partitioned.sketch import (
     LEARNERS,
     NeedsEveryValue,
@@ -95,7 +95,6 @@ class PartEvaluator(Evaluator):
 
     def __init__(self, table: Table, memory: Memory) -> None:
         super().__init__(table, replace(memory, transforms=dict(memory.transforms)))
-        self.is_training = True
         self.lessons: dict[str, Lesson] = {}
 
     def variables(self, nodes: list[Node]) -> dict[str, Column]:
@@ -143,6 +142,9 @@ class PartEvaluator(Evaluator):
                 f"{what} cannot be evaluated on partitions, because it may look across rows. {_AS_COLUMN} "
                 "For a summary, use mean(), sd(), min() or max(); for a function of one row, np.vectorize."
             )
+        if foreign.sources_of([function, *given]) and not _is_look_up(function):
+            # A vector would be paired with each partition in turn, if it had their length.
+            require_single(*foreign.sources_of([function, *given]), *given)
         return super().python(node, function, arguments, options)
 
 
@@ -152,6 +154,10 @@ def _is_parsed(name: str, column: Column) -> bool:
     return to_number and not (has_labels(column) and getattr(column, "kind", "") != "text")
 
 
+def _is_look_up(function: Any) -> bool:
+    return isinstance(function, foreign.Derived) and getattr(function.value, "__name__", "") in _LOOK_UPS
+
+
 def _is_rowwise(function: Any, given: list[Any]) -> bool:
     """Only what is known to be: Python cannot say whether a function looks across rows."""
     if function is getattr:
@@ -159,7 +165,7 @@ def _is_rowwise(function: Any, given: list[Any]) -> bool:
     if function is operator.getitem:  # x.str[0]
         return isinstance(given[0], foreign.Derived) and not foreign.sources_of(given[1])
     if isinstance(function, foreign.Derived):  # a method, vetted when it was looked up
-        return not (getattr(function.value, "__name__", "") in _LOOK_UPS and foreign.sources_of(given))
+        return not (_is_look_up(function) and foreign.sources_of(given))
     if isinstance(function, np.ufunc | np.vectorize):
         return function.signature is None and not getattr(function, "excluded", None)
     return any(function is each for each in _ROWWISE_FUNCTIONS)

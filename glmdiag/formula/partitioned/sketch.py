@@ -79,9 +79,9 @@ def _gauss_rule(values: Array, weights: Array, size: int) -> tuple[Array, Array]
 
 def rule_size(name: str, arguments: list[Any], options: State) -> int:
     """How many nodes the transform `name` needs."""
-    degree = arguments[-1] if arguments and np.isscalar(arguments[-1]) else options.get("degree", 1)
-    given = name == "poly" and isinstance(degree, int | float | np.number) and degree in range(1, 101)
-    return int(degree) + 1 if given else 2
+    given = (*arguments[-1:], options.get("degree")) if name == "poly" else ()
+    degrees = [int(each) for each in given if isinstance(each, int | float | np.number) and 1 <= each <= 100]
+    return max(degrees, default=1) + 1
 
 
 def _with_sketches_as(stand_in: Callable[[Sketch], Numbers], name: str, *given: Any, **options: Any) -> State:
