@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The build of torch for the tests. Off Linux, or with a GPU, plain "torch" will do.
+# The tests need only the CPU build. On Linux, point pip at that, or it fetches the far larger CUDA one.
 TORCH ?= torch==2.13.0
 # The tests run in parallel processes, so each keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1

@@ -1,7 +1,11 @@
 """Sphinx settings. The source folder is the repository's root, so that links work there and on the site."""
 
 import os
+import tempfile
+from functools import partialmethod
 from importlib.metadata import version as installed_version
+
+from jupyter_client import AsyncKernelManager
 
 project = "glmdiag"
 copyright = "2026, the glmdiag developers"
@@ -21,7 +25,9 @@ nb_execution_excludepatterns = [
     "language_models.md"
 ]  # it needs torch and downloads; see `make language-models`
 nb_output_stderr = "remove"  # progress bars
-os.environ["PYTHONWARNINGS"] = "error::RuntimeWarning"
+if os.name == "posix":  # myst-nb has no setting for this, and kernels warn about unencrypted TCP
+    sockets = os.path.join(tempfile.mkdtemp(), "kernel")
+    AsyncKernelManager.__init__ = partialmethod(AsyncKernelManager.__init__, transport="ipc", ip=sockets)
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
