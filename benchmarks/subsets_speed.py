@@ -9,7 +9,7 @@ import glmdiag as gd
 def sign_flip():
     header("Fewest rows that flip a sign, least squares", "n", "p", "Rows found", "Proved at least", "Time")
     data = make_data(4000, 200)
-    data["y"] = 0.09 * data["x0"] + data["x1"] + np.random.default_rng(0).normal(size=len(data))
+    data["y"] = 0.125 * data["x0"] + data["x1"] + np.random.default_rng(0).normal(size=len(data))
     elapsed, result = best_of(1, lambda: gd.lm("y ~ .", data).robustness("x0", changes=["sign"]))
     row("4,000", 200, *result.table.loc["sign", ["n_dropped", "lower_bound"]], seconds(elapsed))
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +11,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from glmdiag._checks import flag, whole_number
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 2.0
+_PIECES_PER_SPAN = 4
+_MOST_SPANS = 32
 
 
 class Progress:
@@ -99,7 +104,7 @@ class Work:
             yield map(function, tasks)
             return
         # Not joblib's threads: it polls for results every 10 ms, longer than many whole jobs take.
-        with single_threaded_blas():
+        with single_threaded_blas:
             pool = ThreadPoolExecutor(self.threads)
             try:
                 yield pool.map(function, tasks)
@@ -125,6 +130,47 @@ def _blas_controller() -> Any:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> Any:
-    """A context in which BLAS keeps to one thread, so that it does not compete with ours."""
-    return _blas_controller().limit(limits=1, user_api="blas")
+class _SingleThreadedBlas:
+    """A context in which BLAS keeps to one thread, so that it does not compete with ours.
+
+    The setting belongs to the process, so the first thread to enter makes it and the last to leave undoes it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.Lock(), 0
+        self._limits: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                self._limits = _blas_controller().limit(limits=1, user_api="blas")
+            self._depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                self._limits.restore_original_limits()
+
+
+single_threaded_blas = _SingleThreadedBlas()
+
+
+def over_spans(function: Callable[[Sequence[Task]], Result], pieces: Sequence[Task]) -> list[Result]:
+    """Call `function` on consecutive runs of the pieces of a large array, in place of BLAS's own threads.
+
+    It takes as many threads as BLAS is allowed, so one inside parallel work or under OMP_NUM_THREADS=1. The
+    runs do not depend on that, so neither does the rounding of a sum over them.
+    """
+    if len(pieces) <= _PIECES_PER_SPAN:
+        return [function(pieces)]
+    # glibc returns a piece's temporaries to the system and faults them in again for the next, which can take
+    # a third of the time, until it has once seen a larger block freed.
+    np.empty(1 << 20)
+    size = max(_PIECES_PER_SPAN, -(-len(pieces) // _MOST_SPANS))
+    allowed = min(
+        (library["num_threads"] for library in _blas_controller().select(user_api="blas").info()), default=1
+    )
+    return Work(allowed).in_threads(
+        function, [pieces[start : start + size] for start in range(0, len(pieces), size)]
+    )

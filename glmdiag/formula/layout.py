@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, starmap
 from math import prod
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag._work import over_spans
 from glmdiag.errors import DataError
 from glmdiag.formula.contrasts import Coding
 from glmdiag.formula.screening import block_rows
@@ -139,7 +140,8 @@ def fill(
         return _fill_sparse(blocks, starts, entries, rows, n_input)
     X = np.zeros((len(rows), starts[-1]))
     plain = [len(block.parts) == 1 and block.parts[0].coding is None for block in blocks]
-    for here, source in _row_blocks(rows, n_input, starts[-1]):
+
+    def fill_rows(here: slice, source: Any) -> None:
         target = X[here]
         for block, start, stop, copied in zip(blocks, starts, starts[1:], plain, strict=False):
             if copied:
@@ -153,6 +155,8 @@ def fill(
                     target[:, start:stop] = numbers
                 else:
                     np.put_along_axis(target, shift[:, None] + (start + columns), numbers, axis=1)
+
+    over_spans(lambda span: list(starmap(fill_rows, span)), list(_row_blocks(rows, n_input, starts[-1])))
     return X
 
 

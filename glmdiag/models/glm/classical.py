@@ -67,9 +67,7 @@ class Classical:
     def __init__(self, yardstick: Yardstick, block: Block, information: Information | None = None) -> None:
         self._yardstick, self._block = yardstick, block
         self._hat, self.pearson, self.score = np.empty((3, len(block)))
-        with np.errstate(all="ignore"):
-            for part in [slice(None)] if block.is_sparse else block.slices():
-                self._hat[part], self.pearson[part], self.score[part] = self._ingredients(block[part])
+        block.visit(self._measure)
         slack = 1 - self._hat
         if information is not None:
             refine_slack(slack, block, information)
@@ -77,12 +75,15 @@ class Classical:
         self._hat[self.lost], slack[self.lost] = 1.0, np.nan
         self.slack = slack
 
-    def _ingredients(self, block: Block) -> tuple[Array, Array, Array]:
-        loss, eta = self._yardstick.loss, block.scores(self._yardstick.theta)
+    def _measure(self, rows: slice) -> None:
+        block, loss = self._block[rows], self._yardstick.loss
+        eta = block.scores(self._yardstick.theta)
         information, pearson = loss.information(eta), loss.pearson(eta, block.y)
-        score = pearson * np.sqrt(information) * (-1 if loss.link.decreasing else 1)
-        hat = block.weighted(information * self._yardstick.leverage(block.X))
-        return hat, block.weighted(pearson, np.sqrt(block.weight)), block.weighted(score)
+        self._hat[rows] = block.weighted(information * self._yardstick.leverage(block.X))
+        self.pearson[rows] = block.weighted(pearson, np.sqrt(block.weight))
+        self.score[rows] = block.weighted(
+            pearson * np.sqrt(information) * (-1 if loss.link.decreasing else 1)
+        )
 
     def deleted_scale(self) -> Array:
         """The root of the dispersion without each case; 1 where the dispersion is fixed."""
@@ -132,8 +133,7 @@ class Classical:
     def _changes(self, sizes: Array, directions: Array) -> Array:
         block = self._block
         result = np.empty((len(block), directions.shape[1]))
-        for part in block.slices():
-            np.multiply(block.X[part] @ directions, sizes[part, None], out=result[part])
+        block.visit(lambda rows: np.multiply(block.X[rows] @ directions, sizes[rows, None], out=result[rows]))
         return result
 
 

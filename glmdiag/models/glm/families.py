@@ -163,7 +163,7 @@ class Binomial(Family):
 
 def entropy(y: Array) -> Array | float:
     """The entropy of each proportion; binary data, the common case, skip the logarithms."""
-    return -xlogy(y, y) - xlogy(1 - y, 1 - y) if np.any(y * (1 - y)) else 0.0
+    return -xlogy(y, y) - xlogy(1 - y, 1 - y) if np.vdot(y, 1 - y) else 0.0
 
 
 def is_whole(values: Array) -> Array:

@@ -233,8 +233,8 @@ class LogitLoss(BinomialLoss, Concordant):
         odds = np.exp(-np.abs(eta))
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
-        miss: Array = (eta > 0) - y
-        slope = miss - np.where(eta > 0, rarer, -rarer)
+        miss: Array = ~np.signbit(eta) - y
+        slope = miss - np.copysign(rarer, eta)
         return Terms(np.log1p(odds) + miss * eta - entropy(y), slope, rarer * likelier)
 
     def information(self, eta: Array) -> Array:

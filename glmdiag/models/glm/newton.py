@@ -133,7 +133,8 @@ def largest_move(loss: Loss, block: Block, eta: Array, step: Array | None) -> fl
     """The largest change that `step` made to an active row's score, in the link's units."""
     if step is None:
         return np.inf
-    return float(np.max(np.abs(block.X @ step) / loss.link.unit(eta), where=block.weight > 0, initial=0.0))
+    moves = np.abs(block.X @ step) / loss.link.unit(eta)
+    return float((moves if block.all_active else moves[block.weight > 0]).max(initial=0.0))
 
 
 def _expected_information(loss: Loss, theta: Array, block: Block) -> Array:
@@ -145,7 +146,7 @@ def _newton_pass(loss: Loss, theta: Array, step: Array | None, with_hessian: boo
     eta = block.scores(theta)
     value, slope, curvature = map(block.weighted, loss.terms(eta, block.y))
     hessian = gram(block.X, curvature) if with_hessian else 0.0
-    return value.sum(), slope @ block.X, hessian, largest_move(loss, block, eta, step)
+    return value.sum(), block.X.T.dot(slope), hessian, largest_move(loss, block, eta, step)
 
 
 def _combine(first: tuple, second: tuple) -> tuple:

@@ -6,18 +6,20 @@ cache, and lets rows that are spread over a cluster stand in for rows in memory.
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag._work import over_spans
 
 T = TypeVar("T")
 
-_BLOCK_NUMBERS = 1 << 16
+_BLOCK_NUMBERS = 1 << 17
+_MANY_COLUMNS = 400
 _THINNING = 16
 
 
@@ -60,6 +62,8 @@ class Block:
     offset: Array
     trials: Array | None = None
     cluster: IntArray | None = None
+    weight: Array = field(init=False)
+    all_active: bool = field(init=False)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -70,9 +74,10 @@ class Block:
             self.X[rows], self.y[rows], self.prior[rows], self.case[rows], self.offset[rows], trials, cluster
         )
 
-    @functools.cached_property
-    def weight(self) -> Array:
-        return self.prior * self.case
+    def __post_init__(self) -> None:
+        # Not cached properties: in Python 3.11 those share one lock, at which threads would queue.
+        object.__setattr__(self, "weight", self.prior * self.case)
+        object.__setattr__(self, "all_active", bool(self.weight.min(initial=1.0) > 0))
 
     @property
     def count(self) -> Array:
@@ -92,8 +97,10 @@ class Block:
 
     def weighted(self, values: Array, weight: Array | None = None) -> Array:
         """Multiply by the weights. A row of weight 0 gives 0 even where its value is not finite."""
+        if weight is None and self.all_active:
+            return values * self.weight
         weight = self.weight if weight is None else weight
-        return values * weight if weight.all() else np.where(weight > 0, values * weight, 0.0)
+        return np.where(weight > 0, values * weight, 0.0)
 
     def slices(self, width: int | None = None) -> Iterator[slice]:
         """Cut the rows into pieces that stay in cache when each row holds `width` numbers."""
@@ -104,10 +111,29 @@ class Block:
         self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = add, *, split: bool = True
     ) -> T:
         pieces = list(self.slices()) if split and not self.is_sparse else []
-        with np.errstate(all="ignore"):
-            if len(pieces) <= 1:
-                return function(self)
-            return functools.reduce(combine, (function(self[piece]) for piece in pieces))
+
+        def over(span: Sequence[slice]) -> T:
+            with np.errstate(all="ignore"):
+                if len(pieces) <= 1:
+                    return function(self)
+                return functools.reduce(combine, (function(self[piece]) for piece in span))
+
+        # Each span holds a result, which for many columns is too large to have several of.
+        return (
+            over(pieces)
+            if self.width > _MANY_COLUMNS
+            else functools.reduce(combine, over_spans(over, pieces))
+        )
+
+    def visit(self, function: Callable[[slice], object]) -> None:
+        """Call a function, which writes its own output, for each of `slices`."""
+
+        def over(span: Sequence[slice]) -> None:
+            with np.errstate(all="ignore"):
+                for piece in span:
+                    function(piece)
+
+        over_spans(over, list(self.slices()))
 
     def map(self, function: Callable[["Block"], "Block"]) -> "Block":
         return function(self)
@@ -127,10 +153,11 @@ def gram(X: Matrix, weights: Array) -> Array:
     """``X' diag(weights) X``; the weights may be negative."""
     if sparse.issparse(X):
         return (X.T @ (sparse.diags_array(weights) @ X)).toarray()
-    if X.shape[1] > 32 and weights.min(initial=0.0) >= 0:
+    # np.dot and not @, which keeps the interpreter's lock when its result is small.
+    if X.shape[1] > 16 and weights.min(initial=0.0) >= 0:
         scaled = X * np.sqrt(weights)[:, None]
-        return scaled.T @ scaled  # BLAS sees the symmetry, and does half the work
-    return X.T @ (X * weights[:, None])
+        return np.dot(scaled.T, scaled)  # BLAS sees the symmetry, and does half the work
+    return np.dot(X.T, X * weights[:, None])
 
 
 def squared_norms(rows: Array) -> Array:

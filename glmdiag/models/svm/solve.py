@@ -73,8 +73,9 @@ def solve(geometry: Geometry, cap: Array, work: Work, near: Point | None = None)
     """
     _compile(geometry.linear)
     n, width = len(cap), len(geometry.features) + 1
-    # A linear fit's products are too small to gain from threads. Overflow ends in a gap of NaN.
-    blas = single_threaded_blas() if geometry.linear and near is None else nullcontext()
+    # A fit's products are too small to gain from threads, which would then spin while the paths run.
+    # Overflow ends in a gap of NaN.
+    blas = single_threaded_blas if near is None else nullcontext()
     with work.bar("Fitting") as progress, blas, np.errstate(all="ignore"):
         if near is not None:
             theta, coef = start.balanced(geometry.y, near.theta, cap, near.residual), near.coef.copy()

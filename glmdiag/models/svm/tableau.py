@@ -13,7 +13,7 @@ from scipy.linalg import blas, lapack
 
 from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag._work import Work
+from glmdiag._work import Work, single_threaded_blas
 from glmdiag.models.svm._jit import entry, step
 from glmdiag.models.svm.state import Basis, Direction, Geometry, members_of
 from glmdiag.models.svm.vectors import add_multiple, add_rows, copy, dot, fill
@@ -71,32 +71,52 @@ def build_tableau(geometry: Geometry, basis: Basis, work: Work) -> Tableau:
     others, matrix, intercept = np.flatnonzero(~basic), np.empty_like(K), np.empty(len(K))
 
     coordinates = np.empty((len(others), len(members)))
-    for block in _blocks(len(others)):
-        part = K[np.ix_(others[block], members)] - anchors[members]
-        coordinates[block] = part - part[:, -1:]
-    coordinates = blas.dtrsm(1.0, L, coordinates.T, lower=True, overwrite_b=True).T
+    probes = np.empty((4, len(K)))
+    probes[:2] = np.random.default_rng(0).choice([-1.0, 1.0], (2, len(K)))
+
+    def within_the_hull(block: slice) -> None:
+        """Each other row's nearest point in the hull: its coordinates, then as a combination of the members."""
+        rows = others[block]
+        part = _gather(K, rows, members) - anchors[members]
+        coordinates[block] = blas.dtrsm(1.0, L, (part - part[:, -1:]).T, lower=True, overwrite_b=True).T
+        weights = blas.dtrsm(1.0, L, coordinates[block].T, lower=True, trans_a=1).T
+        weights[:, -1] = 1.0 - weights[:, :-1].sum(axis=1)
+        _write_weights(matrix, rows, members, weights)
+        intercept[rows] = (weights @ anchors[members] - anchors[rows]) / lam
 
     def beyond_the_hull(block: slice) -> None:
         within = coordinates[block] @ coordinates[: block.stop].T
         _write_complement(matrix, K, members[-1], others[block], others[: block.stop], within, lam)
 
-    work.in_threads(beyond_the_hull, _blocks(len(others))[::-1])
-
-    # Each other row's nearest point in the hull, as an affine combination of the members.
-    weights = blas.dtrsm(1.0, L, coordinates.T, lower=True, trans_a=1, overwrite_b=True).T
-    weights[:, -1] = 1.0 - weights[:, :-1].sum(axis=1)
-    for block in _blocks(len(others)):
-        matrix[np.ix_(others[block], members)] = -weights[block]
-        matrix[np.ix_(members, others[block])] = weights[block].T
-    intercept[others] = (weights @ anchors[members] - anchors[others]) / lam
-
-    for block in _blocks(len(members)):
+    def among_the_members(block: slice) -> None:
         stiffness = _stiffness(L, np.arange(len(members))[block])
         matrix[np.ix_(members[block], members)] = lam * stiffness
         intercept[members[block]] = (members[block] == members[-1]) - stiffness @ anchors[members]
 
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, len(K)))
-    return Tableau(matrix, intercept, basic, np.vstack([signs, signs @ K]))
+    def probe(block: slice) -> None:
+        probes[2:, block] = np.dot(K[block], probes[:2].T).T
+
+    with single_threaded_blas:  # its own threads would still be spinning when ours start
+        work.in_threads(within_the_hull, _blocks(len(others)))
+        work.in_threads(beyond_the_hull, _blocks(len(others))[::-1])
+        work.in_threads(among_the_members, _blocks(len(members)))
+        work.in_threads(probe, _blocks(len(K)))
+    return Tableau(matrix, intercept, basic, probes)
+
+
+def _gather(K: Array, rows: IntArray, columns: IntArray) -> Array:
+    """``K[np.ix_(rows, columns)]``; `take` is quicker, and lets other threads run."""
+    return K.take(len(K) * rows[:, None] + columns)
+
+
+@entry
+def _write_weights(matrix: Array, rows: IntArray, members: IntArray, weights: Array) -> None:
+    for i in range(len(rows)):
+        for j in range(len(members)):
+            matrix[rows[i], members[j]] = -weights[i, j]
+    for j in range(len(members)):
+        for i in range(len(rows)):
+            matrix[members[j], rows[i]] = weights[i, j]
 
 
 def _blocks(count: int) -> list[slice]:

@@ -139,7 +139,7 @@ def _screening(solution: Solution, share: Array) -> tuple[Array, Array]:
     """
     geometry, root = solution.geometry, np.sqrt(share)
     design = np.vstack([root, geometry.columns * root]).T
-    with single_threaded_blas():  # or its idle threads would still be spinning when the paths start
+    with single_threaded_blas:  # or its idle threads would still be spinning when the paths start
         Q, metric = qr(design, mode="economic", overwrite_a=True, check_finite=False)
     clearance = np.maximum(solution.point.side * solution.point.residual - geometry.tolerance, 0.0)
     reach = (1 - 1e-6) * clearance * root / np.maximum(np.sqrt(np.einsum("ij,ij->i", Q, Q)), 1e-300)

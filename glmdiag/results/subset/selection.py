@@ -94,7 +94,9 @@ class LabelledUnits:
         return "group" if self.units.grouped else "case"
 
     def select(self, chosen: IntArray) -> Selection:
-        return Selection(labels_at(self.labels, chosen), self.design.rows[self.units.cases(chosen)], self.design)
+        return Selection(
+            labels_at(self.labels, chosen), self.design.rows[self.units.cases(chosen)], self.design
+        )
 
 
 def rejection_note(statuses: Sequence[str]) -> str:
