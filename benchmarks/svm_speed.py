@@ -58,8 +58,10 @@ def distances():
         ("rbf", 5000, 10),
     ]
     problems = [("synthetic", kernel, make_data(n, p)) for kernel, n, p in sizes]
-    for name, response in [("digits38", "digit"), ("breast_cancer", "target"), ("thornton_hiv", "got")]:
+    for name, response in [("digits38", "digit"), ("breast_cancer", "target")]:
         problems += [(name, kernel, shipped(name, response)) for kernel in ("linear", "rbf")]
+    # The linear SVM of these data is degenerate, and libsvm does not finish it in minutes.
+    problems.append(("thornton_hiv", "rbf", shipped("thornton_hiv", "got")))
     for name, kernel, data in problems:
         mine, (fit, values) = best_of(5, fit_and_distances, data, kernel)
         areas, _ = best_of(3, fit_and_areas, data, kernel)

@@ -16,6 +16,7 @@ from glmdiag.models.glm.removal import Removal
 TOLERANCE = 5e-9  # of the shift itself, in the Hessian's norm
 _MAX_PASSES = 60
 _SLOW = 0.6  # a contraction worse than this is left to a damped Newton fit
+_MARGIN = 10.0
 _FAR = 2.0  # so is a score that moves further: a saturated loss is flat, and would mimic convergence
 
 
@@ -35,7 +36,10 @@ class Chord:
             following = part.solve(part.pull - self._remainder(part, d[live]))
             step, size = np.linalg.norm(following - d[live], axis=1), np.linalg.norm(following, axis=1)
             d[live] = following
-            done = step * self._error_per_step(part, size + step) <= TOLERANCE * size + self._noise
+            done = (
+                step * self._error_per_step(part, size + step, step / last_step[live])
+                <= TOLERANCE * size + self._noise
+            )
             contracting = step <= _SLOW * last_step[live]
             converged[live], last_step[live] = done, step
             live = live[contracting & ~done]
@@ -47,12 +51,14 @@ class Chord:
             self.expansion, removal, d, np.where(removal.share > 0, 1 - removal.share, 0)
         )
 
-    def _error_per_step(self, removal: Removal, size: Array) -> Array:
+    def _error_per_step(self, removal: Removal, size: Array, contraction: Array) -> Array:
         """How far from the answer an iterate can be, per unit of the step that reached it."""
-        rate = np.full(len(size), _SLOW)
-        if isinstance(self.expansion.loss, Concordant):
-            # No row's curvature changes by more than the factor e^|t|.
-            rate = np.minimum(np.expm1(self.reach * size) / removal.slack, _SLOW)
+        # For a concordant loss this is a bound: no row's curvature changes by more than the factor e^|t|.
+        rate = np.expm1(self.reach * size) / removal.slack
+        if not isinstance(self.expansion.loss, Concordant):
+            # Otherwise it is a guide, trusted with a margin and only beside a contraction that was observed.
+            rate = np.where(contraction > 0, _MARGIN * np.maximum(rate, contraction), _SLOW)
+        rate = np.minimum(rate, _SLOW)
         return rate / (1 - rate)
 
     @property

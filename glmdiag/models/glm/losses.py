@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import erfcx, xlogy
 
 from glmdiag._typing import Array
 from glmdiag.models.glm.families import Binomial, Family, Gamma, Gaussian, Poisson, entropy
@@ -225,6 +225,15 @@ class BinomialLoss(Loss):
         return -y * log_success - (1 - y) * log_failure - entropy(y)
 
 
+class ProbitLoss(BinomialLoss):
+    def slope(self, eta: Array, y: Array) -> Array:
+        if np.vdot(y, 1 - y):
+            return super().slope(eta, y)
+        # A binary response needs one hazard, the inverse Mills ratio. Exact deletion spends its time here.
+        against = 1 - 2 * y
+        return np.sqrt(2 / np.pi) * against / erfcx(np.sqrt(0.5) * against * eta)
+
+
 class LogitLoss(BinomialLoss, Concordant):
     canonical = True
 
@@ -264,6 +273,7 @@ def make_loss(family: Family, link: str) -> Loss:
     special: dict[tuple[type[Family], str], type[Loss]] = {
         (Gaussian, "identity"): SquaredLoss,
         (Binomial, "logit"): LogitLoss,
+        (Binomial, "probit"): ProbitLoss,
         (Poisson, "log"): PoissonLogLoss,
         (Gamma, "log"): GammaLogLoss,
     }

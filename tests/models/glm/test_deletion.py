@@ -60,9 +60,10 @@ def test_what_the_tensors_vouch_for_is_within_tolerance(family, link, order, mon
     assert relative_errors(fit, ours, reference).max() < 1e-8
 
 
-def test_the_default_route_at_size_against_refits():
-    data = sample("binomial", 6000)
-    fit = fit_to(data, "binomial")
+@pytest.mark.parametrize(("family", "link"), PAIRS)
+def test_the_default_route_at_size_against_refits(family, link):
+    data = sample(family, 1000, link=link)
+    fit = fit_to(data, family, link)
     cases = [*fit.cooks_distance().nlargest(5).index, *data.index[:10]]
     assert (
         relative_errors(fit, fit.influence(exact=True).dfbeta.loc[cases], by_refitting(fit, cases)).max()

@@ -28,6 +28,7 @@ def test_derivatives_match_differences(name, link):
         (value, loss.family.half_deviance(loss.link.mean(eta), y)),
         (value, loss.value(eta, y)),
         (slope, loss.slope(eta, y)),
+        (slope[::2], loss.slope(eta[::2], y[::2])),  # binary responses alone
         (slope, slope_of(lambda at: loss.value(at, y), eta)),
         (curvature, slope_of(lambda at: loss.slope(at, y), eta)),
         (loss.third(eta, y), slope_of(lambda at: loss.terms(at, y).curvature, eta)),
