@@ -13,7 +13,7 @@ from glmdiag.models.glm.expansion import Expansion
 from glmdiag.models.glm.losses import Concordant
 from glmdiag.models.glm.removal import Removal
 
-TOLERANCE = 5e-9  # of the shift itself, in the Hessian's norm
+TOLERANCE = 9e-9  # of the shift itself, in the Hessian's norm
 _MAX_PASSES = 60
 _SLOW = 0.6  # a contraction worse than this is left to a damped Newton fit
 _MARGIN = 10.0

@@ -40,6 +40,10 @@ class Expansion:
         """w_j."""
         return self.block.weighted(self.terms.curvature)
 
+    @cached_property
+    def _weighted(self) -> bool:
+        return bool((self.block.weight != 1).any())
+
     def whitened(self, rows: IntArray | slice) -> Array:
         """z_j for some rows."""
         return self.block.X[rows] @ self.whitening
@@ -71,9 +75,11 @@ class Expansion:
             X, weight = block.X[rows], block.weight[rows]
             values = self.row_remainders(moves @ X.T, rows)
             values[skip_fits[skipped], skip_rows[skipped] - start] = 0.0
-            if not weight.all():
+            if not block.all_active:
                 values[:, weight == 0] = 0.0
-            total += values @ (X * weight[:, None])
+            if self._weighted:
+                values *= weight
+            total += values @ X
         return total @ self.whitening
 
     def largest_moves(self, d: Array, skip_fits: IntArray, skip_rows: IntArray) -> Array:

@@ -84,7 +84,7 @@ class GlmPaths:
             return max(64, 2**18 // max(p, 1))
         if self._taylor is None or n < 5_000:
             return int(np.clip(2**26 // n, 8, _CHORD_BATCH * (1 + 2_000 // n)))
-        return int(np.clip(2**19 // p**2, 256, 2048))
+        return int(np.clip(2**21 // p**2, 256, 2048))
 
     def representatives(self, cases: IntArray) -> IntArray:
         return np.where(self._model.active[cases], cases, -1)
