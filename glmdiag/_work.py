@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-import numpy as np
-
 from glmdiag._checks import flag, whole_number
 
 Task = TypeVar("Task")
@@ -164,9 +162,6 @@ def over_spans(function: Callable[[Sequence[Task]], Result], pieces: Sequence[Ta
     """
     if len(pieces) <= _PIECES_PER_SPAN:
         return [function(pieces)]
-    # glibc returns a piece's temporaries to the system and faults them in again for the next, which can take
-    # a third of the time, until it has once seen a larger block freed.
-    np.empty(1 << 20)
     size = max(_PIECES_PER_SPAN, -(-len(pieces) // _MOST_SPANS))
     allowed = min(
         (library["num_threads"] for library in _blas_controller().select(user_api="blas").info()), default=1
