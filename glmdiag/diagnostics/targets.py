@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from glmdiag._typing import Array, Matrix
+from glmdiag._work import Work
+from glmdiag.diagnostics.deletion import derivatives
 from glmdiag.models.protocol import Differentiable, Likelihood, Model
 from glmdiag.solvers.operator import Solver
 
@@ -26,6 +28,8 @@ class Target(Protocol):
 def total_derivatives(model: Differentiable, target: Target, solver: Solver | None = None) -> Array:
     """(n,) ``dh/dc_i``, from one solve."""
     gradient, direct = target.partials(model)
+    if isinstance(target, HeldOutLoss) and isinstance(model, Model):
+        direct = direct + target.from_kinks(model)
     return model.case_derivatives(gradient, solver) + direct
 
 
@@ -108,3 +112,17 @@ class HeldOutLoss:
     def partials(self, model: Model) -> tuple[Array, float]:
         slopes = model.loss_slope(self.features @ model.coef + self.offset, self.y)
         return slopes @ self.features / len(self.y), 0.0
+
+    def from_kinks(self, model: Model) -> Array | float:
+        """What `partials` misses for rows on a kink of the loss, where the slope depends on which way they move."""
+        scores = self.features @ model.coef + self.offset
+        rising, falling = (model.loss_slope(scores, self.y, np.full(len(scores), way)) for way in (1.0, -1.0))
+        kinked = np.flatnonzero(rising > falling)
+        if not len(kinked):
+            return 0.0
+        rates = derivatives(model, Work()) @ self.features[kinked].T
+        # The derivative is from below, so a score moves against its rate.
+        slopes = (
+            np.where(rates < 0, rising[kinked], falling[kinked]) - model.loss_slope(scores, self.y)[kinked]
+        )
+        return (slopes * rates).sum(axis=1) / len(self.y)

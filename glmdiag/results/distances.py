@@ -87,14 +87,14 @@ class Distances:
         if self.codes is None:
             answers = delete_cases(model, readers, self.work, exact=self.exact)
         else:
-            answers = delete_sets(model, self._groups, readers, self.work, exact=self.exact)
+            answers = delete_sets(model, self.groups, readers, self.work, exact=self.exact)
         warn_of_failures(answers[0])
         if self.exact and self.measure.name == "margin":
             warn_if_flat(answers[1])
         return answers
 
     @cached_property
-    def _groups(self) -> list[IntArray]:
+    def groups(self) -> list[IntArray]:
         assert self.codes is not None
         return members_of(self.codes, len(self.index))
 

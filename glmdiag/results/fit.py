@@ -14,6 +14,7 @@ from glmdiag._typing import Array, IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.diagnostics.measures import LossChoice
+from glmdiag.diagnostics.targets import Target
 from glmdiag.errors import DataError, GlmdiagError, UnsupportedError
 from glmdiag.formula import Design, NewRows
 from glmdiag.models.protocol import Model
@@ -87,6 +88,10 @@ class Fit(Stored):
     def _one_step_cook(self) -> tuple[IntArray, Array]:
         """The status of each case's one-step deletion, and Cook's distance in closed form."""
         raise UnsupportedError("This model has no likelihood, and so no Cook's metric.")
+
+    def _is_smooth_for(self, target: Target) -> bool:
+        """Whether the target is continuous in every case weight at this fit, as a derivative requires."""
+        return True
 
     def _before_first_order(self) -> None:
         """Warn if derivatives say nothing about this fit."""

@@ -69,7 +69,7 @@ class Influence(Shown, Stored):
         fit._before_first_order()
         slopes = self._coef_derivatives()
         slopes *= fit.nobs
-        return self._by_coefficient(self._per_unit(slopes), aliased)
+        return self._by_coefficient(slopes, aliased)
 
     def on(self, h: Any) -> pd.Series:
         """Give each case's influence on one quantity, ``n dh/dc_i``, from one solve and one pass.
@@ -97,7 +97,7 @@ class Influence(Shown, Stored):
         fit._require_optimum("the influence on a target")
         target = resolve_target(h, fit)
         fit._before_first_order()
-        values = self._per_unit(fit.nobs * self._target_derivatives(target))
+        values = fit.nobs * self._target_derivatives(target)
         solver = "auto" if self._solver is None else self._solver.name
         return marked(pd.Series(values, self._deleted.index, name=target.name), solver=solver)
 
@@ -143,10 +143,10 @@ class Influence(Shown, Stored):
         return self.exact
 
     def _coef_derivatives(self) -> Array:
-        return derivatives(self._fit._model, self._deleted.work)
+        return self._per_unit(derivatives(self._fit._model, self._deleted.work))
 
     def _target_derivatives(self, target: Target) -> Array:
-        return total_derivatives(self._fit._model, target, self._solver)
+        return self._per_unit(total_derivatives(self._fit._model, target, self._solver))
 
     def _beyond_cutoffs(self) -> BoolArray:
         return self._deleted.values > self.cutoffs["cooks_distance"]

@@ -99,9 +99,9 @@ class _OfParams:
     def _call(self, coef: Array) -> Any:
         try:
             return self.function(pd.Series(np.where(self.aliased, np.nan, coef), self.names))
-        except KeyError as error:
+        except (KeyError, AttributeError) as error:
             raise GlmdiagError(
-                f"h asked params for {error}, but the coefficients are {listing(self.names, 12)}."
+                f"h failed with {error!r}. The coefficients in params are {listing(self.names, 12)}."
             ) from error
 
     def value(self, coef: Array) -> float:

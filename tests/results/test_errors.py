@@ -61,7 +61,7 @@ REFUSALS = {
     "describes single cases": lambda: lm().influence(by="k").hat,
     "h is required": lambda: lm().influence().on(None),
     "must be 3 finite numbers": lambda: lm().influence().on([1, 2]),
-    "h asked params for 'z'": lambda: lm().influence().on(lambda b: b["z"]),
+    "h failed with KeyError.'z'": lambda: lm().influence().on(lambda b: b["z"]),
     "must return one number": lambda: lm().influence().on(lambda b: b),
     "does not determine": lambda: lm(formula="y ~ a + I(2 * a)").influence().on("I(2 * a)"),
     "missing values in rows 'c1'": lambda: lm().influence().on(gd.targets.prediction(GAPPY)),

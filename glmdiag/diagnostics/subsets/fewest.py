@@ -77,7 +77,7 @@ def overturn(
         for change in sorted(changes, key=CHANGES.index):
             target, sign = _aim(model, term, change, critical)
             distance = -sign * target.value(model)
-            goal = distance + _CLEARLY * (distance + _typical_change(model, term))
+            goal = distance + _CLEARLY * (distance + typical_change(model, term))
             landscape = Landscape(model, target, sign, units, goal=goal, work=work, on_refit=bar.advance)
             landscapes[change] = landscape
             greedy(landscape.root, limit, landscape.refits)
@@ -96,7 +96,7 @@ def _share_sets(landscapes: list[Landscape]) -> None:
                 landscape.visit(other)
 
 
-def _typical_change(model: Model, term: Linear) -> float:
+def typical_change(model: Model, term: Linear) -> float:
     """A scale for the estimate that does not vanish with it."""
     return float(np.linalg.norm(model.case_derivatives(term.contrast)))
 

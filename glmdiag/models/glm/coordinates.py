@@ -109,6 +109,13 @@ class NullSpace:
     basis: Array  # (p, dimension), rounding noise cleared
     column_norms: Array
 
+    @classmethod
+    def among(cls, columns: IntArray, width: int) -> "NullSpace":
+        """One random direction that stands for all those among `columns`, where a basis would be too large."""
+        direction = np.zeros((width, 1))
+        direction[columns, 0] = np.random.default_rng(0).uniform(1, 2, len(columns))
+        return cls(direction, np.ones(width))
+
     @property
     def dimension(self) -> int:
         return self.basis.shape[1]

@@ -101,7 +101,8 @@ class Covariance:
         fit = self.fit
         if self.kind == "model":
             return fit.dispersion
-        if (self.clustered and self.n_clusters < 2) or (not fit.penalised and fit.df_resid <= 0):
+        counts_degrees = self.kind == "HC1" or not fit.penalised
+        if (self.clustered and self.n_clusters < 2) or (counts_degrees and not fit.df_resid > 0):
             return np.nan
         if self.corrects_whole_clusters:
             return 1.0  # the jackknife's (G - 1) / G cancels the usual G / (G - 1)
@@ -127,10 +128,14 @@ class Covariance:
         return result
 
     def variance(self, contrast: Array) -> float:
-        """The variance of ``contrast @ theta``, from one solve."""
-        along = self.fit.expected.solve(contrast)
+        """The variance of ``contrast @ theta``, from one solve; NaN where it is only rounding."""
+        fit, along = self.fit, self.fit.expected.solve(contrast)
         spread = contrast @ along if self.is_inverse_information else self._meat(along[:, None])[0, 0]
-        return float(self.multiplier * spread)
+        # A sandwich vanishes when, for instance, each arm of a trial is down to one cluster.
+        vanishes = (
+            self.kind != "model" and spread < 1e-20 * (contrast @ along) * fit.totals.pearson / fit.nobs
+        )
+        return np.nan if vanishes or fit.fits_perfectly else float(self.multiplier * spread)
 
     def cluster_sums(self, along: Array | None) -> ClusterSums:
         """Each cluster's total score, projected on the columns of `along`."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betaln, gammaln, xlog1py, xlogy
 
 from glmdiag._typing import Array
+from glmdiag.models.glm.links import Link
 from glmdiag.models.glm.rows import Block
 
 _POSITIVE_LINKS = ("log", "identity", "sqrt", "inverse", "1/mu^2")
@@ -21,6 +22,7 @@ class Totals:
     weight: float
     deviance: float
     pearson: float
+    rows: int  # of positive weight; fewer than `nobs` where there are frequencies
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Family(ABC):
         """Half the unit deviance."""
 
     @abstractmethod
-    def log_likelihood(self, mu: Array, block: Block, totals: Totals) -> Array:
+    def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
         """Each row's log-likelihood, prior weight included."""
 
 
@@ -74,7 +76,7 @@ class Gaussian(Family):
     def half_deviance(self, mu: Array, y: Array) -> Array:
         return 0.5 * (y - mu) ** 2
 
-    def log_likelihood(self, mu: Array, block: Block, totals: Totals) -> Array:
+    def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
         return -0.5 * (np.log(2 * np.pi * totals.deviance / totals.nobs / block.prior) + 1)
 
 
@@ -85,9 +87,9 @@ class Gamma(Family):
     def half_deviance(self, mu: Array, y: Array) -> Array:
         return (y - mu) / mu - np.log(y / mu)
 
-    def log_likelihood(self, mu: Array, block: Block, totals: Totals) -> Array:
+    def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
         shape = np.divide(totals.weight, totals.deviance)
-        scaled = shape * block.y / mu
+        scaled = shape * block.y / link.mean(eta)
         return block.prior * (shape * np.log(scaled) - scaled - np.log(block.y) - gammaln(shape))
 
 
@@ -98,7 +100,7 @@ class InverseGaussian(Family):
     def half_deviance(self, mu: Array, y: Array) -> Array:
         return 0.5 * (y / mu - 1) ** 2 / y
 
-    def log_likelihood(self, mu: Array, block: Block, totals: Totals) -> Array:
+    def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
         dispersion = totals.deviance / totals.weight
         return -0.5 * block.prior * (np.log(2 * np.pi * dispersion) + 1 + 3 * np.log(block.y))
 
@@ -113,8 +115,8 @@ class Poisson(Family):
     def half_deviance(self, mu: Array, y: Array) -> Array:
         return xlogy(y, y) - xlogy(y, mu) - (y - mu)
 
-    def log_likelihood(self, mu: Array, block: Block, totals: Totals) -> Array:
-        y = np.where(is_whole(block.y), block.y, np.nan)
+    def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
+        y, mu = np.where(is_whole(block.y), block.y, np.nan), link.mean(eta)
         return block.prior * (xlogy(y, mu) - mu - gammaln(y + 1))
 
 
@@ -133,8 +135,8 @@ class NegativeBinomial(Poisson):
     def half_deviance(self, mu: Array, y: Array) -> Array:
         return xlogy(y, y) - xlogy(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
 
-    def log_likelihood(self, mu: Array, block: Block, totals: Totals) -> Array:
-        y, theta = block.y, self.theta
+    def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
+        y, mu, theta = block.y, link.mean(eta), self.theta
         ways = -betaln(theta, y + 1) - np.log(theta + y)
         return block.prior * (ways - theta * np.log1p(mu / theta) + xlogy(y, mu / (mu + theta)))
 
@@ -153,12 +155,17 @@ class Binomial(Family):
     def half_deviance(self, mu: Array, y: Array) -> Array:
         return -entropy(y) - xlogy(y, mu) - xlog1py(1 - y, -mu)
 
-    def log_likelihood(self, mu: Array, block: Block, totals: Totals) -> Array:
+    def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
         # As in R, the weights are the numbers of trials unless cbind() gave them, and counts are rounded.
         size = block.prior if block.trials is None else block.trials
         trials, successes = np.round(size), np.round(size * block.y)
         ways = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(trials - successes + 1)
-        return block.prior / size * (ways + xlogy(successes, mu) + xlog1py(trials - successes, -mu))
+        outcomes = zip((successes, trials - successes), link.log_tails(eta), strict=True)
+        return (
+            block.prior
+            / size
+            * (ways + sum(np.where(count > 0, count * log, 0.0) for count, log in outcomes))
+        )
 
 
 def entropy(y: Array) -> Array | float:

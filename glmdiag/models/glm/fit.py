@@ -72,12 +72,17 @@ class Problem:
     def _solve_wide(self, start: Estimate | None) -> Estimate | None:
         """Newton-CG. If it fails, only a Hessian can say why, so None hands over where one fits."""
         assert isinstance(self.rows, Block)
-        plain = Coordinates(self.rows.width, self.columns)
+        unused = (self.rows.weight @ abs(self.rows.X) == 0) & (self.ridge == 0)
+        empty, used = self.columns[unused[self.columns]], self.columns[~unused[self.columns]]
+        plain = Coordinates(self.rows.width, used)
         theta = None if start is None or start.status != Status.OK else plain.from_coef(start.coef)
-        theta, status = fit_wide(plain.block(self.rows), self.loss, self.ridge[self.columns], theta)
+        theta, status = fit_wide(plain.block(self.rows), self.loss, self.ridge[used], theta)
+        if status == Status.OK and len(empty):
+            return Estimate(plain, theta, Status.RANK_LOST, NullSpace.among(empty, self.rows.width))
         if status != Status.OK and 32 * len(self.columns) ** 2 <= memory_limit():
             return None
-        return Estimate(plain, theta, status)
+        unknown = NullSpace.among(self.columns, self.rows.width) if status == Status.RANK_LOST else None
+        return Estimate(plain, theta, status, unknown)
 
     def _solve_cold(self) -> Estimate:
         coordinates, null = analyse(self.rows, self.ridge, self.columns)
@@ -147,12 +152,13 @@ def first_fit(rows: Rows, loss: Loss, ridge: Array) -> tuple[Problem, Estimate, 
     """
     problem = Problem(rows, loss, ridge, np.arange(rows.width))
     estimate = problem.solve()
-    if estimate.status == Status.RANK_LOST and estimate.null is None:
+    if estimate.status == Status.RANK_LOST and np.isnan(estimate.theta).any():
         raise FitError(
             f"Some of the {rows.width:,} columns depend on others, and there are too many to find which. "
             "Remove the redundant terms, or set lam > 0."
         )
     if estimate.null is None:
+        _require_resolved_penalty(problem, estimate)
         return problem, estimate, None
     if estimate.status == Status.RANK_LOST:
         kept = replace(problem, columns=estimate.coordinates.columns)
@@ -162,6 +168,22 @@ def first_fit(rows: Rows, loss: Loss, ridge: Array) -> tuple[Problem, Estimate, 
         return problem, estimate, None
     problem = replace(problem, columns=coordinates.columns)
     return problem, problem.solve(), aliases
+
+
+def _require_resolved_penalty(problem: Problem, estimate: Estimate) -> None:
+    """Where columns are dependent, the penalty alone shares out their effect; rounding must not outweigh it."""
+    if not problem.ridge.any() or estimate.coordinates.whitening is None or estimate.status != Status.OK:
+        return
+    _, null = analyse(problem.rows, np.zeros(len(problem.ridge)))
+    stiffness = problem.ridge @ null.basis**2 / (null.column_norms**2 @ null.basis**2)
+    pull = problem.ridge * estimate.coef
+    # At the true optimum the penalty has no slope along a direction that leaves the scores as they are.
+    unbalanced = np.abs(pull @ null.basis) > 1e-6 * (np.abs(pull) @ np.abs(null.basis))
+    if (unbalanced & (stiffness < 1e-9)).any():
+        raise FitError(
+            f"Some columns depend on others, and lam={problem.ridge.max():g} is too small beside their size to decide "
+            "how they share their effect. Rescale them, as with scale(), remove the redundant term, or raise lam."
+        )
 
 
 def total_loss(loss: Loss, theta: Array, block: Block) -> float:

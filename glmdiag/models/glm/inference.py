@@ -76,10 +76,10 @@ class Inference:
     @cached_property
     def totals(self) -> Totals:
         sums = partial(_totals, self.loss, self.theta)
-        nobs, weight, deviance, pearson = self.rows.reduce(sums)
+        nobs, weight, deviance, pearson, rows = self.rows.reduce(sums)
         if self.estimate.escapes:  # separated rows fit perfectly, but they still count
             nobs, weight = self.nobs, self.problem.rows.reduce(_weight, split=False)
-        return Totals(nobs, weight, max(deviance, 0.0), pearson)
+        return Totals(nobs, weight, max(deviance, 0.0), pearson, rows)
 
     @cached_property
     def rank(self) -> float:
@@ -171,11 +171,11 @@ def _weight(block: Block) -> float:
     return float(block.weight.sum())
 
 
-def _totals(loss: Loss, theta: Array, block: Block) -> tuple[float, float, float, float]:
+def _totals(loss: Loss, theta: Array, block: Block) -> tuple[float, float, float, float, int]:
     eta = block.scores(theta)
     deviance = 2 * block.weighted(loss.value(eta, block.y)).sum()
     pearson = block.weighted(loss.pearson(eta, block.y) ** 2).sum()
-    return _count(block), _weight(block), float(deviance), float(pearson)
+    return _count(block), _weight(block), float(deviance), float(pearson), int(np.count_nonzero(block.weight))
 
 
 def _scaled_squares(loss: Loss, theta: Array, block: Block) -> float:
@@ -188,5 +188,5 @@ def _constant_design(width: int, block: Block) -> Block:
 
 
 def _log_likelihood(loss: Loss, estimate: Estimate, totals: Totals, block: Block) -> float:
-    mu = loss.link.mean(estimate.limit_scores(loss, block))
-    return float(block.weighted(loss.family.log_likelihood(mu, block, totals), block.count).sum())
+    eta = estimate.limit_scores(loss, block)
+    return float(block.weighted(loss.family.log_likelihood(loss.link, eta, block, totals), block.count).sum())

@@ -46,7 +46,7 @@ class Information:
         require_memory(
             4 * size**2,
             f"This step factorises a {size:,} by {size:,} matrix, which",
-            "What works without it: influence().on(h), standard_error(term), refit() and "
+            "A fit that exists can do without it for influence().on(h), standard_error(term), refit() and "
             "most_influential_subset() with method='linear' or 'greedy'.",
             UnsupportedError,
         )

@@ -62,6 +62,9 @@ class Loss(ABC):
     def slope(self, eta: Array, y: Array) -> Array:
         return self.terms(eta, y).slope
 
+    def working_residual(self, eta: Array, y: Array) -> Array:
+        return (y - self.link.mean(eta)) / self.link.slope(eta)
+
     def remainder(self, t: Array, eta: Array, y: Array, at: Terms) -> Array:
         """What the slope at ``eta + t`` has beyond its linear expansion about eta."""
         return self.slope(eta + t, y) - at.slope - at.curvature * t
@@ -206,6 +209,10 @@ class BinomialLoss(Loss):
     def log_information_slope(self, eta: Array) -> Array:
         up, down = self._hazards(eta)
         return 2 * self.link.bend(eta)[0] - up + down
+
+    def working_residual(self, eta: Array, y: Array) -> Array:
+        up, down = self._hazards(eta)
+        return np.where(y > 0, y / down, 0.0) - np.where(y < 1, (1 - y) / up, 0.0)
 
     def _log_odds(self, eta: Array) -> Array:
         log_success, log_failure = self.link.log_tails(eta)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from glmdiag._typing import Array, Matrix
-from glmdiag.errors import UnsupportedError
+from glmdiag.errors import FitError, UnsupportedError
 from glmdiag.models.glm.covariance import ClusterSums, Covariance, Meat
 from glmdiag.models.glm.information import weighted_gram
 from glmdiag.models.glm.rows import Block
@@ -40,6 +40,11 @@ class VarianceSensitivity:
             )
         fit, meat = covariance.fit, covariance.meat
         along, variance = fit.expected.solve(contrast), covariance.variance(contrast)
+        if not variance > 0:
+            raise FitError(
+                "The standard error does not exist here, so it has no derivative. Check for a perfect fit, too few "
+                "cases or clusters or, under HC2 and HC3, a case of leverage 1."
+            )
         clusters = covariance.cluster_sums(along[:, None]) if covariance.clustered else None
         echo = along
         if not covariance.is_inverse_information:

@@ -43,9 +43,9 @@ def estimate_theta(poisson: Problem, estimate: Estimate) -> tuple[Problem, Estim
 
 
 def theta_standard_error(problem: Problem, estimate: Estimate, theta: float) -> float:
-    """From the observed information, the means held fixed."""
-    _, curvature = problem.rows.reduce(partial(_derivatives, problem.loss, estimate, theta))
-    return float(1 / np.sqrt(-curvature)) if curvature < 0 else np.nan
+    """From the observed information, the means held fixed. NaN if theta is not this fit's own estimate."""
+    score, curvature = problem.rows.reduce(partial(_derivatives, problem.loss, estimate, theta))
+    return float(1 / np.sqrt(-curvature)) if score**2 < -1e-8 * curvature else np.nan
 
 
 def _means(loss: Loss, estimate: Estimate, block: Block) -> Array:

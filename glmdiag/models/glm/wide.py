@@ -80,7 +80,7 @@ class _WideObjective:
 def fit_wide(block: Block, loss: Loss, ridge: Array, start: Array | None) -> tuple[Array, Status]:
     """Fit by Newton-CG, from `start` or from the intercept alone."""
     if not ridge.any() and not _has_full_rank(block):
-        return np.zeros(block.width), Status.RANK_LOST
+        return np.full(block.width, np.nan), Status.RANK_LOST
     with np.errstate(all="ignore"):
         outcome = minimise(
             _WideObjective(block, loss, ridge), _flat_start(block, loss) if start is None else start

@@ -77,7 +77,7 @@ class GlmEstimates:
 
     @property
     def theta_se(self) -> float | None:
-        """The standard error of an estimated `theta`, as ``MASS::glm.nb`` gives it; otherwise None."""
+        """The standard error of an estimated `theta`, as in ``MASS::glm.nb``; NaN in a refit, None if given."""
         if not self._spec.theta_estimated or self.theta is None:
             return None
         fit = self._inference
@@ -129,7 +129,7 @@ class GlmEstimates:
     @property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return self._by_term(np.sqrt(np.abs(self._cov.diagonal())), "std_error")
+        return self._by_term(np.sqrt(np.maximum(self._cov.diagonal(), 0)), "std_error")
 
     def standard_error(self, term: Any) -> float:
         """Give one standard error, ``sqrt(c' V c)``, from a single solve; a wide model needs no p-by-p matrix.

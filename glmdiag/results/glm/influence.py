@@ -26,14 +26,15 @@ _MOST_PANELS = 9
 
 
 def cutoffs_of(fit: Inference) -> pd.Series:
-    """Those of R's ``influence.measures``."""
-    p, df = fit.rank, fit.df_resid if fit.df_resid > 0 else np.nan
+    """Those of R's ``influence.measures``. A row is deleted whole, so n counts rows and not frequencies."""
+    p, n = fit.rank, fit.totals.rows
+    df = n - p if n > p else np.nan
     values = {
         "cooks_distance": special.fdtri(p, df, 0.5),
         "dfbetas": 1.0,
         "dffits": 3 * np.sqrt(p / df),
         "covratio": 3 * p / df,
-        "hat": 3 * p / fit.nobs,
+        "hat": 3 * p / n,
     }
     return pd.Series(values, name="cutoff")
 

@@ -94,12 +94,16 @@ def write_report(fit: "GLMResult", path: str | PathLike[str]) -> Path:
     table = top_cases(fit, 5).table
     findings = case_findings(fit, table)
     for case, row in table[table["Status"] == "ok"].head(1).iterrows():
-        findings.insert(
-            0,
-            f"The most influential case is {label_text(case)}, with an exact Cook's distance of "
-            f"{format_number(row['Cook, exact'], 3)}. Deleting it {'raises' if row['By (SEs)'] > 0 else 'lowers'} the "
-            f"coefficient of {row['Moves most']} by {format_number(abs(row['By (SEs)']), 2)} standard errors.",
+        distance, shift = format_number(row["Cook, exact"], 3), row["By (SEs)"]
+        finding = (
+            f"The most influential case is {label_text(case)}, with an exact Cook's distance of {distance}."
         )
+        if np.isfinite(shift):
+            finding += (
+                f" Deleting it {'raises' if shift > 0 else 'lowers'} the coefficient of {row['Moves most']} by "
+                f"{format_number(abs(shift), 2)} standard errors."
+            )
+        findings.insert(0, finding)
     return write_page(path, title, findings, fit.summary(), _figures(fit))
 
 

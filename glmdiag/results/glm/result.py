@@ -106,12 +106,12 @@ class GLMResult(GlmEstimates, Shown, Fit, kind="glm"):
         with np.errstate(all="ignore"):
             values = block.y - loss.link.mean(eta)
             if type == "working":
-                values /= loss.link.slope(eta)
+                values = loss.working_residual(eta, block.y)
             elif type == "pearson":
                 values = block.weighted(loss.pearson(eta, block.y), np.sqrt(block.weight))
             elif type == "deviance":
                 sizes = np.sqrt(2 * np.maximum(loss.value(eta, block.y), 0))
-                values = block.weighted(np.sign(values) * sizes, np.sqrt(block.weight))
+                values = block.weighted(np.sign(loss.pearson(eta, block.y)) * sizes, np.sqrt(block.weight))
         return pd.Series(values, self._design.labels, name=type)
 
     def summary(self, *, top: int = 5) -> Summary:

@@ -145,7 +145,9 @@ def _deviance_facts(fit: GlmEstimates) -> list[tuple[str, Any]]:
         ("Residual deviance", _on(fit.deviance, fit.df_resid)),
         ("AIC", format_number(fit.aic, 5)),
     ]
-    if fit.theta is not None:
+    if fit.theta_se is not None and np.isnan(fit.theta_se) and fit.theta != np.inf:
+        facts.append(("Theta", f"{format_number(fit.theta)}, held at the first fit's estimate"))
+    elif fit.theta is not None:
         origin = (
             "given"
             if fit.theta_se is None
@@ -186,7 +188,7 @@ def case_table(
     """A row for each of `cases` in `classical`, given the status, distance and coefficient change of its deletion."""
     shifts = changes / fit.bse.where(fit.bse > 0).to_numpy()
     most = np.nan_to_num(np.abs(shifts), nan=-1).argmax(axis=1)
-    fine = status == Status.OK
+    fine = np.isfinite(shifts).any(axis=1) & (status == Status.OK)
     columns = {
         "Leverage": classical.hat()[cases],
         "rstudent": classical.rstudent()[cases],
@@ -204,7 +206,7 @@ def case_blocks(fit: GlmEstimates, top: TopCases) -> list[Block]:
     hidden = ["Status"] * bool((table["Status"] == "ok").all()) + ["Cook, one-step"] * fit._spec.least_squares
     method = (
         "Each case was"
-        if top.examined >= fit._inference.nobs
+        if top.examined >= fit._inference.totals.rows
         else f"The {top.examined:,} likeliest cases were each"
     )
     note = (

@@ -48,7 +48,8 @@ def find_subset(
 
     found = most_influential(model, target, sign, units, allowed, method, work)
     refit = without(model, units.cases(found.chosen)) if len(found.chosen) else model
-    predicted = np.cumsum(np.r_[0.0, -sign * found.influence[found.chosen] / units.count])
+    missing = 0.0 if fit._is_smooth_for(target) else np.nan
+    predicted = missing + np.cumsum(np.r_[0.0, -sign * found.influence[found.chosen] / units.count])
     facts = SubsetFacts(
         target=target.name,
         direction=direction,
@@ -59,7 +60,7 @@ def find_subset(
         before=target.value(model),
         after=target.value(refit),
         predicted_change=float(predicted[-1]),
-        superquantile=superquantile(found.influence[units.eligible], share) + 0.0,
+        superquantile=superquantile(found.influence[units.eligible], share) + missing,
         optimal=found.optimal,
         rejected=tuple(STATUS_NAMES[status] for status in found.rejected),
     )

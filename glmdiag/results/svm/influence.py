@@ -1,5 +1,6 @@
 """An SVM's influence statistics, from its exact paths."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -10,7 +11,8 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.diagnostics.graphs import Graphs
 from glmdiag.diagnostics.measures import choose_measure
-from glmdiag.diagnostics.targets import Linear, Target
+from glmdiag.diagnostics.targets import Target
+from glmdiag.models.protocol import Status
 from glmdiag.results.distances import warn_of_failures
 from glmdiag.results.influence import Influence
 from glmdiag.results.labels import marked, status_series
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 SETS = ["left", "elbow", "right"]
 _FLAG_AT = 4.0
+_NUDGE = 1e-6
 
 
 def case_table(fit: "SVMResult", work: Work) -> pd.DataFrame:
@@ -134,21 +137,45 @@ class SVMInfluence(Influence, kind="svm_influence"):
         return self._distance_plot(ax, label)
 
     def _jumping(self) -> BoolArray:
-        """The cases at the least change of whose weight the intercept jumps, so that it has no derivative."""
-        model = self._fit._model
+        """The units at the least change of whose weight the intercept jumps, so that it has no derivative."""
+        model, codes = self._fit._model, self._deleted.codes
         if not self._fit._intercept_is_open:
-            return np.zeros(len(model.y), bool)
+            return np.zeros(len(self._deleted.index), bool)
+        if codes is not None:
+            return (
+                np.abs(self._by_nudging(lambda fit: fit.intercept)) * _NUDGE
+                > np.ptp(model.intercept_interval) / 4
+            )
         return Graphs(self._deleted.measure, np.arange(len(model.y)), self._deleted.work).jumps[:, 0]
 
+    def _by_nudging(self, value: Callable[[Any], Any]) -> Array:
+        """Each group's derivative as a difference, which is exact on the first linear piece of its path."""
+        model = self._fit._model
+        refits = (
+            model.refit(cases, (1 - _NUDGE) * model.case_weights[cases]) for cases in self._deleted.groups
+        )
+        return np.array([(value(model) - value(refit._or_raise())) / _NUDGE for refit in refits])
+
+    def _confirmed(self, summed: Array, value: Callable[[Any], Any]) -> Array:
+        """One-sided derivatives need not add at a degenerate fit, so a group's sum is checked against a refit."""
+        if self._deleted.codes is None:
+            return summed
+        nudged = self._by_nudging(value)
+        noise = 1e-12 / _NUDGE * np.abs(value(self._fit._model))
+        return np.where(np.abs(nudged - summed) <= 1e-4 * np.abs(summed) + noise, summed, nudged)
+
     def _coef_derivatives(self) -> Array:
-        slopes = super()._coef_derivatives()
+        slopes = self._confirmed(super()._coef_derivatives(), lambda fit: fit.coef)
         slopes[self._jumping(), 0] = np.nan
         return slopes
 
     def _target_derivatives(self, target: Target) -> Array:
-        # A target that is not linear can be flat in the intercept here, and still change across a jump.
-        uses_intercept = not isinstance(target, Linear) or target.contrast[0] != 0
-        return np.where(self._jumping() & uses_intercept, np.nan, super()._target_derivatives(target))
+        slopes = self._confirmed(super()._target_derivatives(target), target.value)
+        return slopes if self._fit._is_smooth_for(target) else np.where(self._jumping(), np.nan, slopes)
+
+    def _dfbeta(self) -> Array:
+        changes = super()._dfbeta()
+        return np.where((self._deleted.status == Status.OK)[:, None], changes, np.nan)
 
     def _brief_frame(self) -> pd.DataFrame:
         places = [self._fit.margin, self._fit.dual] if self._deleted.codes is None else []

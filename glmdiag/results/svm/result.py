@@ -10,6 +10,7 @@ import pandas as pd
 
 from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
+from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.errors import FitError, UnsupportedError, warn
 from glmdiag.formula import Design, NewRows
 from glmdiag.models.protocol import Status
@@ -215,10 +216,10 @@ class SVMResult(Shown, Fit, kind="svm"):
         return pd.Series(np.where(missing, np.nan, coef), list(self._design.names), name="estimate")
 
     def _error_rate(self, scores: Array) -> float:
-        """The weighted share of cases that `scores` misclassify; a missing score counts as an error."""
+        """The weighted share of cases that `scores` misclassify; those with no score are left out."""
         model = self._model
-        wrong = ((scores > model.threshold) != (model.y > 0)) | np.isnan(scores)
-        return float(np.average(wrong, weights=self._weights))
+        wrong, weights = (scores > model.threshold) != (model.y > 0), self._weights * np.isfinite(scores)
+        return float(np.average(wrong, weights=weights)) if weights.any() else np.nan
 
     @property
     def _weights(self) -> Array:
@@ -268,11 +269,15 @@ class SVMResult(Shown, Fit, kind="svm"):
         low, high = self._model.intercept_interval
         return high - low > self._model.threshold
 
+    def _is_smooth_for(self, target: Target) -> bool:
+        # A target that is not linear can be flat in the intercept here, and still change across a jump.
+        return not self._intercept_is_open or (isinstance(target, Linear) and target.contrast[0] == 0)
+
     def _before_first_order(self) -> None:
         if self._intercept_is_open:
             warn(
                 "This SVM's intercept is not unique, so it jumps at the least change of some weights. Derivatives "
-                "that involve it are NaN for those cases, and first-order predictions leave the jump out. Use "
+                "and first-order predictions that involve it are NaN. Use "
                 "cooks_distance() or global influence, which include it."
             )
         elif self._model.first_order_vanishes:

@@ -12,7 +12,7 @@ from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.models.protocol import Status
 from glmdiag.report.document import Block, Facts, Heading, Note, Paragraph, Summary, Table
 from glmdiag.report.labels import label_text
-from glmdiag.report.numbers import format_number
+from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.labels import STATUS_NAMES, ranked
 from glmdiag.results.wording import estimates_only, listed_labels
 
@@ -97,6 +97,10 @@ def examine(fit: "SVMResult", count: int) -> Leaning:
         columns["Status"] = [STATUS_NAMES[code] for code in status[cases]]
 
     findings = []
+    if undefined := np.count_nonzero(status):
+        findings.append(
+            f"The leave-one-out error leaves out {count_of(undefined, 'case')} whose deletion leaves no fit."
+        )
     if count and not len(cases):
         findings.append("No single deletion changes this fit, so the cases cannot be ranked.")
     margins = np.where(model.active, np.nan_to_num(model.y * scores), np.inf)

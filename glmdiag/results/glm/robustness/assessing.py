@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from glmdiag._checks import listing, number, one_of
 from glmdiag._work import Work
-from glmdiag.diagnostics.subsets.fewest import CHANGES, Overturn, overturn
+from glmdiag.diagnostics.batches import members_of
+from glmdiag.diagnostics.subsets.fewest import CHANGES, Overturn, overturn, typical_change
 from glmdiag.diagnostics.subsets.linear import count_from_alpha
 from glmdiag.errors import FitError, GlmdiagError
+from glmdiag.models.glm.wide import is_wide
+from glmdiag.models.protocol import Status
 from glmdiag.results.glm.robustness.evidence import FitEvidence, WaldTest
 from glmdiag.results.glm.robustness.findings import Outcome, Question
 from glmdiag.results.glm.robustness.result import Robustness
@@ -30,10 +35,21 @@ def assess_robustness(
     target = contrast_of(term, fit.params, "term")
     test = WaldTest(target.contrast, level, fit.use_t)
     estimate, se, pvalue = test.at(model)
-    if changes != ["sign"] and (not se > 0 or fit._inference.fits_perfectly):
+    if changes != ["sign"] and not se > 0:
         raise FitError(
             f"The standard error of {target.name} is {se:.3g}, so significance means nothing here. Ask for "
             "changes=['sign'], or check for a perfect fit or, under HC2 and HC3, a case of leverage 1."
+        )
+
+    if "sign" in changes and abs(estimate) <= 1e-12 * typical_change(model, target):
+        raise FitError(
+            f"The estimate for {target.name} is 0 up to rounding, so it has no sign to change. Ask for "
+            "changes=['significance']."
+        )
+    if units.grouped and _every_group_is_needed(fit, by):
+        raise FitError(
+            "Deleting any one group of by= leaves a coefficient undetermined, as when each has its own fixed effect, so "
+            "there is nothing to search. influence(by=, exact=True).dfbeta gives each group's effect on the other terms."
         )
 
     found = overturn(model, target, changes, test.critical, units, limit, work)
@@ -54,6 +70,19 @@ def assess_robustness(
         rejected=tuple(STATUS_NAMES[status] for status in rejected),
     )
     return Robustness(question, outcomes, evidence)
+
+
+def _every_group_is_needed(fit: "GLMResult", by: Any) -> bool:
+    if is_wide(fit._model.block):  # finding out would take a p-by-p matrix
+        return False
+    codes, groups = fit._design.groups(by)
+    occupied = np.unique(codes[fit._model.active])
+    if len(occupied) > len(fit._names):  # each needed group takes up a coefficient
+        return False
+    sets = members_of(codes, len(groups))
+    return all(
+        fit._model.one_step([sets[group]]).status[0] == Status.RANK_LOST for group in occupied.tolist()
+    )
 
 
 def checked_changes(changes: Any) -> list[str]:
