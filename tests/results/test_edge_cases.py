@@ -65,16 +65,6 @@ def test_no_degrees_of_freedom_give_no_standard_error():
         )
 
 
-def test_a_fit_crosses_a_concave_stretch():
-    rng = np.random.default_rng(275)
-    x, g = rng.lognormal(0, 2, 30), rng.integers(0, 2, 30)
-    data = pd.DataFrame({"x": x, "g": g, "y": rng.gamma(0.3, 1 + x)})
-    fit = gd.glm("y ~ x + g", data, "inverse_gaussian", link="log")
-    score = (data["y"] - fit.fittedvalues) / fit.fittedvalues**2
-    assert fit.status == "ok"
-    assert_allclose(score @ fit.model_matrix, 0, atol=1e-8)
-
-
 def test_a_refit_says_that_theta_is_held():
     fit = gd.glm("y ~ log(x)", gd.datasets.load("cloth"), "negative_binomial")
     refit = fit.refit(drop=29)

@@ -133,7 +133,9 @@ def test_the_bound_gives_way_and_says_so(monkeypatch):
 
 
 def test_sets_that_lose_rank_prove_nothing():
-    check = fit_to(sample(), formula="y ~ a + C(k)").robustness("a", changes="sign", by="k", max_fraction=0.5)
+    check = fit_to(sample(), formula="y ~ a + C(pmin(k, 6))").robustness(
+        "a", changes="sign", by="k", max_fraction=0.5
+    )
     assert check.table.loc["sign", "lower_bound"] == 1 and "undetermined" in repr(check)
 
 

@@ -48,7 +48,7 @@ def detached(covariance: Covariance, *, statistics: bool = True) -> Covariance:
     """A copy for the workers: no data, but every sum that scores, or also case statistics, will ask for."""
     fit = covariance.fit
     if statistics:
-        _ = fit.df_resid
+        _ = fit.df_resid, fit.totals
         if fit.estimate.status == Status.OK:
             _ = Yardstick.of(fit), fit.observed.inverse
     light = copy.deepcopy(covariance)

@@ -17,8 +17,6 @@ from glmdiag.models.glm.rows import Block, Rows, gram
 
 _MAX_STEPS = 100
 _MAX_HALVINGS = 40
-_MAX_DOUBLINGS = 10
-_LONGEST = 5.0  # of a lengthened step, so that it does not leap onto a plateau
 _LAST_STEP = 3e-6  # convergence is quadratic, so the step after one this small reaches rounding level
 _SAFE_STEP = 1e-4  # a step this small is taken on trust: its gain can be below the objective's rounding
 
@@ -78,8 +76,6 @@ def minimise(objective: Objective, start: Array, *, patient: bool = False) -> Ou
             following, full_step = _line_search(objective, point, direction.step)
         if following is None:
             break
-        if full_step and not direction.newton:
-            following = _lengthen(objective, point, following)
         settled = objective.loss.quadratic or (
             full_step and direction.newton and following.moved <= _LAST_STEP
         )
@@ -99,16 +95,6 @@ def _line_search(objective: Objective, point: Point, step: Array) -> tuple[Point
         if np.isfinite(trial.value) and np.isfinite(trial.gradient).all() and (no_worse or trusted):
             return trial, halvings == 0
     return None, False
-
-
-def _lengthen(objective: Objective, point: Point, best: Point) -> Point:
-    """Double a scoring step while that helps: where the loss is concave, the information overstates its bend."""
-    for _ in range(_MAX_DOUBLINGS):
-        trial = objective.evaluate(2 * best.theta - point.theta, point)
-        if not (trial.value < best.value and np.isfinite(trial.gradient).all()) or trial.moved > _LONGEST:
-            break
-        best = trial
-    return best
 
 
 @dataclass(frozen=True)

@@ -98,9 +98,7 @@ def examine(fit: "SVMResult", count: int) -> Leaning:
 
     findings = []
     if undefined := np.count_nonzero(status):
-        findings.append(
-            f"The leave-one-out error leaves out {count_of(undefined, 'case')} whose deletion leaves no fit."
-        )
+        findings.append(f"The leave-one-out error leaves out {count_of(undefined, 'case')} with no refit.")
     if count and not len(cases):
         findings.append("No single deletion changes this fit, so the cases cannot be ranked.")
     margins = np.where(model.active, np.nan_to_num(model.y * scores), np.inf)

@@ -48,8 +48,9 @@ def assess_robustness(
         )
     if units.grouped and _every_group_is_needed(fit, by):
         raise FitError(
-            "Deleting any one group of by= leaves a coefficient undetermined, as when each has its own fixed effect, so "
-            "there is nothing to search. influence(by=, exact=True).dfbeta gives each group's effect on the other terms."
+            "Deleting any one group of by= leaves a coefficient undetermined, as when each has a fixed effect, "
+            "so there is nothing to search. influence(by=, exact=True).dfbeta gives each group's effect on the "
+            "other terms."
         )
 
     found = overturn(model, target, changes, test.critical, units, limit, work)
