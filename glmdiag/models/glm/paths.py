@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from glmdiag.models.glm.model import GlmModel
 
 _ALONE = 1e-22  # 1 - h below this is rounding: the row alone determines something
-_CHORD_BATCH = 128
+_CHORD_BATCH = 512
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,9 @@ class GlmPaths:
         n, p = self._model.block.X.shape
         if self._chord is None:
             return max(64, 2**18 // max(p, 1))
-        if self._taylor is None or n < 5_000:
-            return int(np.clip(2**26 // n, 8, _CHORD_BATCH * (1 + 2_000 // n)))
-        return int(np.clip(2**21 // p**2, 256, 2048))
+        if self._taylor is None:
+            return int(np.clip(2**25 // n, 8, _CHORD_BATCH // 2))
+        return int(np.clip(min(2**21 // p**2, n // 4), 256, 2048))
 
     def representatives(self, cases: IntArray) -> IntArray:
         return np.where(self._model.active[cases], cases, -1)
