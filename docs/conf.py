@@ -31,6 +31,7 @@ if os.name == "posix":  # myst-nb has no setting for this, and kernels warn abou
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+autodoc_mock_imports = ["dask", "distributed", "torch"]  # the site builds without the extras
 add_module_names = False
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"

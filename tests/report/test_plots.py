@@ -172,12 +172,11 @@ def test_curves(scale):
     plots.robustness_curve(band, term=NAME, unit="cases", marks={"sign": 2, "both": 2, NAME: 1}, ax=ax[1])
     plots.tuning_curve(values, best=3, ylabel=NAME, se=values / 9, ax=ax[2])
     plots.convergence_plot(values.set_axis([10, 20, 40, 80]).to_frame(NAME), slopes={NAME: -1}, ax=ax[3])
-    plots.solver_history({NAME: np.column_stack([range(4), values]), "none": np.empty((0, 2))}, ax=ax[4])
     plots.score_path(
         [1, 0.5, 0.5, 0], values, case=NAME, ylabel=NAME, breakpoints=[0.5], reference=1, ax=ax[5]
     )
     ax[0].figure.draw_without_rendering()
-    for panel in ax[[0, 1, 2, 4, 5]]:
+    for panel in ax[[0, 1, 2, 5]]:
         np.testing.assert_allclose(panel.lines[0].get_ydata(), values, atol=1e-15)
     np.testing.assert_array_equal(ax[3].lines[0].get_ydata(), values.where(values > 0))  # a log scale
     assert names(ax[1]) == ([] if np.isnan(scale) else [f"{NAME}: 1", "sign, both: 2"])

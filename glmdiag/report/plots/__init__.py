@@ -10,7 +10,6 @@ from glmdiag.report.plots.cases import added_variable_plot, exact_against_one_st
 from glmdiag.report.plots.curves import (
     convergence_plot,
     robustness_curve,
-    solver_history,
     subset_curve,
     tuning_curve,
 )
@@ -32,7 +31,6 @@ __all__ = [
     "moving_boundary",
     "robustness_curve",
     "score_path",
-    "solver_history",
     "subset_curve",
     "svm_boundary",
     "tuning_curve",

@@ -1,4 +1,4 @@
-"""Curves: against the number dropped, the penalty, the sample size and a solver's work."""
+"""Curves: against the number dropped, the penalty and the sample size."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,6 @@ from glmdiag.report.numbers import format_count, format_number
 from glmdiag.report.plots._callouts import call_out
 from glmdiag.report.plots._canvas import (
     BLUE,
-    GREY,
     GUIDE,
     MARKERS,
     RED,
@@ -127,33 +126,6 @@ def convergence_plot(
             ax.set_xticks([], minor=True)
     add_legend(ax, keys)
     name_axes(ax, "Sample size n", ylabel)
-    return ax
-
-
-def solver_history(histories: Mapping[str, Array], *, ax: Axes | None = None) -> Axes:
-    """Draw each solver's residual against its work; a history has rows of (products, residual)."""
-    ax = one_axes(ax)
-    keys: list[Key] = []
-    totals = []
-    for number, (name, history) in enumerate(histories.items()):
-        products, residual = floats(history).reshape(-1, 2).T
-        # A residual of exactly zero has no place on a log scale, and means rounding error.
-        residual = np.maximum(residual, np.finfo(float).eps)
-        marker = MARKERS[number % len(MARKERS)]
-        (line,) = ax.plot(
-            products, residual, marker=marker, ms=5, markevery=slice(-1, None), **line_style(number)
-        )
-        keys.append((line, short(name)))
-        totals += [total for total in products[-1:] if total > 0]
-    if totals:
-        ax.set_yscale("log")
-        if max(totals) > 20 * min(totals):
-            ax.set_xscale("log", nonpositive="mask")
-        else:
-            count_along_x(ax)
-    ax.grid(color=GREY, alpha=0.15, linewidth=0.6)
-    add_legend(ax, keys)
-    name_axes(ax, "Per-case Hessian-vector products", "Relative residual")
     return ax
 
 
