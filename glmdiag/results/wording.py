@@ -33,9 +33,13 @@ def describe_counts(nobs: float, *, missing: int, outside: int, deleted: int, we
     return f"{nobs:,.10g}" + (f" ({remarks})" if remarks else "")
 
 
-def listed_labels(labels: Sequence[Any], conjunction: str = "and") -> str:
-    """Name cases in a sentence: "case 3", or "cases 3, 7 and 9"."""
+def listed_labels(
+    labels: Sequence[Any], conjunction: str = "and", *, noun: str = "case", more: int = 0
+) -> str:
+    """Name cases in a sentence: "case 3", "cases 3, 7 and 9", or "groups a, b and 12 more"."""
     texts = [f"({label_text(label)})" if isinstance(label, tuple) else label_text(label) for label in labels]
+    if more:
+        texts.append(f"{more:,} more")
     if len(texts) == 1:
-        return f"case {texts[0]}"
-    return f"{'cases' if conjunction == 'and' else 'case'} {', '.join(texts[:-1])} {conjunction} {texts[-1]}"
+        return f"{noun} {texts[0]}"
+    return f"{noun}{'s' if conjunction == 'and' else ''} {', '.join(texts[:-1])} {conjunction} {texts[-1]}"

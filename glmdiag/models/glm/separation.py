@@ -29,11 +29,10 @@ def find_separation(rows: Rows, loss: Loss, ridge: Array, columns: IntArray, coe
     _, space = analyse(rows.map(partial(_without, suspects)), ridge, columns)
     if not space.dimension:
         return None
-    gains = partial(_gains, loss, suspects, space, np.sqrt(rows.reduce(partial(_squared_sizes, space))))
-    direction = _best_direction(rows, gains, space.dimension)
+    sizes = np.sqrt(rows.reduce(partial(_squared_sizes, space)))
+    direction = _best_direction(rows, partial(_gains, loss, suspects, space, sizes), space.dimension)
     if direction is None:
         return None
-    sizes = gains.args[-1]
     return replace(space, basis=space.basis @ (direction / sizes)[:, None])
 
 

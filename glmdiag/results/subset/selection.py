@@ -13,9 +13,9 @@ from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.errors import DataError
 from glmdiag.formula import Design
 from glmdiag.formula.storage import frame_from_state, frame_to_state
-from glmdiag.report.labels import label_text
 from glmdiag.results.labels import labels_at
 from glmdiag.results.storage import State
+from glmdiag.results.wording import listed_labels
 
 _MOST_NAMED = 20
 _FATES = {
@@ -35,10 +35,7 @@ class Selection:
     def named(self, noun: str) -> str:
         """For a sentence: "case 3", or "groups a, b and 12 more"."""
         shown = self.labels[:_MOST_NAMED]
-        texts = [f"({label_text(each)})" if isinstance(each, tuple) else label_text(each) for each in shown]
-        if len(self.labels) > len(shown):
-            texts.append(f"{len(self.labels) - len(shown):,} more")
-        return f"{noun} {texts[0]}" if len(texts) == 1 else f"{noun}s {', '.join(texts[:-1])} and {texts[-1]}"
+        return listed_labels(shown, noun=noun, more=len(self.labels) - len(shown))
 
     def cases_in(self, design: Design) -> IntArray:
         """Their positions among the fitted rows of a model of the same data, whatever its formula."""
