@@ -104,7 +104,8 @@ def _cook_contours(ax: Axes, right: float, n_params: float, worst: float) -> Non
         residual = np.sqrt(level * n_params * (1 - hat) / hat)
         lines = ax.plot(hat, residual, hat, -residual, color=GREY, linewidth=0.9, linestyle=dashes)
         keys.append((lines[0], f"{level:g}"))
-    add_legend(ax, keys, title="Cook's distance")
+    # Inside the axes it would seek an empty corner, which is where the most influential case lies alone.
+    add_legend(ax, keys, title="Cook's distance", beside=True)
 
 
 def _contour_levels(worst: float) -> tuple[float, float]:
