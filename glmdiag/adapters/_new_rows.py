@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, BoolArray
 from glmdiag.errors import GlmdiagError, UnsupportedError
 from glmdiag.formula import Design, Encoding, Environment, NewRows, build_design
-from glmdiag.formula.storage import State
+
+_KEYS = Keys("inner columns response refusal hint")
 
 
 @dataclass(frozen=True, eq=False)
 class MappedEncoding(Encoding, kind="mapped"):
-    """Another encoding's columns, mapped linearly to the fit's. Its fields are part of the stored format."""
+    """Another encoding's columns, mapped linearly to the fit's."""
 
     inner: Encoding
     columns: Array  # positions, or a matrix to multiply by
@@ -40,12 +42,11 @@ class MappedEncoding(Encoding, kind="mapped"):
         return replace(rows, X=X, response=1 - np.asarray(rows.response) if flipped else rows.response)
 
     def _contents(self) -> State:
-        return vars(self) | {"inner": self.inner.to_state()}
+        return _KEYS.pack(self) | {"inner": self.inner.to_state()}
 
     @classmethod
     def _from_contents(cls, state: State) -> "MappedEncoding":
-        fields = {key: state[key] for key in ("columns", "response", "refusal", "hint")}
-        return cls(Encoding.from_state(state["inner"]), **fields)
+        return cls(*_KEYS.unpack(state | {"inner": Encoding.from_state(state["inner"])}))
 
 
 class Source(NamedTuple):

@@ -1,6 +1,7 @@
 """An R formula and a data frame in; arrays, names and labels out."""
 
 from glmdiag.formula.build import build_design
+from glmdiag.formula.case_index import CaseIndex
 from glmdiag.formula.combination import linear_combination
 from glmdiag.formula.design import Design, Response
 from glmdiag.formula.encoding import Encoding, NewRows
@@ -9,6 +10,7 @@ from glmdiag.formula.matrices import design_from_matrix
 from glmdiag.formula.storage import index_from_state, index_to_state
 
 __all__ = [
+    "CaseIndex",
     "Design",
     "Encoding",
     "Environment",

@@ -1,20 +1,27 @@
 """A model's data as arrays, with the labels to put back on."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
+from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError
+from glmdiag.formula.case_index import CaseIndex, labels_at, sorted_groups
 from glmdiag.formula.cases import floats_at
-from glmdiag.formula.columns import Column, Factor, Numbers, collation_key
+from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.encoding import Encoding, Variable
 from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, per_row, subject
-from glmdiag.formula.screening import in_rows, require_usable
-from glmdiag.formula.storage import VERSION, State, frame_from_state, frame_to_state, require_version
+from glmdiag.formula.screening import require_usable
+from glmdiag.formula.storage import VERSION, frame_from_state, frame_to_state, require_version
+
+_RESPONSE_KEYS = Keys("name values levels")
+_KEYS = Keys(
+    "labels rows n_missing frame X names has_intercept formula numeric term_of response offset weights cluster "
+    "cluster_name encoding"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +50,7 @@ def fitted_levels(factor: Factor) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Design:
+class Design(CaseIndex):
     """Everything that a fit takes from its data. Arrays cover the complete rows, in the input's order."""
 
     X: Matrix  # C-ordered float64, or csr_array
@@ -57,53 +64,23 @@ class Design:
     weights: Array | None
     cluster: IntArray | None
     cluster_name: str | None
-    labels: Any
-    rows: IntArray  # positions in the input
-    n_missing: int
-    frame: Any  # the whole input; only its index for a matrix
     encoding: Encoding
 
     def __repr__(self) -> str:
         return f"<Design {self.formula!r}: {self.X.shape[0]:,} rows, {self.X.shape[1]:,} columns>"
 
-    def groups(self, by: Any, argument: str = "by") -> tuple[IntArray, Any]:
-        """Codes over the complete rows and the sorted groups, from a name, names, an array or a Series."""
-        table = Table(self.frame)
-        listed = isinstance(by, list | tuple) and len(by) > 0 and all(isinstance(each, str) for each in by)
-        by_row = (
-            listed and len(by) in (len(self.rows), len(self.frame)) and not all(each in table for each in by)
-        )
-        coded = [self._group_codes(each, argument, table) for each in (by if listed and not by_row else [by])]
-        if len(coded) == 1:
-            return coded[0]
-        cells, codes = np.unique(np.column_stack([codes for codes, _ in coded]), axis=0, return_inverse=True)
-        levels = [groups[cells[:, k]] for k, (_, groups) in enumerate(coded)]
-        return codes.ravel(), pd.MultiIndex.from_arrays(levels)
-
-    def _group_codes(self, by: Any, argument: str, table: Table) -> tuple[IntArray, Any]:
-        series = per_row(by, argument, table, self.rows)
-        codes, groups = sorted_groups(series, subject(argument, by))
-        if (codes < 0).any():
-            raise DataError(
-                f"{subject(argument, by)} is missing {in_rows(codes < 0, self.labels)}. "
-                "Give every case a group, or fit without those rows."
+    def same_rows(self, other: CaseIndex, positions: IntArray) -> bool:
+        """A matrix has no columns to go by, so there the responses must agree too."""
+        if isinstance(other, Design) and self.frame.columns.intersection(other.frame.columns).empty:
+            return super().same_rows(other, positions) and np.array_equal(
+                self.response.values, other.response.values
             )
-        return codes, groups.rename(by if isinstance(by, str) else series.name)
-
-    def case_values(self, values: Any, argument: str) -> Array:
-        """A finite number for each complete row, from a column name, a Series or an array."""
-        result = np.array(
-            numbers_per_row(values, argument, Table(self.frame), self.rows).values, dtype=np.float64
-        )
-        if not (finite := np.isfinite(result)).all():
-            raise DataError(
-                f"{subject(argument, values)} is missing or infinite {in_rows(~finite, self.labels)}."
-            )
-        return result
+        return super().same_rows(other, positions)
 
     def to_state(self) -> State:
         """Plain contents only: builtins and numpy arrays."""
-        state = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "labels"}
+        state = _KEYS.pack(self)
+        del state["labels"]
         if not isinstance(X := self.X, np.ndarray):
             state["X"] = {
                 "data": X.data,
@@ -111,43 +88,25 @@ class Design:
                 "indptr": X.indptr,
                 "shape": tuple(map(int, X.shape)),
             }
-        parts = {"response": asdict(self.response), "encoding": self.encoding.to_state()}
+        parts = {"response": _RESPONSE_KEYS.pack(self.response), "encoding": self.encoding.to_state()}
         return {**state, **parts, "frame": frame_to_state(self.frame), "version": VERSION}
 
     @classmethod
     def from_state(cls, state: State) -> "Design":
         require_version(state)
-        given = {key: value for key, value in state.items() if key != "version"}
+        given = dict(state)
         if isinstance(X := state["X"], dict):
             given["X"] = sparse.csr_array((X["data"], X["indices"], X["indptr"]), shape=X["shape"])
         frame = given["frame"] = frame_from_state(state["frame"])
         given |= {
-            "response": Response(**state["response"]),
+            "response": Response(*_RESPONSE_KEYS.unpack(state["response"])),
+            "labels": labels_at(frame.index, state["rows"]),
             "encoding": Encoding.from_state(state["encoding"]),
         }
-        return cls(**given, labels=labels_at(frame.index, state["rows"]))
+        return cls(*_KEYS.unpack(given))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Design.from_state, (self.to_state(),)
-
-
-def labels_at(index: Any, rows: IntArray) -> Any:
-    return index if len(rows) == len(index) else index[rows]
-
-
-def sorted_groups(series: Any, name: str) -> tuple[IntArray, Any]:
-    """Codes (-1 if missing) and the distinct values in their own dtype. Text sorts as levels do."""
-    try:
-        codes, groups = pd.factorize(series, sort=True)
-    except (TypeError, NotImplementedError):
-        raise DataError(
-            f"{name} holds values that cannot be sorted into groups; convert them to text."
-        ) from None
-    if not isinstance(groups, pd.CategoricalIndex) and groups.inferred_type == "string":
-        keys = [collation_key(each) for each in groups.tolist()]
-        order = np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
-        return np.append(np.argsort(order), -1)[codes], groups[order]
-    return codes, groups
 
 
 class CaseArguments:

@@ -2,23 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from glmdiag._checks import listing, suggestion
+from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError
 from glmdiag.formula.cases import complete_rows, floats_at
 from glmdiag.formula.columns import Column, as_factor, as_numbers
-from glmdiag.formula.contrasts import Coding
 from glmdiag.formula.environment import captured_from_state, captured_to_state
 from glmdiag.formula.evaluate import Evaluator, Memory
 from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, subject, to_frame
 from glmdiag.formula.layout import Block, Part, fill
-from glmdiag.formula.storage import VERSION, State, require_version
+from glmdiag.formula.storage import VERSION, require_version
 from glmdiag.formula.syntax import parse_expression
+
+VARIABLE_KEYS = Keys("text levels")
 
 
 @dataclass(frozen=True)
@@ -164,9 +166,9 @@ class FormulaEncoding(Encoding, kind="formula"):
     def _contents(self) -> State:
         memory = self.memory
         return {
-            "response": asdict(self.response),
-            "variables": [asdict(each) for each in self.variables],
-            "terms": [[asdict(part) for part in block.parts] for block in self.blocks],
+            "response": VARIABLE_KEYS.pack(self.response),
+            "variables": [VARIABLE_KEYS.pack(each) for each in self.variables],
+            "terms": [[part.to_state() for part in block.parts] for block in self.blocks],
             "offsets": list(self.offsets),
             "columns": memory.columns,
             "transforms": {text: captured_to_state(text, state) for text, state in memory.transforms.items()},
@@ -179,16 +181,13 @@ class FormulaEncoding(Encoding, kind="formula"):
 
     @classmethod
     def _from_contents(cls, state: State) -> "FormulaEncoding":
-        def part(variable: int, width: int, coding: State | None) -> Part:
-            return Part(variable, width, Coding(**coding) if coding else None)
-
         def restored(key: str) -> State:
             return {name: captured_from_state(name, each) for name, each in state[key].items()}
 
         return cls(
-            response=Variable(**state["response"]),
-            variables=[Variable(**each) for each in state["variables"]],
-            blocks=[Block(tuple(part(**each) for each in term)) for term in state["terms"]],
+            response=Variable(*VARIABLE_KEYS.unpack(state["response"])),
+            variables=[Variable(*VARIABLE_KEYS.unpack(each)) for each in state["variables"]],
+            blocks=[Block(tuple(Part.from_state(each) for each in term)) for term in state["terms"]],
             offsets=state["offsets"],
             memory=Memory(state["columns"], restored("transforms"), restored("captured")),
             sparse=state["sparse"],

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import suggestion
+from glmdiag._keys import State
 from glmdiag.errors import FormulaError, GlmdiagError, UnsupportedError
 from glmdiag.formula import foreign, operators
 from glmdiag.formula.columns import Column, Factor, Numbers, Opaque, as_factor, as_numbers
@@ -21,7 +22,6 @@ from glmdiag.formula.factors import C
 from glmdiag.formula.frames import Table
 from glmdiag.formula.functions import DEFAULTS, FUNCTIONS, RESERVED, ifelse
 from glmdiag.formula.operators import is_column
-from glmdiag.formula.storage import State
 from glmdiag.formula.syntax import Node, TermError
 from glmdiag.formula.transforms import Transform
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from glmdiag._checks import listing, suggestion
+from glmdiag._keys import State
 from glmdiag._typing import Array
 from glmdiag.errors import DataError
 from glmdiag.formula.columns import Factor, Numbers, Opaque, as_factor, describe, parse_number, text_factor
 from glmdiag.formula.operators import LONGEST_SEQUENCE, floats, has_labels, is_column, listed
-from glmdiag.formula.storage import State
 from glmdiag.formula.transforms import Transform, observed, whole
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from glmdiag._keys import Keys, State
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray, Matrix
 from glmdiag._work import over_spans
@@ -18,6 +19,7 @@ from glmdiag.formula.screening import block_rows
 
 _MANY_COLUMNS = 200  # from here on a factor's indicators are worth storing sparsely
 _SPARSE_DENSITY = 0.1
+_CODING_KEYS = Keys("suffixes baseline matrix")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Part:
         if self.coding:
             return self.coding.suffixes
         return [""] if self.width == 1 else [f"[{k}]" for k in range(self.width)]
+
+    def to_state(self) -> State:
+        coding = self.coding and _CODING_KEYS.pack(self.coding)
+        return {"variable": self.variable, "width": self.width, "coding": coding}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Part":
+        coding = state["coding"] and Coding(*_CODING_KEYS.unpack(state["coding"]))
+        return cls(state["variable"], state["width"], coding)
 
 
 @dataclass(frozen=True)

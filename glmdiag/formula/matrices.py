@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,25 @@ import pandas as pd
 from scipy import sparse
 
 from glmdiag._checks import flag, listing
+from glmdiag._keys import Keys, State
 from glmdiag._memory import require_memory
 from glmdiag._typing import IntArray, Matrix
 from glmdiag.errors import DataError
 from glmdiag.formula.cases import complete_rows, training_rows
 from glmdiag.formula.columns import Column, Numbers, as_numbers, to_column
 from glmdiag.formula.design import CaseArguments, Design, Response
-from glmdiag.formula.encoding import Encoding, NewRows, Variable, refuse_array_offset, total_offset
+from glmdiag.formula.encoding import (
+    VARIABLE_KEYS,
+    Encoding,
+    NewRows,
+    Variable,
+    refuse_array_offset,
+    total_offset,
+)
 from glmdiag.formula.frames import Table, per_row, to_frame
 from glmdiag.formula.layout import Block, Part, fill
-from glmdiag.formula.storage import State
+
+_KEYS = Keys("width frame_columns intercept sparse response has_offset")
 
 
 class _Predictors:
@@ -142,13 +151,12 @@ class MatrixEncoding(Encoding, kind="matrix"):
         return X.toarray()
 
     def _contents(self) -> State:
-        return asdict(self)
+        return _KEYS.pack(self) | {"response": VARIABLE_KEYS.pack(self.response)}
 
     @classmethod
     def _from_contents(cls, state: State) -> "MatrixEncoding":
-        given = {key: value for key, value in state.items() if key not in ("version", "kind")}
-        given["response"] = Variable(**state["response"])
-        return cls(**given)
+        response = Variable(*VARIABLE_KEYS.unpack(state["response"]))
+        return cls(*_KEYS.unpack(state | {"response": response}))
 
 
 def _column_names(names: Any, predictors: _Predictors, intercept: bool) -> tuple[str, ...]:

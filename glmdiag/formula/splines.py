@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from glmdiag._keys import State
 from glmdiag._typing import Array
 from glmdiag.errors import DataError
 from glmdiag.formula.columns import Numbers
 from glmdiag.formula.operators import floats
-from glmdiag.formula.storage import State
 from glmdiag.formula.transforms import Transform, observed, rowwise, whole
 
 

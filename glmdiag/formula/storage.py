@@ -5,14 +5,13 @@ import uuid
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmdiag._keys import State
 from glmdiag.errors import UnsupportedError
-
-State: TypeAlias = dict[str, Any]
 
 VERSION = 1
 _BUILTIN = (type(None), bool, int, float, complex, str, bytes)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from glmdiag._keys import State
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array
 from glmdiag.errors import DataError
 from glmdiag.formula.columns import Numbers
 from glmdiag.formula.operators import constant, floats, is_column
-from glmdiag.formula.storage import State
 
 _MOST_COLUMNS = 1000
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import number, whole_number
+from glmdiag._keys import State
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers
@@ -18,7 +19,7 @@ from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
 from glmdiag.results.distances import warn_of_failures
 from glmdiag.results.labels import marked, ranked, status_series
-from glmdiag.results.storage import State, Stored, nameable
+from glmdiag.results.storage import Stored, nameable
 
 if TYPE_CHECKING:
     from glmdiag.results.fit import Fit

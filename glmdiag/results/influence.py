@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 import pandas as pd
 
+from glmdiag._keys import State
 from glmdiag._typing import Array, BoolArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import derivatives
@@ -20,7 +21,7 @@ from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
 from glmdiag.results.distances import Distances
 from glmdiag.results.labels import marked, ranked, status_series
-from glmdiag.results.storage import State, Stored
+from glmdiag.results.storage import Stored
 from glmdiag.results.targets import resolve_target
 from glmdiag.solvers.choice import resolve_solver, solver_from_state, solver_to_state
 from glmdiag.solvers.operator import Solver

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import number
+from glmdiag._keys import State
 from glmdiag._typing import Array
 from glmdiag.errors import UnsupportedError
 from glmdiag.report.document import Summary, Table
 from glmdiag.report.labels import label_text
 from glmdiag.results.display import Shown
 from glmdiag.results.labels import STATUS_NAMES
-from glmdiag.results.storage import State, Stored
+from glmdiag.results.storage import Stored
 
 if TYPE_CHECKING:
     from glmdiag.results.fit import Fit

@@ -9,11 +9,10 @@ import pickle
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
+from glmdiag._keys import State
 from glmdiag.errors import GlmdiagError, UnsupportedError
 
 FORMAT_VERSION = 1
-
-State = dict[str, Any]
 
 
 class Stored(ABC):

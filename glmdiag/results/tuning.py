@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import number, one_of
+from glmdiag._keys import State
 from glmdiag._typing import Array
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
@@ -15,7 +16,7 @@ from glmdiag.report.document import Facts, Summary, Table
 from glmdiag.results.display import Shown
 from glmdiag.results.fit import Fit
 from glmdiag.results.labels import marked
-from glmdiag.results.storage import State, Stored
+from glmdiag.results.storage import Stored
 
 _TITLES = {"loss": "Leave-one-out loss", "error": "Leave-one-out error rate"}
 

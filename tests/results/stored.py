@@ -20,6 +20,8 @@ NEW = pd.DataFrame({"a": [0.3, -1.0], "b": [0.1, 0.5], "g": ["v", "u"], "o": 0.0
 
 
 def make_results():
+    import statsmodels.api as sm
+    import statsmodels.formula.api as smf
     from sklearn.linear_model import Ridge
 
     counts, classes, binary = sample("poisson", 30), two_classes(24), sample("binomial", 30)
@@ -29,7 +31,7 @@ def make_results():
     glm = gd.glm(formula, counts, "quasipoisson", weights="w", cluster="k")
     lm = gd.lm("y ~ a + b", sample(n=30), cov="HC3")
     svm = gd.svm("y ~ a + b", classes, kernel="rbf", class_weight="balanced")
-    X = classes[["a", "b"]]
+    X, whole = classes[["a", "b"]], sample("poisson", 30)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gd.SeparationWarning)
         separated = gd.glm("y ~ a + g", binary, "binomial")
@@ -42,6 +44,8 @@ def make_results():
         ),
         "matrix": gd.from_matrix(X, classes["y"], "binomial", link="probit"),
         "adapted": gd.from_sklearn(Ridge().fit(X, X["a"] ** 2), X, X["a"] ** 2),
+        "formula": gd.from_statsmodels(smf.glm("y ~ a + C(g)", whole, family=sm.families.Poisson()).fit()),
+        "columns": gd.from_statsmodels(sm.OLS(whole["y"], whole[["a", "b"]].assign(one=1.0)).fit()),
         "svm": svm,
         "linear_svm": gd.svm("y ~ a + b", classes),
         "influence": glm.influence(exact=True, by="k", solver=gd.solvers.CG(tol=1e-11)),
@@ -60,6 +64,7 @@ def make_results():
 def read_numbers(name, result):
     readers = {
         "separated": lambda fit: [fit.params, fit.bse, fit.predict(NEW), fit.fittedvalues],
+        "columns": lambda fit: [fit.bse, fit.predict(NEW[["a", "b"]].assign(one=1.0)), fit.cooks_distance()],
         "influence": lambda each: [each.dfbeta, each.on("scale(a)")],
         "svm_influence": lambda each: [each.cooks_distance],
         "graph": lambda each: [each.global_influence, each.at(0.5)],

@@ -20,9 +20,37 @@ def results():
     return make_results()
 
 
+def fixtures(version):
+    return [path.read_bytes() for path in sorted(FOLDER.glob(f"{version}*.pickle"))]
+
+
+def keys_of(pickled):
+    """Every path of keys in some pickled results, without rebuilding them."""
+
+    class Plain(pickle.Unpickler):
+        def find_class(self, module, name):
+            return dict if name == "restore" else super().find_class(module, name)
+
+    def paths(value):
+        if isinstance(value, dict):
+            return {(key, *rest) for key, each in value.items() for rest in paths(each) | {()}}
+        return set().union(*map(paths, value)) if isinstance(value, list | tuple) else set()
+
+    return paths(Plain(io.BytesIO(pickled)).load()["results"])
+
+
+def test_the_keys_are_those_of_the_current_formats_fixture(results):
+    assert keys_of(pickle.dumps({"results": results})) == set().union(*map(keys_of, fixtures(FORMAT_VERSION)))
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_released_format_opens_whole(version):
-    stored = pickle.loads((FOLDER / f"{version}.pickle").read_bytes())
+    assert fixtures(version)
+    for stored in map(pickle.loads, fixtures(version)):
+        opens_whole(stored)
+
+
+def opens_whole(stored):
     for name, result in stored["results"].items():
         np.testing.assert_allclose(
             read_numbers(name, result), stored["numbers"][name], rtol=1e-7, atol=1e-10, err_msg=name

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from glmdiag._keys import State
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import foreign
 from glmdiag.formula.columns import Column, as_factor
@@ -21,7 +22,6 @@ from glmdiag.formula.partitioned.sketch import (
     rule_size,
 )
 from glmdiag.formula.partitioned.witnesses import Witnesses
-from glmdiag.formula.storage import State
 from glmdiag.formula.syntax import Node
 from glmdiag.formula.transforms import Transform
 

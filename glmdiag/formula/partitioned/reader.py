@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import listing
+from glmdiag._keys import State
 from glmdiag._typing import BoolArray, IntArray
 from glmdiag.errors import DataError
 from glmdiag.formula.build import Plan, formula_at_fault
@@ -18,7 +19,6 @@ from glmdiag.formula.design import CaseArguments
 from glmdiag.formula.environment import Environment
 from glmdiag.formula.evaluate import Memory, column_state
 from glmdiag.formula.frames import Table, per_row, subset_mask
-from glmdiag.formula.storage import State
 from glmdiag.formula.syntax import Node
 
 # Applies a function to each partition's frame, and combines the results in the partitions' order.

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from glmdiag._keys import State
 from glmdiag._typing import Array
 from glmdiag.errors import DataError
 from glmdiag.formula.columns import Numbers
 from glmdiag.formula.functions import FUNCTIONS
 from glmdiag.formula.operators import constant, floats
-from glmdiag.formula.storage import State
 from glmdiag.formula.transforms import orthogonal_recurrence
 
 

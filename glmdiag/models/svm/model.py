@@ -1,13 +1,14 @@
 """A fitted SVM: the `Model` of the model protocol."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from glmdiag._checks import number
+from glmdiag._keys import Keys
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.errors import DataError, FitError
@@ -23,6 +24,9 @@ from glmdiag.solvers.operator import Solver
 
 _DEFAULT_WORK = Work()
 _MANY_CHANGES = 100  # with more rows reweighted than this, a linear refit is quicker from scratch
+
+_KERNEL_KEYS = Keys("name gamma degree coef0 function")
+_ESTIMATE_KEYS = Keys("status coef dual scores intercept_slack objective duality_gap tolerance")
 
 
 class Estimate(NamedTuple):
@@ -249,17 +253,18 @@ class SvmModel:
             "case_weights": self.case_weights,
             "centre": self.space.centre,
             "scale": self.space.scale,
-            "kernel": {field.name: getattr(self.kernel, field.name) for field in fields(self.kernel)},
+            "kernel": _KERNEL_KEYS.pack(self.kernel),
             "lam": self.lam,
-            **self._estimate._asdict(),
+            **_ESTIMATE_KEYS.pack(self._estimate),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The model that `to_state` described. Its kernel matrix is rebuilt when it is first needed."""
         X, y = np.array(state["X"], order="C"), np.array(state["y"])
-        space = Space(X, y, Kernel(**state["kernel"]), state["centre"], state["scale"], _DEFAULT_WORK)
-        estimate = Estimate(*(state[name] for name in Estimate._fields))
+        kernel = Kernel(*_KERNEL_KEYS.unpack(state["kernel"]))
+        space = Space(X, y, kernel, state["centre"], state["scale"], _DEFAULT_WORK)
+        estimate = Estimate(*_ESTIMATE_KEYS.unpack(state))
         return cls(space, state["weights"], state["case_weights"], float(state["lam"]), estimate)
 
     def __reduce__(self) -> tuple[Any, ...]:

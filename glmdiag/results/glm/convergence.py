@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import listing, number, whole_number
+from glmdiag._keys import Keys, State
 from glmdiag._memory import require_memory
 from glmdiag._typing import IntArray
 from glmdiag._work import Work
@@ -19,13 +20,15 @@ from glmdiag.report.document import Block, Facts, Note, Paragraph, Summary, Tabl
 from glmdiag.report.numbers import format_count
 from glmdiag.results.display import Shown
 from glmdiag.results.labels import STATUS_NAMES
-from glmdiag.results.storage import State, Stored
+from glmdiag.results.storage import Stored
 from glmdiag.results.targets import resolve_target
 
 if TYPE_CHECKING:
     from glmdiag.results.glm.result import GLMResult
 
 _FAILURES = (Status.RANK_LOST, Status.SEPARATED, Status.NOT_CONVERGED)
+
+_KEYS = Keys("status influence subset")
 
 
 class InfluenceConvergence(Shown, Stored, kind="influence_convergence"):
@@ -150,11 +153,11 @@ class InfluenceConvergence(Shown, Stored, kind="influence_convergence"):
         return self.summary()
 
     def _state(self) -> State:
-        return {"sizes": self._sizes, "trials": self._trials._asdict(), "setting": self._setting}
+        return {"sizes": self._sizes, "trials": _KEYS.pack(self._trials), "setting": self._setting}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        return cls(state["sizes"], Trials(**state["trials"]), state["setting"])
+        return cls(state["sizes"], Trials(*_KEYS.unpack(state["trials"])), state["setting"])
 
 
 def measure_convergence(

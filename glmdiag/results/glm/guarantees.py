@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 
 from glmdiag._checks import number
+from glmdiag._keys import Keys, State
 from glmdiag._memory import require_memory
 from glmdiag.diagnostics.guarantees import Theorems
 from glmdiag.errors import UnsupportedError
@@ -13,7 +14,7 @@ from glmdiag.report.document import Block, Facts, Heading, Note, Paragraph, Summ
 from glmdiag.report.numbers import format_count, format_number
 from glmdiag.results.display import Shown
 from glmdiag.results.glm.convergence import InfluenceConvergence, measure_convergence
-from glmdiag.results.storage import State, Stored
+from glmdiag.results.storage import Stored
 
 if TYPE_CHECKING:
     from glmdiag.results.glm.result import GLMResult
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["Guarantees", "InfluenceConvergence", "measure_convergence"]
 
 _MATRICES = 8  # how many of size p by p are alive at once
+
+_KEYS = Keys("n p p_star mu_star kappa kappa_case sgd_noise largest_gradient largest_hessian")
 
 
 class Guarantees(Shown, Stored, kind="guarantees"):
@@ -242,8 +245,8 @@ class Guarantees(Shown, Stored, kind="guarantees"):
         return self.summary()
 
     def _state(self) -> State:
-        return {"constants": self._constants._asdict(), "setting": self._setting}
+        return {"constants": _KEYS.pack(self._constants), "setting": self._setting}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        return cls(Constants(**state["constants"]), state["setting"])
+        return cls(Constants(*_KEYS.unpack(state["constants"])), state["setting"])

@@ -1,6 +1,6 @@
 """A GLM fitted in memory."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import one_of
+from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.formula import Design, NewRows
@@ -33,7 +34,8 @@ from glmdiag.results.glm.robustness import Robustness, assess_robustness
 from glmdiag.results.glm.spec import GlmSpec
 from glmdiag.results.glm.summary import brief, summarise
 from glmdiag.results.path import CaseWeightPath
-from glmdiag.results.storage import State
+
+_SPEC_KEYS = Keys("family link theta lam cov theta_estimated")
 
 
 def fit_glm(design: Design, spec: GlmSpec, case_weights: Array | None = None) -> "GLMResult":
@@ -346,7 +348,7 @@ class GLMResult(GlmEstimates, Shown, Fit, kind="glm"):
     def _state(self) -> State:
         return {
             "design": self._design.to_state(),
-            "spec": asdict(self._spec),
+            "spec": _SPEC_KEYS.pack(self._spec),
             "case_weights": self._model.case_weights,
             "columns": self._inference.problem.columns,
             "estimate": estimate_to_state(self._inference.estimate),
@@ -355,7 +357,7 @@ class GLMResult(GlmEstimates, Shown, Fit, kind="glm"):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        design, spec = Design.from_state(state["design"]), GlmSpec(**state["spec"])
+        design, spec = Design.from_state(state["design"]), GlmSpec(*_SPEC_KEYS.unpack(state["spec"]))
         ridge = ridge_of(spec, len(design.names), design.has_intercept)
         problem = Problem(_block_of(design, spec, state["case_weights"]), spec.loss, ridge, state["columns"])
         fit = Inference(

@@ -17,8 +17,6 @@ _ALIASES = {"inversegaussian": "inverse_gaussian", "negativebinomial": "negative
 
 @dataclass(frozen=True)
 class GlmSpec:
-    """The fields are part of the stored format."""
-
     family: str
     link: str
     theta: float | None  # None until a negative binomial's is estimated

@@ -1,19 +1,20 @@
 """A most influential subset, as users hold it. It stores and shows what was found, and searches for nothing."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from glmdiag._keys import Keys, State
 from glmdiag._typing import IntArray
 from glmdiag.formula import Design
 from glmdiag.report.document import Block, Facts, Note, Paragraph, Summary
 from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.display import Shown
-from glmdiag.results.storage import State, Stored
+from glmdiag.results.storage import Stored
 from glmdiag.results.subset.selection import Selection, rejection_note
 
 _METHODS = {
@@ -22,6 +23,10 @@ _METHODS = {
     "linear": "linear (the largest first-order effects)",
     "exhaustive": "exhaustive",
 }
+
+_KEYS = Keys(
+    "target direction method noun total allowed before after predicted_change superquantile optimal rejected"
+)
 
 
 @dataclass(frozen=True)
@@ -214,7 +219,7 @@ class Subset(Shown, Stored, kind="subset"):
         # The curve is traced now, because the target may be a function that cannot be stored.
         curves = self._curves.reset_index()
         return {
-            "facts": asdict(self._facts),
+            "facts": _KEYS.pack(self._facts),
             "refit": self.refit,
             "selection": self._selection.to_state(),
             "curves": {name: np.asarray(column) for name, column in curves.items()},
@@ -224,4 +229,4 @@ class Subset(Shown, Stored, kind="subset"):
     def _from_state(cls, state: State) -> Self:
         refit, curves = state["refit"], pd.DataFrame(state["curves"]).set_index("n_dropped")
         selection = Selection.from_state(state["selection"], refit._design)
-        return cls(SubsetFacts(**state["facts"]), selection, lambda: refit, lambda: curves)
+        return cls(SubsetFacts(*_KEYS.unpack(state["facts"])), selection, lambda: refit, lambda: curves)

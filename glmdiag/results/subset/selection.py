@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import listing
+from glmdiag._keys import State
 from glmdiag._typing import IntArray
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.errors import DataError
 from glmdiag.formula import Design
 from glmdiag.formula.storage import frame_from_state, frame_to_state
 from glmdiag.results.labels import labels_at
-from glmdiag.results.storage import State
 from glmdiag.results.wording import listed_labels
 
 _MOST_NAMED = 20

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from glmdiag._keys import State
 from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.targets import Linear, Target
@@ -17,7 +18,7 @@ from glmdiag.models.protocol import Status
 from glmdiag.report.document import Summary
 from glmdiag.results.display import Shown
 from glmdiag.results.fit import Fit
-from glmdiag.results.storage import State, nameable
+from glmdiag.results.storage import nameable
 from glmdiag.results.svm.classes import Classes
 from glmdiag.results.svm.influence import SVMInfluence, case_table
 from glmdiag.results.svm.path import SVMPath

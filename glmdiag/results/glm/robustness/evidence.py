@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from glmdiag._keys import State
 from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.subsets.landscape import along, without
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.models.protocol import Status
 from glmdiag.results.glm.plots import draw_added_variable
-from glmdiag.results.storage import State
 
 if TYPE_CHECKING:
     from glmdiag.results.glm.result import GLMResult

@@ -1,13 +1,13 @@
 """A robustness check, as users hold it. It stores and shows what was found, and searches for nothing."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from glmdiag._checks import one_of
+from glmdiag._keys import Keys, State
 from glmdiag._typing import IntArray
 from glmdiag.errors import GlmdiagError
 from glmdiag.report.document import Block, Facts, Note, Paragraph, Summary, Table
@@ -15,7 +15,7 @@ from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
 from glmdiag.results.glm.robustness.evidence import FitEvidence
 from glmdiag.results.glm.robustness.findings import PROOF_NOTES, Outcome, Question, sentence
-from glmdiag.results.storage import State, Stored
+from glmdiag.results.storage import Stored
 from glmdiag.results.subset.selection import Selection, rejection_note
 
 _HEADINGS = {
@@ -27,6 +27,9 @@ _HEADINGS = {
     "lower_bound": "At least",
 }
 _FORMATS = {"Dropped": "count", "Share": "percent", "p-value": "pvalue", "At least": "count"}
+
+_QUESTION_KEYS = Keys("term level noun total limit estimate se pvalue errors proof rejected")
+_OUTCOME_KEYS = Keys("selection estimate se pvalue lower_bound")
 
 
 class Evidence(Protocol):
@@ -202,13 +205,12 @@ class Robustness(Shown, Stored, kind="robustness"):
 
     def _state(self) -> State:
         outcomes = {
-            change: asdict(replace(each, selection=None))
-            | {"selection": each.selection and each.selection.to_state()}
+            change: _OUTCOME_KEYS.pack(each) | {"selection": each.selection and each.selection.to_state()}
             for change, each in self._outcomes.items()
         }
         return {
             "evidence": self._evidence.to_state(),
-            "question": asdict(self._question),
+            "question": _QUESTION_KEYS.pack(self._question),
             "outcomes": outcomes,
         }
 
@@ -217,5 +219,5 @@ class Robustness(Shown, Stored, kind="robustness"):
         evidence, outcomes = FitEvidence.from_state(state["evidence"]), {}
         for change, each in state["outcomes"].items():
             selection = each["selection"] and Selection.from_state(each["selection"], evidence.fit._design)
-            outcomes[change] = Outcome(**each | {"selection": selection})
-        return cls(Question(**state["question"]), outcomes, evidence)
+            outcomes[change] = Outcome(*_OUTCOME_KEYS.unpack(each | {"selection": selection}))
+        return cls(Question(*_QUESTION_KEYS.unpack(state["question"])), outcomes, evidence)
