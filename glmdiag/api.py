@@ -5,10 +5,10 @@ from typing import Any
 from glmdiag._work import Work
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Environment, build_design, design_from_matrix
-from glmdiag.results.glm import spec as glm_options
-from glmdiag.results.glm.result import GLMResult, fit_glm
-from glmdiag.results.svm import fitting as svm_fitting
-from glmdiag.results.svm.result import SVMResult
+from glmdiag.models.glm import spec as glm_options
+from glmdiag.models.glm.result import GLMResult, fit_glm
+from glmdiag.models.svm import fitting as svm_fitting
+from glmdiag.models.svm.result import SVMResult
 
 
 def glm(

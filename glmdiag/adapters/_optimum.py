@@ -7,9 +7,9 @@ import numpy as np
 from glmdiag._checks import listing
 from glmdiag._typing import Array
 from glmdiag.errors import FitError, warn
-from glmdiag.models.glm.model import GlmModel
-from glmdiag.models.protocol import Status
-from glmdiag.results.glm.result import GLMResult
+from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.models.glm.result import GLMResult
+from glmdiag.protocol import Status
 
 NEGLIGIBLE = 0.02  # standard errors; iterative solvers at their default tolerances usually end within this
 

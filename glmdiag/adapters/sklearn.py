@@ -16,10 +16,10 @@ from glmdiag.adapters._optimum import NEGLIGIBLE, Gap, describe, gap_to, warn_of
 from glmdiag.errors import ConvergenceWarning, DataError, FitError, UnsupportedError, warn
 from glmdiag.formula import Design, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
-from glmdiag.results.glm.result import GLMResult, fit_glm
-from glmdiag.results.glm.spec import check_spec
-from glmdiag.results.svm import fitting as svm_fitting
-from glmdiag.results.svm.result import SVMResult
+from glmdiag.models.glm.result import GLMResult, fit_glm
+from glmdiag.models.glm.spec import check_spec
+from glmdiag.models.svm import fitting as svm_fitting
+from glmdiag.models.svm.result import SVMResult
 
 _FAMILIES = {
     "LinearRegression": "gaussian",

@@ -15,8 +15,8 @@ from glmdiag.errors import DataError, FitError, GlmdiagError, UnsupportedError, 
 from glmdiag.formula import Design, Environment, design_from_matrix
 from glmdiag.formula.frames import to_frame
 from glmdiag.formula.matrices import MatrixEncoding
-from glmdiag.results.glm.result import GLMResult, fit_glm
-from glmdiag.results.glm.spec import GlmSpec, check_spec
+from glmdiag.models.glm.result import GLMResult, fit_glm
+from glmdiag.models.glm.spec import GlmSpec, check_spec
 
 _MODELS = {
     "OLS": ("gaussian", "identity"),

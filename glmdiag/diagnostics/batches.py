@@ -7,7 +7,7 @@ import numpy as np
 
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
-from glmdiag.models.protocol import Paths
+from glmdiag.protocol import Paths
 
 Answers = tuple[Array, ...]  # each has one row per case, and is zero for a case that moves nothing
 

@@ -16,7 +16,7 @@ from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.subsets.linear import superquantile
 from glmdiag.diagnostics.targets import Target, total_derivatives
-from glmdiag.models.protocol import Differentiable, Model, Status
+from glmdiag.protocol import Differentiable, Model, Status
 
 _MOST_POINTS = 1_000
 

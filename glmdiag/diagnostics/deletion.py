@@ -10,7 +10,7 @@ from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case, per_set
 from glmdiag.errors import UnsupportedError
-from glmdiag.models.protocol import Likelihood, Model, Paths, Shifts
+from glmdiag.protocol import Likelihood, Model, Paths, Shifts
 
 Reader = Callable[[Shifts], Array]  # one row of output per fit, such as `Measure.of` or `coef_of`
 

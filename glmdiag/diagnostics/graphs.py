@@ -10,7 +10,7 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case
 from glmdiag.diagnostics.deletion import read
 from glmdiag.diagnostics.measures import Measure
-from glmdiag.models.protocol import Paths, PiecewisePaths
+from glmdiag.protocol import Paths, PiecewisePaths
 
 _DRAWN_POINTS = 41
 
@@ -28,7 +28,7 @@ class Graphs:
     def at(self, omega: float) -> Answers:
         """The status of each case's fit at omega, and the measure there."""
         return per_case(
-            self._paths, self.cases, partial(_heights, self.measure, omega), self.work, "Reweighting"
+            self._paths, self.cases, partial(_values, self.measure, omega), self.work, "Reweighting"
         )
 
     def areas(self) -> Array:
@@ -61,7 +61,7 @@ class Graphs:
         return omega, self.measure.of(self._paths.at(np.full(len(omega), case), omega.copy()))
 
 
-def _heights(measure: Measure, omega: float, paths: Paths, cases: IntArray) -> Answers:
+def _values(measure: Measure, omega: float, paths: Paths, cases: IntArray) -> Answers:
     return read([measure.of], paths.at(cases, np.full(len(cases), omega)))
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from glmdiag._typing import Array
 from glmdiag.errors import GlmdiagError
-from glmdiag.models.protocol import Model
+from glmdiag.protocol import Model
 
 _STEP = 1e-5
 _ON_THE_KINK = 1e-9

@@ -13,7 +13,7 @@ from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss, OwnLoss, ScoreLoss
 from glmdiag.diagnostics.quadrature import integrate
 from glmdiag.errors import GlmdiagError, UnsupportedError
-from glmdiag.models.protocol import Likelihood, Model, Paths, PiecewisePaths, Shifts, Status
+from glmdiag.protocol import Likelihood, Model, Paths, PiecewisePaths, Shifts, Status
 
 _NUMBERS_AT_ONCE = 1 << 17
 _ROUNDING_FLOOR = 1e-26  # the square of a change that is only rounding

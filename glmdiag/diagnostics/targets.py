@@ -9,7 +9,7 @@ import numpy as np
 from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import derivatives
-from glmdiag.models.protocol import Differentiable, Likelihood, Model
+from glmdiag.protocol import Differentiable, Likelihood, Model
 from glmdiag.solvers.operator import Solver
 
 

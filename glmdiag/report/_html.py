@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from glmdiag.report._layout import LONG_TEXT, Cell, Column, fact_cells, rows_of, table_columns
-from glmdiag.report.blocks import Block, Facts, Heading, Note, Table
+from glmdiag.report.blocks import Facts, Heading, Note, SummaryBlock, Table
 from glmdiag.report.labels import label_text
 
 # The selectors are long so as to outrank Jupyter's own, which stripe tables and push all text to the right.
@@ -33,7 +33,7 @@ div.glmdiag .gd-tail { display: inline-block; text-align: left; }
 </style>"""
 
 
-def render(title: str, blocks: Sequence[Block]) -> str:
+def render(title: str, blocks: Sequence[SummaryBlock]) -> str:
     """Return one `div` that holds the summary and its style."""
     parts = ['<div class="glmdiag tex2jax_ignore mathjax_ignore">', _STYLE]
     parts += [f"<h3>{escape(title)}</h3>"] if title else []
@@ -45,7 +45,7 @@ def escape(text: str) -> str:
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(label_text(text)))
 
 
-def _block(block: Block) -> str:
+def _block(block: SummaryBlock) -> str:
     if isinstance(block, Table):
         return _table(block)
     if isinstance(block, Facts):

@@ -14,7 +14,7 @@ from glmdiag.report._layout import (
     table_columns,
     total_width,
 )
-from glmdiag.report.blocks import Block, Facts, Heading, Note, Table
+from glmdiag.report.blocks import Facts, Heading, Note, SummaryBlock, Table
 
 _GAP = 2
 # About how many characters of a table fit across an article's page, by size of type.
@@ -22,14 +22,14 @@ _SIZES = ((62, ""), (68, r"\small"), (73, r"\footnotesize"), (80, r"\scriptsize"
 _ROWS_PER_PAGE = 40  # a tabular cannot break across pages
 
 
-def render(title: str, blocks: Sequence[Block]) -> str:
+def render(title: str, blocks: Sequence[SummaryBlock]) -> str:
     """Return the blocks in order. Nothing floats, so the text stays with its tables."""
     parts = [r"% Needs \usepackage{booktabs}"]
     parts += [rf"\subsection*{{{escape(title)}}}"] if title else []
     return "\n\n".join([*parts, *filter(None, map(_block, blocks))]) + "\n"
 
 
-def _block(block: Block) -> str:
+def _block(block: SummaryBlock) -> str:
     if isinstance(block, Table):
         return _table(block)
     if isinstance(block, Facts):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from glmdiag.report._layout import Column, display_width, fact_cells, pad, rows_of, table_columns
-from glmdiag.report.blocks import Block, Facts, Heading, Note, Table
+from glmdiag.report.blocks import Facts, Heading, Note, SummaryBlock, Table
 from glmdiag.report.labels import label_text
 
 _INLINE_MARKUP = re.compile(r"[\\`*_\[\]|~^$#@]")
@@ -13,7 +13,7 @@ _INLINE_MARKUP = re.compile(r"[\\`*_\[\]|~^$#@]")
 _BLOCK_MARKUP = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|^[-+=:%(])")
 
 
-def render(title: str, blocks: Sequence[Block]) -> str:
+def render(title: str, blocks: Sequence[SummaryBlock]) -> str:
     """Return the blocks, with an empty line between them."""
     parts = [f"### {escape(title)}" if title else "", *map(_block, blocks)]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -28,7 +28,7 @@ def _line(text: str) -> str:
     return _BLOCK_MARKUP.sub(r"\1\\\2", escape(text))
 
 
-def _block(block: Block) -> str:
+def _block(block: SummaryBlock) -> str:
     if isinstance(block, Table):
         return _table(block)
     if isinstance(block, Facts):

@@ -16,14 +16,14 @@ from glmdiag.report._layout import (
     table_columns,
     total_width,
 )
-from glmdiag.report.blocks import Block, Facts, Heading, Note, Table
+from glmdiag.report.blocks import Facts, Heading, Note, SummaryBlock, Table
 from glmdiag.report.labels import label_text
 
 WIDTH = 100
 _GAP = 2
 
 
-def render(title: str, blocks: Sequence[Block]) -> str:
+def render(title: str, blocks: Sequence[SummaryBlock]) -> str:
     """Lay the blocks out in at most `WIDTH` columns."""
     lines = _underlined(title, "=")
     previous = None
@@ -36,7 +36,7 @@ def render(title: str, blocks: Sequence[Block]) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _block(block: Block) -> list[str]:
+def _block(block: SummaryBlock) -> list[str]:
     if isinstance(block, Table):
         return _table(block)
     if isinstance(block, Facts):

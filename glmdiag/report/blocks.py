@@ -59,4 +59,4 @@ class Table:
             one_of(f"formats[{column!r}]", kind, FORMATS)
 
 
-Block: TypeAlias = Heading | Paragraph | Note | Facts | Table
+SummaryBlock: TypeAlias = Heading | Paragraph | Note | Facts | Table

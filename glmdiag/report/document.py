@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from glmdiag.report import _html, _latex, _markdown, _text
-from glmdiag.report.blocks import Block, Facts, Heading, Note, Paragraph, Table
+from glmdiag.report.blocks import Facts, Heading, Note, Paragraph, SummaryBlock, Table
 
-__all__ = ["Block", "Facts", "Heading", "Note", "Paragraph", "Summary", "Table"]
+__all__ = ["Facts", "Heading", "Note", "Paragraph", "Summary", "SummaryBlock", "Table"]
 
 
 class Summary:
@@ -38,7 +38,7 @@ class Summary:
     Deviance:  51.29
     """
 
-    def __init__(self, title: str, blocks: Sequence[Block]) -> None:
+    def __init__(self, title: str, blocks: Sequence[SummaryBlock]) -> None:
         self.title = title
         self.blocks = tuple(blocks)
 

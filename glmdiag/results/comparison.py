@@ -8,13 +8,13 @@ import pandas as pd
 
 from glmdiag._checks import flag, whole_number
 from glmdiag.errors import GlmdiagError
+from glmdiag.models.glm.estimates import GlmEstimates
+from glmdiag.models.glm.result import GLMResult
 from glmdiag.report import side_by_side
 from glmdiag.report.document import Summary
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import format_count, format_number
 from glmdiag.results.fit import Fit
-from glmdiag.results.glm.estimates import GlmEstimates
-from glmdiag.results.glm.result import GLMResult
 
 _GLANCE_ROWS = {
     "nobs": "Observations",

@@ -14,7 +14,7 @@ from glmdiag.diagnostics.batches import Answers, members_of
 from glmdiag.diagnostics.deletion import Reader, coef_of, delete_cases, delete_sets
 from glmdiag.diagnostics.measures import LossChoice, choose_measure
 from glmdiag.errors import ConvergenceWarning, warn
-from glmdiag.models.protocol import Status
+from glmdiag.protocol import Status
 from glmdiag.report.numbers import count_of
 from glmdiag.results.labels import marked
 

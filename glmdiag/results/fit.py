@@ -17,7 +17,7 @@ from glmdiag.diagnostics.measures import LossChoice
 from glmdiag.diagnostics.targets import Target
 from glmdiag.errors import DataError, GlmdiagError, UnsupportedError
 from glmdiag.formula import Design, NewRows
-from glmdiag.models.protocol import Model
+from glmdiag.protocol import Model
 from glmdiag.report.document import Summary
 from glmdiag.results.distances import Distances
 from glmdiag.results.graph import CaseInfluenceGraph

@@ -73,10 +73,10 @@ class CaseInfluenceGraph(Shown, Stored, kind="graph"):
         0.12
         """
         omegas = [number("omega", each, 0, 1) for each in np.ravel(omega).tolist()]
-        heights = [self._deleted[1] if each == 0 else self._at(each)[1] for each in omegas]
+        values = [self._deleted[1] if each == 0 else self._at(each)[1] for each in omegas]
         if np.ndim(omega) == 0:
-            return self._series(heights[0], self.measure)
-        table = np.reshape(heights, (len(omegas), len(self._index))).T
+            return self._series(values[0], self.measure)
+        table = np.reshape(values, (len(omegas), len(self._index))).T
         return marked(pd.DataFrame(table, self._index, pd.Index(omegas, name="omega")), exact=True)
 
     @property

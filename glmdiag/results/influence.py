@@ -15,7 +15,7 @@ from glmdiag.diagnostics.deletion import derivatives
 from glmdiag.diagnostics.targets import Target, total_derivatives
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import index_from_state, index_to_state
-from glmdiag.models.protocol import Status
+from glmdiag.protocol import Status
 from glmdiag.report.document import Note, Summary, Table
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown

@@ -9,7 +9,7 @@ from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, IntArray
 from glmdiag.errors import DataError
 from glmdiag.formula import Design
-from glmdiag.models.protocol import Status
+from glmdiag.protocol import Status
 
 STATUS_NAMES = [status.name.lower() for status in Status]
 

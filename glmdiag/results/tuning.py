@@ -11,7 +11,7 @@ from glmdiag._typing import Array
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, warn
-from glmdiag.models.protocol import Likelihood, Model, Status
+from glmdiag.protocol import Likelihood, Model, Status
 from glmdiag.report.document import Facts, Summary, Table
 from glmdiag.results.display import Shown
 from glmdiag.results.fit import Fit

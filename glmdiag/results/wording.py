@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from glmdiag.report.document import Block, Note, Table
+from glmdiag.report.document import Note, SummaryBlock, Table
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of
 
 _MOST_ESTIMATES = 20
 
 
-def estimates_only(params: pd.Series) -> list[Block]:
+def estimates_only(params: pd.Series) -> list[SummaryBlock]:
     """The first few coefficients, without tests."""
     table = Table(params.iloc[:_MOST_ESTIMATES].to_frame("Estimate"), formats={"Estimate": "estimate"})
     more = len(params) - _MOST_ESTIMATES

@@ -8,14 +8,14 @@ import pytest
 from scipy import sparse
 
 import glmdiag as gd
-from glmdiag.diagnostics.subsets import landscape as landscapes
+from glmdiag.diagnostics.subsets import objective as objectives
 from glmdiag.diagnostics.subsets import search
-from glmdiag.diagnostics.subsets.landscape import Landscape
 from glmdiag.diagnostics.subsets.linear import count_from_alpha, linear_selection, superquantile
-from glmdiag.diagnostics.subsets.sketch import sketch_of
+from glmdiag.diagnostics.subsets.objective import SubsetObjective
 from glmdiag.diagnostics.subsets.units import Units
-from glmdiag.models.glm import wide
-from glmdiag.models.glm.coordinates import Factor
+from glmdiag.diagnostics.subsets.updates import updates_at
+from glmdiag.models.glm.core import wide
+from glmdiag.numerics.coordinates import Cholesky
 from glmdiag.results.targets import resolve_target
 from tests.samples import PAIRS, fit_to, sample, statsmodels_params, two_classes, without
 
@@ -64,18 +64,18 @@ def test_the_linear_selection_takes_only_what_helps_and_breaks_ties_by_position(
     assert linear_selection(np.array([-1.0, 2, -1e-17]), 3).tolist() == [0]
 
 
-def test_a_sketch_of_least_squares_is_exact():
+def test_a_updates_at_least_squares_is_exact():
     fit = fit_to(sample(n=60), weights="w", lam=2.0).refit(case_weights=1.0 + np.arange(60) % 2)
-    land = Landscape(fit._model, resolve_target("a - b", fit), -1.0, Units(fit._model.active))
-    sketch = sketch_of(land.visit(np.array([3, 9, 20])), 10)
-    rise, restored, deleted = sketch.swaps(1)[0]
-    before = sketch.height
-    assert sketch.toggle(restored) and sketch.toggle(deleted)
-    assert sketch.height - before == pytest.approx(rise)
-    assert sketch.delete(np.flatnonzero(~sketch.out)[30:38])
-    trial = land.visit(sketch.chosen)
-    assert sketch.height == pytest.approx(trial.height)
-    np.testing.assert_allclose(sketch.gains(), trial.gains, atol=1e-12)
+    land = SubsetObjective(fit._model, resolve_target("a - b", fit), -1.0, Units(fit._model.active))
+    updates = updates_at(land.visit(np.array([3, 9, 20])), 10)
+    rise, restored, deleted = updates.swaps(1)[0]
+    before = updates.change
+    assert updates.toggle(restored) and updates.toggle(deleted)
+    assert updates.change - before == pytest.approx(rise)
+    assert updates.delete(np.flatnonzero(~updates.out)[30:38])
+    candidate = land.visit(updates.chosen)
+    assert updates.change == pytest.approx(candidate.change)
+    np.testing.assert_allclose(updates.gains(), candidate.gains, atol=1e-12)
 
 
 @pytest.mark.usefixtures("no_enumeration")
@@ -158,7 +158,7 @@ def test_every_change_is_a_refit_and_the_search_is_never_worse(family, link):
 def test_batches_stay_close_to_single_steps(monkeypatch):
     fit = fit_to(sample("poisson", 1500), "poisson")
     stepwise = fit.most_influential_subset(0.04, "a", method="greedy").change
-    monkeypatch.setattr(landscapes, "_OPERATIONS", 0)
+    monkeypatch.setattr(objectives, "_OPERATIONS", 0)
     linear, greedy, searched = (
         fit.most_influential_subset(0.04, "a", method=method).change
         for method in ("linear", "greedy", "search")
@@ -183,7 +183,7 @@ def test_a_separating_set_is_passed_over(method):
 
 @pytest.mark.parametrize("method", ["linear", "greedy", "search"])
 def test_pairs_with_their_own_level_are_never_emptied(method, monkeypatch):
-    monkeypatch.setattr(landscapes, "_OPERATIONS", 0)
+    monkeypatch.setattr(objectives, "_OPERATIONS", 0)
     data = sample(n=120).assign(pair=np.arange(120) // 2)
     subset = gd.lm("y ~ a + C(pair)", data).most_influential_subset(h="a", size=15, method=method)
     assert data.loc[subset.cases, "pair"].nunique() == 15 and subset.refit.status == "ok"
@@ -206,9 +206,9 @@ def test_a_wide_design_needs_no_factor(monkeypatch):
     narrow = gd.from_matrix(X, y, "poisson", lam=1.0)
     term = narrow.params.index[1]
     monkeypatch.setattr(wide, "WIDE", 10)
-    monkeypatch.setattr(landscapes, "_OPERATIONS", 0)
+    monkeypatch.setattr(objectives, "_OPERATIONS", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(Factor, "of", lambda *_, **__: pytest.fail("factorised a Hessian"))
+        patch.setattr(Cholesky, "of", lambda *_, **__: pytest.fail("factorised a Hessian"))
         fit = gd.from_matrix(X, y, "poisson", lam=1.0)
         found = [
             fit.most_influential_subset(h=term, size=3, method=m) for m in ("linear", "greedy", "search")

@@ -73,7 +73,7 @@ def test_a_refit_says_that_theta_is_held():
 
 @pytest.mark.filterwarnings("ignore:The cases that remain")
 def test_a_wide_refit_that_loses_rank(monkeypatch):
-    monkeypatch.setattr("glmdiag.models.glm.wide.WIDE", 10)
+    monkeypatch.setattr("glmdiag.models.glm.core.wide.WIDE", 10)
     monkeypatch.setenv("GLMDIAG_MEMORY_LIMIT_GB", "0.0005")
     data = sample(n=600).assign(k=np.arange(600) % 200)
     fit = gd.lm("y ~ a + factor(k)", data, sparse=True)

@@ -9,8 +9,8 @@ import pytest
 
 import glmdiag as gd
 from glmdiag.diagnostics.subsets import bounds, search
-from glmdiag.diagnostics.subsets import landscape as landscapes
-from glmdiag.diagnostics.subsets.landscape import Landscape
+from glmdiag.diagnostics.subsets import objective as objectives
+from glmdiag.diagnostics.subsets.objective import SubsetObjective
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.report.page import new_figure
 from glmdiag.results.targets import resolve_target
@@ -63,7 +63,7 @@ def test_not_found_is_not_called_a_proof():
     ],
 )
 def test_a_fresh_fit_confirms_each_row(family, options, by, monkeypatch):
-    monkeypatch.setattr(landscapes, "_MOST_REFITS", 30)
+    monkeypatch.setattr(objectives, "_MOST_REFITS", 30)
     data = sample(family, 60).assign(pair=np.arange(60) // 2, c=np.random.default_rng(3).standard_normal(60))
     options = {"family": family, "formula": "y ~ a + c", **options}
     fit = fit_to(data, **options)
@@ -116,7 +116,7 @@ def test_the_bound_is_never_false(design, monkeypatch):
             np.put_along_axis(kept, np.array([units.cases(np.array(each)) for each in sets]), 0, axis=1)
             grams = np.einsum("si,ip,iq->spq", kept, X, X) + np.diag([0, lam])
             best = np.linalg.solve(grams, ((kept * y) @ X)[..., None])[:, 1].max() - fit.params["a"]
-            land = Landscape(fit._model, resolve_target("a", fit), 1.0, units, goal=best * (1 - 1e-7))
+            land = SubsetObjective(fit._model, resolve_target("a", fit), 1.0, units, goal=best * (1 - 1e-7))
             fewest = bounds.prove_minimum(land, 5).fewest
             assert fewest == size if design == "binary" else fewest <= size
             proved += fewest > 1

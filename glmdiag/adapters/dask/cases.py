@@ -10,9 +10,9 @@ from scipy import sparse
 
 from glmdiag._typing import Array, IntArray
 from glmdiag.formula import Design
-from glmdiag.models.glm.families import Family
-from glmdiag.models.glm.rows import Block
-from glmdiag.results.glm.response import make_block
+from glmdiag.models.glm.core.families import Family
+from glmdiag.models.glm.response import make_block
+from glmdiag.numerics.rows import Block
 
 _BY_ROW = ("X", "offset", "weights", "cluster", "labels", "rows")
 

@@ -19,12 +19,12 @@ from glmdiag.adapters.dask.model import PartModel, source_of
 from glmdiag.adapters.dask.rows import Loader, Source, on_cases
 from glmdiag.adapters.dask.scheduling import Partitions
 from glmdiag.errors import UnsupportedError
-from glmdiag.models.glm.coordinates import NullSpace
-from glmdiag.models.glm.covariance import Covariance
-from glmdiag.models.glm.rows import Block
-from glmdiag.results.glm.influence import GLMInfluence
-from glmdiag.results.glm.result import GLMResult
-from glmdiag.results.glm.spec import GlmSpec
+from glmdiag.models.glm.core.covariance import Covariance
+from glmdiag.models.glm.influence import GLMInfluence
+from glmdiag.models.glm.result import GLMResult
+from glmdiag.models.glm.spec import GlmSpec
+from glmdiag.numerics.coordinates import NullSpace
+from glmdiag.numerics.rows import Block
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.wording import describe_counts
 

@@ -8,16 +8,16 @@ import dask.dataframe as dd
 import numpy as np
 
 from glmdiag.adapters.dask.cases import Cases
+from glmdiag.adapters.dask.formula import Reader, learn_recipe
 from glmdiag.adapters.dask.result import DaskGLMResult
 from glmdiag.adapters.dask.rows import PartitionRows, Source
 from glmdiag.adapters.dask.scheduling import Partitions, require_frame
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Environment
-from glmdiag.formula.partitioned import Reader, learn_recipe
-from glmdiag.models.glm.wide import WIDE
-from glmdiag.results.glm.fitting import fit_rows
-from glmdiag.results.glm.response import doubt_about_counts, warn_about_counts
-from glmdiag.results.glm.spec import GlmSpec
+from glmdiag.models.glm.core.wide import WIDE
+from glmdiag.models.glm.fitting import fit_rows
+from glmdiag.models.glm.response import doubt_about_counts, warn_about_counts
+from glmdiag.models.glm.spec import GlmSpec
 
 _SAMPLE_NUMBERS = 1 << 21
 _LEAST_STRIDE = 4

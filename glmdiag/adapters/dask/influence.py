@@ -8,7 +8,7 @@ import pandas as pd
 from glmdiag.adapters.dask.excerpt import QUIET, Excerpt, refuse_pickling
 from glmdiag.diagnostics.targets import Target, total_derivatives
 from glmdiag.errors import UnsupportedError
-from glmdiag.results.glm.influence import cutoffs_of
+from glmdiag.models.glm.influence import cutoffs_of
 
 if TYPE_CHECKING:
     from glmdiag.adapters.dask.result import DaskGLMResult

@@ -15,17 +15,17 @@ from glmdiag._typing import Array, IntArray
 from glmdiag.adapters.dask.cases import Cases
 from glmdiag.adapters.dask.rows import PartitionRows, Source
 from glmdiag.errors import UnsupportedError
-from glmdiag.models.glm.chord import Chord
-from glmdiag.models.glm.classical import Classical, Yardstick
-from glmdiag.models.glm.covariance import Covariance
-from glmdiag.models.glm.expansion import Expansion
-from glmdiag.models.glm.inference import Inference
-from glmdiag.models.glm.losses import Loss
-from glmdiag.models.glm.model import GlmModel
-from glmdiag.models.glm.paths import GlmPaths, GlmShifts
-from glmdiag.models.glm.rows import Block, Rows, gram, squared_norms
-from glmdiag.models.glm.sensitivity import VarianceSensitivity
-from glmdiag.models.protocol import Shifts, Status
+from glmdiag.models.glm.core.chord import Chord
+from glmdiag.models.glm.core.classical import Classical, FitTotals
+from glmdiag.models.glm.core.covariance import Covariance
+from glmdiag.models.glm.core.expansion import Expansion
+from glmdiag.models.glm.core.inference import Inference
+from glmdiag.models.glm.core.losses import Loss
+from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.models.glm.core.paths import GlmPaths, GlmShifts
+from glmdiag.models.glm.core.sensitivity import VarianceSensitivity
+from glmdiag.numerics.rows import Block, Rows, gram, squared_norms
+from glmdiag.protocol import Shifts, Status
 
 _NO_ROWS: IntArray = np.zeros(0, np.intp)
 
@@ -50,7 +50,7 @@ def detached(covariance: Covariance, *, statistics: bool = True) -> Covariance:
     if statistics:
         _ = fit.df_resid, fit.totals
         if fit.estimate.status == Status.OK:
-            _ = Yardstick.of(fit), fit.observed.inverse
+            _ = FitTotals.of(fit), fit.observed.inverse
     light = copy.deepcopy(covariance)
     vars(light.fit)["fits_perfectly"] = False  # it is for the client to warn
     return light
@@ -77,7 +77,7 @@ class PartModel(GlmModel):
 
     @cached_property
     def classical(self) -> Classical:
-        return Classical(Yardstick.of(self.fit), self.block)
+        return Classical(FitTotals.of(self.fit), self.block)
 
     @cached_property
     def mean_gram(self) -> Array:
@@ -113,7 +113,7 @@ class PartModel(GlmModel):
         quadratic = self.displacement_curvature(shifts) / 2
         if self.fit.loss.quadratic:
             return quadratic
-        rise = source_of(self.fit).reduce(partial(_beyond_quadratic, detached(self.covariance), shifts.theta))
+        rise = source_of(self.fit).reduce(partial(_beyond_quadratic, detached(self.covariance), shifts.beta))
         return quadratic + 2 * rise / self._positive_dispersion
 
     def variance(self, contrast: Array) -> float:
@@ -136,9 +136,9 @@ def _active_gram(block: Block) -> tuple[Array, int]:
     return gram(block.X, active.astype(float)), int(active.sum())
 
 
-def _beyond_quadratic(covariance: Covariance, theta: Array, cases: Cases) -> Array:
+def _beyond_quadratic(covariance: Covariance, beta: Array, cases: Cases) -> Array:
     model = PartModel(covariance, cases)
-    return np.concatenate([model._beyond_quadratic((model.block.X @ each)[None]) for each in theta])
+    return np.concatenate([model._beyond_quadratic((model.block.X @ each)[None]) for each in beta])
 
 
 def _variance_gradient(shared: VarianceSensitivity, to_working: Any, block: Block) -> Array:
@@ -150,7 +150,7 @@ class _SpreadExpansion(Expansion):
     """The rows at hand are the only ones that a fit can skip. All the others take one pass for a whole batch."""
 
     others: Rows
-    theta: Array
+    beta: Array
 
     def remainder(self, d: Array, skip_fits: IntArray, skip_rows: IntArray) -> Array:
         rest = self.others.reduce(self._asking(Expansion.remainder, d), split=False)
@@ -163,17 +163,17 @@ class _SpreadExpansion(Expansion):
         return np.maximum(super().largest_moves(d, skip_fits, skip_rows), rest)
 
     def _asking(self, method: Any, d: Array) -> Any:
-        return partial(_ask_expansion, method, self.loss, self.theta, self.whitening, d)
+        return partial(_ask_expansion, method, self.loss, self.beta, self.whitening, d)
 
 
-def _ask_expansion(method: Any, loss: Loss, theta: Array, whitening: Array, d: Array, block: Block) -> Array:
-    eta = block.scores(theta)
+def _ask_expansion(method: Any, loss: Loss, beta: Array, whitening: Array, d: Array, block: Block) -> Array:
+    eta = block.scores(beta)
     return method(Expansion(block, loss, eta, loss.terms(eta, block.y), whitening), d, _NO_ROWS, _NO_ROWS)
 
 
-def _reach(loss: Loss, theta: Array, whitening: Array, block: Block) -> float:
+def _reach(loss: Loss, beta: Array, whitening: Array, block: Block) -> float:
     norms = np.concatenate([squared_norms(block.X[part] @ whitening) for part in block.slices()]) ** 0.5
-    return float(np.max(norms / loss.link.unit(block.scores(theta)), where=block.weight > 0, initial=1e-300))
+    return float(np.max(norms / loss.link.unit(block.scores(beta)), where=block.weight > 0, initial=1e-300))
 
 
 class PartPaths(GlmPaths):
@@ -194,9 +194,9 @@ class PartPaths(GlmPaths):
             return None
         others = PartitionRows.of(source_of(fit).reweighted(model.cases.positions, np.zeros(len(model.y))))
         spread = _SpreadExpansion(
-            own.block, own.loss, own.eta, own.terms, own.whitening, fit.coordinates.rows(others), fit.theta
+            own.block, own.loss, own.eta, own.terms, own.whitening, fit.coordinates.rows(others), fit.beta
         )
-        return Chord(spread, fit.rows.reduce(partial(_reach, fit.loss, fit.theta, own.whitening), max))
+        return Chord(spread, fit.rows.reduce(partial(_reach, fit.loss, fit.beta, own.whitening), max))
 
     @property
     def batch_size(self) -> int:

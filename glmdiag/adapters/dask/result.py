@@ -22,19 +22,19 @@ from glmdiag.adapters.dask.scheduling import Partitions, is_lazy, require_frame
 from glmdiag.adapters.dask.subsets import DaskSubset, assess_dask_robustness, cases_of, find_dask_subset
 from glmdiag.diagnostics.targets import Linear, Target, TStatistic
 from glmdiag.errors import DataError, GlmdiagError, UnsupportedError
-from glmdiag.models.glm.coordinates import NullSpace
-from glmdiag.models.glm.covariance import Covariance
-from glmdiag.models.glm.rows import Block
-from glmdiag.models.protocol import Status
+from glmdiag.models.glm.core.covariance import Covariance
+from glmdiag.models.glm.estimates import GlmEstimates
+from glmdiag.models.glm.fitting import warn_of_status
+from glmdiag.models.glm.spec import GlmSpec
+from glmdiag.numerics.coordinates import NullSpace
+from glmdiag.numerics.rows import Block
+from glmdiag.protocol import Status
 from glmdiag.report.document import Summary
 from glmdiag.results.display import Shown
-from glmdiag.results.glm.estimates import GlmEstimates
-from glmdiag.results.glm.fitting import warn_of_status
-from glmdiag.results.glm.robustness import Robustness
-from glmdiag.results.glm.spec import GlmSpec
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.path import CaseWeightPath
+from glmdiag.results.robustness import Robustness
 from glmdiag.results.subset import Subset
 from glmdiag.results.targets import resolve_target
 

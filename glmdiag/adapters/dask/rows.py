@@ -10,11 +10,11 @@ import numpy as np
 from glmdiag._checks import listing
 from glmdiag._typing import Array, IntArray
 from glmdiag.adapters.dask.cases import Cases
+from glmdiag.adapters.dask.formula import Census, Recipe
 from glmdiag.adapters.dask.scheduling import Job, Partitions
 from glmdiag.errors import DataError
-from glmdiag.formula.partitioned import Census, Recipe
-from glmdiag.models.glm.families import Family
-from glmdiag.models.glm.rows import Block, add
+from glmdiag.models.glm.core.families import Family
+from glmdiag.numerics.rows import Block, add
 
 T = TypeVar("T")
 

@@ -22,9 +22,9 @@ from glmdiag.diagnostics.subsets.linear import allowance, share_of
 from glmdiag.diagnostics.subsets.methods import METHODS
 from glmdiag.diagnostics.targets import Target, total_derivatives
 from glmdiag.errors import DataError, UnsupportedError
-from glmdiag.results.glm.robustness import Robustness, assess_robustness
-from glmdiag.results.glm.robustness.assessing import checked_changes, deletion_limit
-from glmdiag.results.glm.robustness.evidence import FitEvidence, WaldTest
+from glmdiag.results.robustness import Robustness, assess_robustness
+from glmdiag.results.robustness.assessing import checked_changes, deletion_limit
+from glmdiag.results.robustness.evidence import FitEvidence, WaldTest
 from glmdiag.results.subset import Subset, find_subset
 from glmdiag.results.targets import contrast_of
 

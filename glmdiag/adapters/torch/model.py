@@ -12,10 +12,10 @@ import torch
 
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
-from glmdiag.adapters.torch.borrowing import kept_random_state
 from glmdiag.adapters.torch.cases import Cases
 from glmdiag.adapters.torch.curvature import Curvature
 from glmdiag.adapters.torch.gauss_newton import GaussNewton
+from glmdiag.adapters.torch.module_state import kept_random_state
 from glmdiag.adapters.torch.network import Network
 from glmdiag.adapters.torch.parameters import Parameters
 from glmdiag.errors import ConvergenceWarning, GlmdiagError, warn

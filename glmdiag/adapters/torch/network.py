@@ -11,8 +11,8 @@ from glmdiag._checks import listing
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.adapters.torch import calculus
-from glmdiag.adapters.torch.borrowing import borrowed
 from glmdiag.adapters.torch.cases import Cases
+from glmdiag.adapters.torch.module_state import borrowed
 from glmdiag.adapters.torch.parameters import Parameters, as_array
 from glmdiag.errors import DataError, GlmdiagError
 

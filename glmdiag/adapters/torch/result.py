@@ -13,7 +13,7 @@ from glmdiag.adapters.torch.subset import NEEDS_RETRAIN, TorchSubset, linear_sub
 from glmdiag.adapters.torch.units import positions_of
 from glmdiag.diagnostics.subsets.methods import METHODS
 from glmdiag.errors import DataError, GlmdiagError
-from glmdiag.report.document import Block, Facts, Heading, Note, Paragraph, Summary, Table
+from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.results.labels import ranked
 
 _EVERY_POINT = "every point of it is a new training. influence().on(h) gives the slope at full weight"
@@ -267,7 +267,7 @@ class TorchResult(HoldsModule):
     def _shown(self) -> Summary:
         return self._described([Note("summary() says more.")])
 
-    def _described(self, rest: list[Block]) -> Summary:
+    def _described(self, rest: list[SummaryBlock]) -> Summary:
         network, settings = self._model.network, self._model.settings
         chosen, total = network.parameters, sum(tensor.numel() for tensor in self.module.parameters())
         curvature = "Hessian" if settings.curvature == "hessian" else "Gauss-Newton"
@@ -283,7 +283,7 @@ class TorchResult(HoldsModule):
                 f"{8e-6 * chosen.dim:,.3g} MB; Arnoldi keeps one per iteration, others a few",
             ),
         ]
-        blocks: list[Block] = [Facts(facts), *rest]
+        blocks: list[SummaryBlock] = [Facts(facts), *rest]
         if self.status != "ok":
             blocks.insert(
                 0, Paragraph("Warning. The module is far from a stationary point, so influence is rough.")

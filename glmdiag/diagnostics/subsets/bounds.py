@@ -15,7 +15,7 @@ from scipy import sparse
 
 from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.batches import members_of
-from glmdiag.diagnostics.subsets.landscape import Landscape
+from glmdiag.diagnostics.subsets.objective import SubsetObjective
 
 _MOST_NUMBERS = 4e7
 _MOST_OPERATIONS = 3e9
@@ -33,16 +33,16 @@ class Proof:
     chosen: IntArray | None = None  # a set of that size that does pass it
 
 
-def prove_minimum(landscape: Landscape, most: int) -> Proof | None:
+def prove_minimum(objective: SubsetObjective, most: int) -> Proof | None:
     """Rule out as many of the sizes 1 to `most` as can be; None if that is too costly, or not least squares."""
-    model, units = landscape.curved, landscape.units
-    if model is None or not landscape.exact or len(units.active) * len(landscape.model.coef) > _MOST_NUMBERS:
+    model, units = objective.curved, objective.units
+    if model is None or not objective.exact or len(units.active) * len(objective.model.coef) > _MOST_NUMBERS:
         return None
     cases = np.flatnonzero(units.active)
-    z, slope, curvature, direction = model.quadratic(cases, landscape.root.partials[0])
-    root = np.sqrt(landscape.model.case_weights[cases] * curvature)
+    z, slope, curvature, direction = model.quadratic(cases, objective.root.partials[0])
+    root = np.sqrt(objective.model.case_weights[cases] * curvature)
     z *= root[:, None]
-    a, e, goal = z @ direction, root * slope / curvature, landscape.goal * (1 - _ROUNDING)
+    a, e, goal = z @ direction, root * slope / curvature, objective.goal * (1 - _ROUNDING)
     if units.codes is None and (cells := _two_cells(z)):
         fewest, chosen = _exact_minimum(z, a * e, cells, goal, most)
         return Proof(fewest, "exact", None if chosen is None else cases[chosen])

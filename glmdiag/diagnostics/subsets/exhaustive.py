@@ -7,10 +7,10 @@ from itertools import chain, combinations, islice
 import numpy as np
 
 from glmdiag._typing import IntArray
-from glmdiag.diagnostics.subsets.landscape import Landscape, rises
 from glmdiag.diagnostics.subsets.linear import leading
+from glmdiag.diagnostics.subsets.objective import SubsetObjective, rises
 from glmdiag.errors import UnsupportedError
-from glmdiag.models.protocol import Paths, Status
+from glmdiag.protocol import Paths, Status
 
 _MOST_OPERATIONS = 1e11
 _COUNTLESS = 10**18
@@ -27,66 +27,66 @@ def count_sets(n: int, size: int) -> int:
     return total
 
 
-def enumeration_cost(landscape: Landscape, size: int) -> float:
+def enumeration_cost(objective: SubsetObjective, size: int) -> float:
     """The operations that `enumerate_sets` would take."""
-    units, per_set = landscape.units, landscape.cost
-    if _in_batches(landscape):
-        rows, width = size * len(units.active) / len(units.eligible), len(landscape.model.coef)
+    units, per_set = objective.units, objective.cost
+    if _in_batches(objective):
+        rows, width = size * len(units.active) / len(units.eligible), len(objective.model.coef)
         low_rank = 1e4 + rows * width * (width + 20)
-        per_set = low_rank if landscape.exact else low_rank + per_set / 4
+        per_set = low_rank if objective.exact else low_rank + per_set / 4
     return count_sets(units.count, size) * per_set
 
 
-def require_enumerable(landscape: Landscape, size: int) -> None:
-    if enumeration_cost(landscape, size) <= _MOST_OPERATIONS:
+def require_enumerable(objective: SubsetObjective, size: int) -> None:
+    if enumeration_cost(objective, size) <= _MOST_OPERATIONS:
         return
-    count = count_sets(landscape.units.count, size)
-    feasible = next(each for each in range(size) if enumeration_cost(landscape, each + 1) > _MOST_OPERATIONS)
+    count = count_sets(objective.units.count, size)
+    feasible = next(each for each in range(size) if enumeration_cost(objective, each + 1) > _MOST_OPERATIONS)
     raise UnsupportedError(
         f"method='exhaustive' would have to try {'over ' if count > _COUNTLESS else ''}{min(count, _COUNTLESS):,} "
-        f"sets of at most {size:,} out of {landscape.units.count:,}, which is too many. Use method='search'"
+        f"sets of at most {size:,} out of {objective.units.count:,}, which is too many. Use method='search'"
         + (f", or size={feasible}." if feasible else ".")
     )
 
 
-def enumerate_sets(landscape: Landscape, size: int) -> bool:
-    """Bring the best set of each size up to `size` into the landscape; say whether every set was settled."""
-    total = count_sets(landscape.units.count, size)
-    paths = landscape.model.paths(total) if _in_batches(landscape) else None
-    unsettled, confirmed = landscape.rejected[Status.NOT_CONVERGED], True
-    with landscape.work.bar("Trying every set", total) as bar:
+def enumerate_sets(objective: SubsetObjective, size: int) -> bool:
+    """Bring the best set of each size up to `size` into the objective; say whether every set was settled."""
+    total = count_sets(objective.units.count, size)
+    paths = objective.model.paths(total) if _in_batches(objective) else None
+    unsettled, confirmed = objective.rejected[Status.NOT_CONVERGED], True
+    with objective.work.bar("Trying every set", total) as bar:
         for each in range(1, size + 1):
             leaders = []
-            for sets in _batches(landscape, each, 64 if paths is None else paths.batch_size):
+            for sets in _batches(objective, each, 64 if paths is None else paths.batch_size):
                 if paths is None:
-                    leaders.append(max((landscape.measure(chosen), tuple(chosen)) for chosen in sets))
+                    leaders.append(max((objective.measure(chosen), tuple(chosen)) for chosen in sets))
                 else:
-                    leaders += _best_of_batch(landscape, paths, sets)
+                    leaders += _best_of_batch(objective, paths, sets)
                 bar.advance(len(sets))
-            height, chosen = max(leaders, key=lambda leader: leader[0], default=(-np.inf, ()))
-            if height > -np.inf:
-                confirmed &= landscape.visit(np.array(chosen)).exists
-    return confirmed and landscape.rejected[Status.NOT_CONVERGED] == unsettled
+            change, chosen = max(leaders, key=lambda leader: leader[0], default=(-np.inf, ()))
+            if change > -np.inf:
+                confirmed &= objective.visit(np.array(chosen)).exists
+    return confirmed and objective.rejected[Status.NOT_CONVERGED] == unsettled
 
 
-def _in_batches(landscape: Landscape) -> bool:
+def _in_batches(objective: SubsetObjective) -> bool:
     """Paths give coefficients only, so a target that also reads the case weights needs whole refits."""
-    return landscape.curved is not None and np.ndim(landscape.target.partials(landscape.model)[1]) == 0
+    return objective.curved is not None and np.ndim(objective.target.partials(objective.model)[1]) == 0
 
 
-def _batches(landscape: Landscape, size: int, most: int) -> Iterator[IntArray]:
-    units = landscape.units
-    numbers = size * len(landscape.model.coef) * len(units.active) // len(units.eligible)
+def _batches(objective: SubsetObjective, size: int, most: int) -> Iterator[IntArray]:
+    units = objective.units
+    numbers = size * len(objective.model.coef) * len(units.active) // len(units.eligible)
     sets = combinations(np.flatnonzero(units.eligible).tolist(), size)
     count = max(1, min(most, _BATCH_NUMBERS // numbers))
     while len(batch := np.fromiter(chain.from_iterable(islice(sets, count)), np.intp)):
         yield batch.reshape(-1, size)
 
 
-def _best_of_batch(landscape: Landscape, paths: Paths, sets: IntArray) -> list[tuple[float, tuple]]:
-    shifts = paths.without([landscape.units.cases(chosen) for chosen in sets])
-    landscape.rejected.update(map(Status, shifts.status[shifts.status != Status.OK].tolist()))
-    heights = landscape.sign * rises(landscape.model, landscape.target, shifts)
+def _best_of_batch(objective: SubsetObjective, paths: Paths, sets: IntArray) -> list[tuple[float, tuple]]:
+    shifts = paths.without([objective.units.cases(chosen) for chosen in sets])
+    objective.rejected.update(map(Status, shifts.status[shifts.status != Status.OK].tolist()))
+    changes = objective.sign * rises(objective.model, objective.target, shifts)
     return [
-        (heights[best], tuple(sets[best])) for best in leading(np.where(heights < np.inf, heights, np.nan), 1)
+        (changes[best], tuple(sets[best])) for best in leading(np.where(changes < np.inf, changes, np.nan), 1)
     ]

@@ -11,13 +11,13 @@ from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.subsets.bounds import Proof, prove_minimum
 from glmdiag.diagnostics.subsets.greedy import greedy
-from glmdiag.diagnostics.subsets.landscape import Landscape
+from glmdiag.diagnostics.subsets.objective import SubsetObjective
 from glmdiag.diagnostics.subsets.search import improve, weakest_last
-from glmdiag.diagnostics.subsets.sketch import sketch_of
 from glmdiag.diagnostics.subsets.units import Units
+from glmdiag.diagnostics.subsets.updates import updates_at
 from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.errors import UnsupportedError
-from glmdiag.models.protocol import Model, Status
+from glmdiag.protocol import Model, Status
 
 CHANGES = ("sign", "significance", "both")
 
@@ -71,29 +71,31 @@ def overturn(
     work: Work,
 ) -> dict[str, Overturn]:
     """For each change, look for the fewest units, up to `limit`, whose deletion makes it."""
-    landscapes: dict[str, Landscape] = {}
+    objectives: dict[str, SubsetObjective] = {}
     proofs: dict[str, Proof | None] = {}
     with work.bar("Refitting") as bar:
-        for change in sorted(changes, key=CHANGES.index):
-            target, sign = _aim(model, term, change, critical)
+        for kind in sorted(changes, key=CHANGES.index):
+            target, sign = _aim(model, term, kind, critical)
             distance = -sign * target.value(model)
             goal = distance + _CLEARLY * (distance + typical_change(model, term))
-            landscape = Landscape(model, target, sign, units, goal=goal, work=work, on_refit=bar.advance)
-            landscapes[change] = landscape
-            greedy(landscape.root, limit, landscape.refits)
-            of_sign = proofs.get("sign") if change == "both" else None
-            proofs[change] = of_sign if of_sign and of_sign.fewest > limit else _shrink(landscape, limit)
-        _share_sets(list(landscapes.values()))
-        return {change: _outcome(landscapes[change], limit, proofs[change]) for change in changes}
+            objective = SubsetObjective(
+                model, target, sign, units, goal=goal, work=work, on_refit=bar.advance
+            )
+            objectives[kind] = objective
+            greedy(objective.root, limit, objective.refits)
+            of_sign = proofs.get("sign") if kind == "both" else None
+            proofs[kind] = of_sign if of_sign and of_sign.fewest > limit else _shrink(objective, limit)
+        _share_sets(list(objectives.values()))
+        return {kind: _outcome(objectives[kind], limit, proofs[kind]) for kind in changes}
 
 
-def _share_sets(landscapes: list[Landscape]) -> None:
+def _share_sets(objectives: list[SubsetObjective]) -> None:
     """A set that was found for one change may make another too, and with fewer than that one's own."""
-    found = [each.smallest_over_goal() for each in landscapes]
-    for landscape, own in zip(landscapes, found, strict=True):
+    found = [each.smallest_over_goal() for each in objectives]
+    for objective, own in zip(objectives, found, strict=True):
         for other in found:
             if other is not None and (own is None or len(other) < len(own)):
-                landscape.visit(other)
+                objective.visit(other)
 
 
 def typical_change(model: Model, term: Linear) -> float:
@@ -101,56 +103,56 @@ def typical_change(model: Model, term: Linear) -> float:
     return float(np.linalg.norm(model.case_derivatives(term.contrast)))
 
 
-def _aim(model: Any, term: Linear, change: str, critical: Critical) -> tuple[Target, float]:
+def _aim(model: Any, term: Linear, kind: str, critical: Critical) -> tuple[Target, float]:
     """The quantity that must cross 0 for a change, and the way in which it must move."""
     side = 1.0 if term.value(model) >= 0 else -1.0
-    if change == "sign":
+    if kind == "sign":
         return term, -side
-    if change == "both":
+    if kind == "both":
         return ConfidenceLimit(term.name, term.contrast, side, critical), -side
     inner = ConfidenceLimit(term.name, term.contrast, -side, critical, must_cover=True)
     return inner, -side if side * inner.value(model) > 0 else side
 
 
-def _shrink(landscape: Landscape, limit: int) -> Proof | None:
+def _shrink(objective: SubsetObjective, limit: int) -> Proof | None:
     """Search with one unit fewer than is known to pass the goal, for as long as that works."""
-    size = _next_size(landscape, limit)
-    proof = prove_minimum(landscape, max(size, 1))
+    size = _next_size(objective, limit)
+    proof = prove_minimum(objective, max(size, 1))
     if proof is not None and proof.chosen is not None:
-        landscape.visit(proof.chosen)
-        size = _next_size(landscape, limit)
-    stop = landscape.spent + _ALLOWANCES * landscape.refits
-    while size >= (proof.fewest if proof else 1) and landscape.spent < stop:
-        tried_all = improve(landscape, size)
-        tried, size = size, _next_size(landscape, limit)
+        objective.visit(proof.chosen)
+        size = _next_size(objective, limit)
+    stop = objective.spent + _ALLOWANCES * objective.refits
+    while size >= (proof.fewest if proof else 1) and objective.spent < stop:
+        tried_all = improve(objective, size)
+        tried, size = size, _next_size(objective, limit)
         if tried_all:
             # A set that loses rank was not judged, yet the term itself may survive it with the other sign.
-            return Proof(size + 1, "exact") if landscape.exact and not landscape.rejected else proof
+            return Proof(size + 1, "exact") if objective.exact and not objective.rejected else proof
         if size == tried:
             break
     return proof
 
 
-def _next_size(landscape: Landscape, limit: int) -> int:
+def _next_size(objective: SubsetObjective, limit: int) -> int:
     """The size at which a set would be news, once the smallest known has shed what it can spare."""
-    chosen = landscape.smallest_over_goal()
+    chosen = objective.smallest_over_goal()
     if chosen is None:
         return limit
-    trial = landscape.visit(chosen)
-    order = weakest_last(trial, sketch_of(trial, 0))
+    candidate = objective.visit(chosen)
+    order = weakest_last(candidate, updates_at(candidate, 0))
     short, enough, stride = 0, len(order), 1
     while enough - short > 1:  # strides double until one falls short, and then this bisects
         count = max(enough - stride, (short + enough) // 2)
-        if landscape.visit(order[:count], trial).height > landscape.goal:
+        if objective.visit(order[:count], candidate).change > objective.goal:
             enough, stride = count, 2 * stride
         else:
             short = count
     return enough - 1
 
 
-def _outcome(landscape: Landscape, limit: int, proof: Proof | None) -> Overturn:
-    smallest = landscape.smallest_over_goal()
-    chosen = landscape.best(limit).chosen if smallest is None else smallest
+def _outcome(objective: SubsetObjective, limit: int, proof: Proof | None) -> Overturn:
+    smallest = objective.smallest_over_goal()
+    chosen = objective.best(limit).chosen if smallest is None else smallest
     return Overturn(
-        landscape.by_importance(chosen), smallest is not None, proof, frozenset(landscape.rejected)
+        objective.by_importance(chosen), smallest is not None, proof, frozenset(objective.rejected)
     )

@@ -8,12 +8,12 @@ from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.subsets.exhaustive import enumerate_sets, require_enumerable
 from glmdiag.diagnostics.subsets.greedy import greedy, linear
-from glmdiag.diagnostics.subsets.landscape import Landscape
+from glmdiag.diagnostics.subsets.objective import SubsetObjective
 from glmdiag.diagnostics.subsets.search import improve
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Target
 from glmdiag.errors import GlmdiagError
-from glmdiag.models.protocol import Model, Status
+from glmdiag.protocol import Model, Status
 
 METHODS = ("search", "greedy", "linear", "exhaustive")
 
@@ -31,24 +31,24 @@ def most_influential(
 ) -> Found:
     """Find at most `size` units whose deletion raises ``sign * target``."""
     with work.bar("Refitting") as bar:
-        landscape = Landscape(model, target, sign, units, work=work, on_refit=bar.advance)
-        if not np.isfinite(landscape.before):
+        objective = SubsetObjective(model, target, sign, units, work=work, on_refit=bar.advance)
+        if not np.isfinite(objective.before):
             raise GlmdiagError(
-                f"The target ({target.name}) is {landscape.before} at this fit. Choose another."
+                f"The target ({target.name}) is {objective.before} at this fit. Choose another."
             )
-        chosen, optimal = _run(landscape, size, method)
-    return Found(chosen, -units.count * landscape.first_order, optimal, tuple(sorted(landscape.rejected)))
+        chosen, optimal = _run(objective, size, method)
+    return Found(chosen, -units.count * objective.first_order, optimal, tuple(sorted(objective.rejected)))
 
 
-def _run(landscape: Landscape, size: int, method: str) -> tuple[IntArray, bool]:
+def _run(objective: SubsetObjective, size: int, method: str) -> tuple[IntArray, bool]:
     if method == "linear":
-        return linear(landscape, size).chosen, False
+        return linear(objective, size).chosen, False
     if method == "exhaustive":
-        require_enumerable(landscape, size)
-        optimal = enumerate_sets(landscape, size)
+        require_enumerable(objective, size)
+        optimal = enumerate_sets(objective, size)
     else:
-        chosen = greedy(landscape.root, size, landscape.refits).chosen
+        chosen = greedy(objective.root, size, objective.refits).chosen
         if method == "greedy":
             return chosen, False
-        optimal = improve(landscape, size)
-    return landscape.by_importance(landscape.best(size).chosen), optimal
+        optimal = improve(objective, size)
+    return objective.by_importance(objective.best(size).chosen), optimal

@@ -1,1 +1,1 @@
-"""Generalised linear models: families, the Newton fit, covariance and exact deletion."""
+"""Generalised linear models. `core` works on arrays, and the other modules put the labels back."""

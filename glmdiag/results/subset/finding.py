@@ -9,13 +9,13 @@ import pandas as pd
 from glmdiag._checks import one_of
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
-from glmdiag.diagnostics.subsets.landscape import along, without
 from glmdiag.diagnostics.subsets.linear import allowance, superquantile
 from glmdiag.diagnostics.subsets.methods import METHODS, most_influential
+from glmdiag.diagnostics.subsets.objective import along, without
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Target
 from glmdiag.errors import warn
-from glmdiag.models.protocol import Model, Status
+from glmdiag.protocol import Model, Status
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.subset.result import Subset, SubsetFacts
 from glmdiag.results.subset.selection import LabelledUnits, rejection_note

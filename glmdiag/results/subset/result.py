@@ -11,7 +11,7 @@ import pandas as pd
 from glmdiag._keys import Keys, State
 from glmdiag._typing import IntArray
 from glmdiag.formula import Design
-from glmdiag.report.document import Block, Facts, Note, Paragraph, Summary
+from glmdiag.report.document import Facts, Note, Paragraph, Summary, SummaryBlock
 from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.display import Shown
 from glmdiag.results.storage import Stored
@@ -163,7 +163,7 @@ class Subset(Shown, Stored, kind="subset"):
             ("Superquantile", self.superquantile),
             ("Method", _METHODS[facts.method]),
         ]
-        blocks: list[Block] = [Paragraph(self._finding()), Facts(numbers), Note(self._standing())]
+        blocks: list[SummaryBlock] = [Paragraph(self._finding()), Facts(numbers), Note(self._standing())]
         if facts.rejected:
             blocks.append(Note(rejection_note(facts.rejected)))
         return Summary(f"Most influential subset: {facts.direction} {facts.target}", blocks)

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmdiag as gd
-from glmdiag.models.glm import paths
-from glmdiag.models.glm.chord import Chord
+from glmdiag.models.glm.core import paths
+from glmdiag.models.glm.core.chord import Chord
 from tests.samples import PAIRS, fit_to, sample, statsmodels_params, without
 
 
@@ -55,7 +55,7 @@ def test_what_the_tensors_vouch_for_is_within_tolerance(family, link, order, mon
     assert sum(left_to_chord) < 0.95 * len(cases)
 
     monkeypatch.setattr(paths, "choose_order", lambda *_: None)
-    monkeypatch.setattr("glmdiag.models.glm.chord.TOLERANCE", 1e-12)
+    monkeypatch.setattr("glmdiag.models.glm.core.chord.TOLERANCE", 1e-12)
     reference = fit._model.paths(len(cases)).at(cases, np.resize([0, 0, 0.4], len(cases))).coef()
     assert relative_errors(fit, ours, reference).max() < 1e-8
 

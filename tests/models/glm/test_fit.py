@@ -234,7 +234,7 @@ def test_sparse_storage_changes_nothing(options):
 class TestWide:
     @pytest.fixture(autouse=True)
     def _every_sparse_design_is_wide(self, monkeypatch):
-        monkeypatch.setattr("glmdiag.models.glm.wide.WIDE", 10)
+        monkeypatch.setattr("glmdiag.models.glm.core.wide.WIDE", 10)
 
     @staticmethod
     def problem(family):

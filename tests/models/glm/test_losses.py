@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from glmdiag.models.glm.families import FAMILIES, make_family
-from glmdiag.models.glm.losses import Concordant, make_loss
+from glmdiag.models.glm.core.families import FAMILIES, make_family
+from glmdiag.models.glm.core.losses import Concordant, make_loss
 
 PAIRS = [(name, link) for name, kind in FAMILIES.items() if "quasi" not in name for link in kind.links]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmdiag._work import Work
-from glmdiag.models.protocol import Status
-from glmdiag.models.svm.kernels import Kernel
-from glmdiag.models.svm.model import fit_svm
+from glmdiag.models.svm.core.kernels import Kernel
+from glmdiag.models.svm.core.model import fit_svm
+from glmdiag.protocol import Status
 
 DESIGNS = ("gaussian", "duplicates", "near_duplicates", "categorical", "lattice", "unscaled", "collinear",
            "wide", "one_column", "separable", "rare_class", "mirrored")  # fmt: skip

@@ -1,4 +1,4 @@
-from glmdiag.models.svm import _jit
+from glmdiag.models.svm.core import _jit
 
 
 def test_a_function_with_nowhere_to_cache_is_compiled_all_the_same():

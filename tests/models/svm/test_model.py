@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.svm import SVC
 
 from glmdiag.errors import DataError, FitError
-from glmdiag.models.protocol import Model, PiecewisePaths, Status
-from glmdiag.models.svm.kernels import Kernel
-from glmdiag.models.svm.model import SvmModel, fit_svm
+from glmdiag.models.svm.core.kernels import Kernel
+from glmdiag.models.svm.core.model import SvmModel, fit_svm
+from glmdiag.protocol import Model, PiecewisePaths, Status
 from tests.models.svm.awkward import Problem, blobs
 
 kernels = pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])

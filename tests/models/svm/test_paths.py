@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from glmdiag._work import Work
-from glmdiag.models.protocol import Status
-from glmdiag.models.svm import paths as paths_module
-from glmdiag.models.svm import solve, tracer
-from glmdiag.models.svm.kernels import Kernel
-from glmdiag.models.svm.route import END
+from glmdiag.models.svm.core import paths as paths_module
+from glmdiag.models.svm.core import solve, tracer
+from glmdiag.models.svm.core.kernels import Kernel
+from glmdiag.models.svm.core.route import END
+from glmdiag.protocol import Status
 from tests.models.svm.awkward import Problem, blobs
 
 kernels = pytest.mark.parametrize("kernel", ["linear", "rbf"])

@@ -1,0 +1,171 @@
+"""Evaluating a formula on one partition of the training data, where nothing may look across rows."""
+
+import operator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmdiag._keys import State
+from glmdiag.adapters.dask.formula.sketch import (
+    LEARNERS,
+    NeedsEveryValue,
+    Sketch,
+    learn_from_sketches,
+    rule_size,
+)
+from glmdiag.adapters.dask.formula.witnesses import Witnesses
+from glmdiag.errors import UnsupportedError
+from glmdiag.formula import foreign
+from glmdiag.formula.columns import Column, as_factor
+from glmdiag.formula.evaluate import Evaluator, Memory, Unlearnt, blaming
+from glmdiag.formula.factors import FACTORS
+from glmdiag.formula.frames import Table
+from glmdiag.formula.operators import floats, has_labels, is_column, require_single
+from glmdiag.formula.syntax import Node
+from glmdiag.formula.transforms import Transform
+
+_ROWWISE_FUNCTIONS = (np.clip, np.round, np.nan_to_num, np.isclose, np.sinc, pow)
+# Members of a Series, or of its .dt and .str, whose value in a row depends on that row alone.
+_LOOK_UPS = {"isin", "map", "replace"}  # unless what they look in is a column
+_ROWWISE_MEMBERS = _LOOK_UPS | {
+    *("abs", "astype", "between", "clip", "fillna", "isna", "isnull", "mask", "notna", "notnull", "pow"),
+    *("round", "where", "dt", "year", "quarter", "month", "day", "hour", "minute", "second", "dayofweek"),
+    *(
+        "day_of_week",
+        "weekday",
+        "dayofyear",
+        "day_of_year",
+        "day_name",
+        "month_name",
+        "days",
+        "total_seconds",
+    ),
+    *("normalize", "strftime", "str", "lower", "upper", "title", "strip", "lstrip", "rstrip", "len", "slice"),
+    *("contains", "startswith", "endswith"),
+}
+_AS_COLUMN = "Compute it as a column first, as with data.assign(...)."
+_AS_NUMBER = "Compute the number first, and write it in the formula."
+
+
+def _refusal(node: Node, why: str) -> Exception:
+    return UnsupportedError(*node.error(f"{node.text} cannot be learnt across partitions: {why}").args)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a transform needs from the rows seen so far. The lessons of partitions add up."""
+
+    node: Node
+    arguments: list[Any]  # with a `Sketch` or `Witnesses` in place of each column
+    options: State
+
+    def __add__(self, later: "Lesson") -> "Lesson":
+        def both(first: Any, second: Any) -> Any:
+            return first + second if isinstance(first, Sketch | Witnesses) else first
+
+        options = {key: both(value, later.options[key]) for key, value in self.options.items()}
+        return replace(self, arguments=list(map(both, self.arguments, later.arguments)), options=options)
+
+    def learn(self, memory: Memory) -> None:
+        """Put the transform's state in `memory`, once every partition has been added."""
+        given = (*self.arguments, *self.options.values())
+        if witnesses := next((each for each in given if isinstance(each, Witnesses)), None):
+            WitnessEvaluator(Table(witnesses.frame), memory).evaluate(self.node)
+            return
+        with blaming(self.node):
+            try:
+                state = learn_from_sketches(self.node.children[0].value, self.arguments, self.options)
+            except NeedsEveryValue:
+                raise _refusal(self.node, "its knots are quantiles. Give knots= instead of df=.") from None
+        memory.transforms[self.node.text] = state
+
+
+class WitnessEvaluator(Evaluator):
+    """On rows that hold every level, a transform that has no state yet can learn it."""
+
+    def remembered(self, node: Node, learn: Any) -> State:
+        if node.text not in self.memory.transforms:
+            self.memory.transforms[node.text] = learn()
+        return self.memory.transforms[node.text]
+
+
+class PartEvaluator(Evaluator):
+    """Applies what has been learnt. A transform that has not leaves its lesson, and its variable waits."""
+
+    def __init__(self, table: Table, memory: Memory) -> None:
+        super().__init__(table, replace(memory, transforms=dict(memory.transforms)))
+        self.lessons: dict[str, Lesson] = {}
+
+    def variables(self, nodes: list[Node]) -> dict[str, Column]:
+        """Those of the variables that can be evaluated already."""
+        columns = {}
+        for node in nodes:
+            try:
+                columns[node.text] = self.variable(node)
+            except Unlearnt:
+                continue
+        return columns
+
+    def state_of(self, node: Node, transform: Transform, arguments: list[Any], options: State) -> State:
+        if node.text in self.memory.transforms:
+            return self.memory.transforms[node.text]
+        name, columns = node.children[0].value, list(filter(is_column, [*arguments, *options.values()]))
+        if not columns or (name.startswith("as.") and _is_parsed(name, columns[0])):
+            return transform.learn(*arguments, **options)
+        if name not in LEARNERS and name not in FACTORS:
+            fix = "Use bs() or ns() with knots=." if name in ("cr", "cc", "te") else _AS_NUMBER
+            raise _refusal(node, f"{name}() needs every value at once. {fix}")
+
+        def summarised(value: Any) -> Any:
+            if not is_column(value):
+                return value
+            if name not in LEARNERS:
+                factor = as_factor(value)
+                return Witnesses.of(node.text, factor, self.table.frame, np.flatnonzero(~factor.missing))
+            if (values := floats(value)).size != self.n_rows:
+                raise _refusal(node, f"give {name}() one column at a time.")
+            return Sketch.of(values.ravel(), rule_size(name, arguments, options))
+
+        summaries = {key: summarised(value) for key, value in options.items()}
+        self.lessons[node.text] = Lesson(node, list(map(summarised, arguments)), summaries)
+        raise Unlearnt
+
+    def remembered(self, node: Node, learn: Any) -> State:
+        raise _refusal(node, f"it is a stateful transform of patsy's. {_AS_COLUMN}")
+
+    def python(self, node: Node | None, function: Any, arguments: list[Any], options: State) -> Any:
+        given = [*arguments, *options.values()]
+        if foreign.sources_of([function, *given]) and not _is_rowwise(function, given):
+            what = node.text if node else f".{arguments[1]}"
+            raise UnsupportedError(
+                f"{what} cannot be evaluated on partitions, because it may look across rows. {_AS_COLUMN} "
+                "For a summary, use mean(), sd(), min() or max(); for a function of one row, np.vectorize."
+            )
+        if foreign.sources_of([function, *given]) and not _is_look_up(function):
+            # A vector would be paired with each partition in turn, if it had their length.
+            require_single(*foreign.sources_of([function, *given]), *given)
+        return super().python(node, function, arguments, options)
+
+
+def _is_parsed(name: str, column: Column) -> bool:
+    """Whether this is as.numeric of something that has no levels to count."""
+    to_number = name in ("as.numeric", "as.double", "as.integer")
+    return to_number and not (has_labels(column) and getattr(column, "kind", "") != "text")
+
+
+def _is_look_up(function: Any) -> bool:
+    return isinstance(function, foreign.Derived) and getattr(function.value, "__name__", "") in _LOOK_UPS
+
+
+def _is_rowwise(function: Any, given: list[Any]) -> bool:
+    """Only what is known to be: Python cannot say whether a function looks across rows."""
+    if function is getattr:
+        return given[1] in _ROWWISE_MEMBERS
+    if function is operator.getitem:  # x.str[0]
+        return isinstance(given[0], foreign.Derived) and not foreign.sources_of(given[1])
+    if isinstance(function, foreign.Derived):  # a method, vetted when it was looked up
+        return not (_is_look_up(function) and foreign.sources_of(given))
+    if isinstance(function, np.ufunc | np.vectorize):
+        return function.signature is None and not getattr(function, "excluded", None)
+    return any(function is each for each in _ROWWISE_FUNCTIONS)

@@ -1,0 +1,1 @@
+"""Generalised linear models: families, the Newton fit, covariance and exact deletion."""

@@ -1,0 +1,89 @@
+"""The fit's optimality condition, expanded about the full-data estimate.
+
+Let ``A = L L'`` be the observed Hessian and ``z_j = L^-1 x_j``. Moving beta by ``L^-T d`` changes row j's
+score by ``t_j = z_j'd``, and the gradient of the full objective becomes ``d + R(d)``, where
+
+    R(d) = sum_j [g_j(eta_j + t_j) - g_j - w_j t_j] z_j
+
+gathers everything that is not linear. Exact deletion comes down to evaluating R for many d at once.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+from glmdiag.models.glm.core.losses import Loss, Terms
+from glmdiag.numerics.rows import Block
+
+_TILE_NUMBERS = 1 << 15  # a tile and its temporaries stay in the second-level cache
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The rows, in working coordinates, with the loss's terms at the fit."""
+
+    block: Block
+    loss: Loss
+    eta: Array
+    terms: Terms  # without weights
+    whitening: Array  # L^-T
+
+    @cached_property
+    def gradients(self) -> Array:
+        """g_j."""
+        return self.block.weighted(self.terms.slope)
+
+    @cached_property
+    def curvatures(self) -> Array:
+        """w_j."""
+        return self.block.weighted(self.terms.curvature)
+
+    @cached_property
+    def _weighted(self) -> bool:
+        return bool((self.block.weight != 1).any())
+
+    def whitened(self, rows: IntArray | slice) -> Array:
+        """z_j for some rows."""
+        return self.block.X[rows] @ self.whitening
+
+    def part(self, rows: IntArray) -> "Expansion":
+        """Some of the rows, in the same whitened coordinates."""
+        terms = Terms(*(values[rows] for values in self.terms))
+        return Expansion(self.block[rows], self.loss, self.eta[rows], terms, self.whitening)
+
+    def row_remainders(self, t: Array, rows: IntArray | slice) -> Array:
+        """The bracket of R, unweighted, for rows along the last axis of t."""
+        at = Terms(*(values[rows] for values in self.terms))
+        return self.loss.remainder(t, self.eta[rows], self.block.y[rows], at)
+
+    def remainder(self, d: Array, skip_fits: IntArray, skip_rows: IntArray) -> Array:
+        """R for each row of d, leaving row ``skip_rows[i]`` out of fit ``skip_fits[i]``.
+
+        A deleted row may leave the loss's domain, so it is skipped and not subtracted afterwards.
+        """
+        block, moves = self.block, d @ self.whitening.T
+        total = np.zeros_like(d)
+        height = max(_TILE_NUMBERS // max(len(d), 1), 8192 if block.is_sparse else 64)
+        order = np.argsort(skip_rows)
+        skip_fits, skip_rows = skip_fits[order], skip_rows[order]
+        starts = np.arange(0, len(block) + height, height)
+        skips = np.searchsorted(skip_rows, starts)
+        for tile, start in enumerate(starts[:-1]):
+            rows, skipped = slice(start, start + height), slice(skips[tile], skips[tile + 1])
+            X, weight = block.X[rows], block.weight[rows]
+            values = self.row_remainders(moves @ X.T, rows)
+            values[skip_fits[skipped], skip_rows[skipped] - start] = 0.0
+            if not block.all_active:
+                values[:, weight == 0] = 0.0
+            if self._weighted:
+                values *= weight
+            total += values @ X
+        return total @ self.whitening
+
+    def largest_moves(self, d: Array, skip_fits: IntArray, skip_rows: IntArray) -> Array:
+        """For each row of d, the largest change of an active row's score, in the link's units."""
+        moves = np.abs((d @ self.whitening.T) @ self.block.X.T) / self.loss.link.unit(self.eta)
+        moves[skip_fits, skip_rows] = 0.0
+        return moves.max(axis=1, where=self.block.weight > 0, initial=0.0)

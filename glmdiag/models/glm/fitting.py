@@ -1,0 +1,85 @@
+"""From rows and options to an estimate, with a warning for whatever is wrong with it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glmdiag._checks import listing
+from glmdiag._typing import Array
+from glmdiag.errors import ConvergenceWarning, DataError, FitError, SeparationWarning, UnsupportedError, warn
+from glmdiag.models.glm.core.covariance import Covariance
+from glmdiag.models.glm.core.fit import first_fit
+from glmdiag.models.glm.core.inference import Inference
+from glmdiag.models.glm.core.theta import estimate_theta
+from glmdiag.models.glm.spec import GlmSpec
+from glmdiag.numerics.coordinates import NullSpace
+from glmdiag.numerics.rows import Rows
+from glmdiag.protocol import Status
+
+
+def ridge_of(spec: GlmSpec, width: int, has_intercept: bool) -> Array:
+    ridge = np.full(width, spec.lam)
+    ridge[: int(has_intercept)] = 0.0
+    return ridge
+
+
+def fit_rows(
+    rows: Rows, spec: GlmSpec, names: Sequence[str], *, has_intercept: bool, clustered: bool, weighted: bool
+) -> tuple[Covariance, GlmSpec, NullSpace | None]:
+    """Fit; return the fit with its covariance, the options with theta filled in, and any aliases."""
+    if clustered and spec.cov in ("HC2", "HC3") and (weighted or spec.lam or not spec.least_squares):
+        raise UnsupportedError(
+            f"cov={spec.cov!r} with clusters is only offered for unweighted, unpenalised least squares. Use "
+            "cov='HC0' or 'HC1'."
+        )
+    problem, estimate, aliases = first_fit(rows, spec.loss, ridge_of(spec, rows.width, has_intercept))
+    if not len(problem.columns):
+        raise DataError(
+            "Every column of the model matrix is zero, so there is nothing to fit. Check the formula."
+        )
+    if spec.theta_estimated and spec.theta is None:
+        problem, estimate = estimate_theta(problem, estimate)
+        spec = replace(spec, theta=getattr(problem.loss.family, "theta", np.inf))
+        if spec.theta == np.inf and estimate.status != Status.NOT_CONVERGED:
+            warn(
+                "The counts are not overdispersed, so theta has no finite estimate and this is the Poisson fit. "
+                "Use family='poisson'.",
+                ConvergenceWarning,
+            )
+    fit = Inference(problem, estimate, has_intercept, spec.theta_estimated)
+    covariance = Covariance(fit, spec.cov, clustered)
+    if clustered and covariance.n_clusters < 2:
+        raise DataError("cluster= puts every case in the same cluster. Clustered errors need two or more.")
+    if estimate.status == Status.NOT_CONVERGED and not np.isfinite(fit.totals.deviance):
+        raise FitError(
+            f"No coefficients were found at which link={spec.link!r} gives every row a mean that family="
+            f"{spec.family!r} allows. Use the family's default link, or link='log'."
+        )
+    warn_of_status(fit, names)
+    return covariance, spec, aliases
+
+
+def explain_status(fit: Inference, names: Sequence[str]) -> str:
+    """What is wrong with a fit, and what to do about it; empty if nothing is."""
+    lost = listing((name for name, bad in zip(names, fit.estimate.undetermined, strict=True) if bad), 8)
+    return {
+        Status.OK: "",
+        Status.SEPARATED: f"The data are separated: some cases can be predicted perfectly, so there is no finite "
+        f"estimate for {lost}. These are NaN; any others are fitted to the remaining cases. Merge or remove the "
+        "levels or terms concerned, or set lam > 0.",
+        Status.RANK_LOST: f"The cases that remain do not determine {lost}, so these are NaN.",
+        Status.NOT_CONVERGED: "The fit did not converge, so its numbers are not estimates. The optimum may lie where "
+        f"link={fit.loss.link.name!r} reaches the edge of the family's range; try the default link, or lam > 0.",
+    }[fit.estimate.status]
+
+
+def warn_of_status(fit: Inference, names: Sequence[str]) -> None:
+    status = fit.estimate.status
+    if status == Status.RANK_LOST:
+        warn(explain_status(fit, names))
+    elif status != Status.OK:
+        warn(
+            explain_status(fit, names),
+            SeparationWarning if status == Status.SEPARATED else ConvergenceWarning,
+        )

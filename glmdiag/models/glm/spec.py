@@ -1,0 +1,92 @@
+"""A GLM's options, checked: family, link, penalty and covariance."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from glmdiag._checks import listing, number, one_of
+from glmdiag.errors import GlmdiagError, UnsupportedError
+from glmdiag.models.glm.core.covariance import KINDS
+from glmdiag.models.glm.core.families import FAMILIES, make_family
+from glmdiag.models.glm.core.links import LINKS
+from glmdiag.models.glm.core.losses import Loss, make_loss
+
+_POWER_LINKS = {1.0: "identity", -1.0: "inverse", 0.5: "sqrt", -2.0: "1/mu^2"}
+_ALIASES = {"inversegaussian": "inverse_gaussian", "negativebinomial": "negative_binomial"}
+
+
+@dataclass(frozen=True)
+class GlmSpec:
+    family: str
+    link: str
+    theta: float | None  # None until a negative binomial's is estimated
+    lam: float
+    cov: str
+    theta_estimated: bool = False
+
+    @property
+    def loss(self) -> Loss:
+        return make_loss(make_family(self.family, self.theta), self.link)
+
+    @property
+    def least_squares(self) -> bool:
+        return (self.family, self.link) == ("gaussian", "identity")
+
+
+def check_spec(
+    family: Any, link: Any, theta: Any, lam: Any, cov: Any, *, clustered: bool, cluster_default: str = "HC0"
+) -> GlmSpec:
+    if _is_from_statsmodels(family):
+        family, link, theta = _from_statsmodels(family, link, theta)
+    if isinstance(family, str):
+        folded = family.lower().replace(".", "_").replace(" ", "_")
+        family = _ALIASES.get(folded, folded) if _ALIASES.get(folded, folded) in FAMILIES else family
+    kind = FAMILIES[one_of("family", family, FAMILIES)]
+
+    link = _link_name(link) if _is_from_statsmodels(link) else kind.default_link if link is None else link
+    if one_of("link", link, LINKS) not in kind.links:
+        raise GlmdiagError(
+            f"link={link!r} does not suit family={family!r}; use one of {listing(kind.links, 9)}."
+        )
+    if theta is not None and family != "negative_binomial":
+        raise GlmdiagError(f"theta= belongs to family='negative_binomial', not to {family!r}. Leave it out.")
+    if theta is not None and theta != math.inf:
+        theta = number("theta", theta, 0, strict=True)
+
+    cov = (cluster_default if clustered else "model") if cov is None else one_of("cov", cov, KINDS)
+    if clustered and cov == "model":
+        raise GlmdiagError("cov='model' ignores clusters. Leave out cluster=, or use cov='HC0' or 'HC1'.")
+    return GlmSpec(
+        family, link, theta, number("lam", lam, 0), cov, family == "negative_binomial" and theta is None
+    )
+
+
+def _is_from_statsmodels(value: Any) -> bool:
+    kind = value if isinstance(value, type) else type(value)
+    return any(base.__module__.startswith("statsmodels.") for base in kind.__mro__)
+
+
+def _from_statsmodels(family: Any, link: Any, theta: Any) -> tuple[str, Any, Any]:
+    """Read a family object. It is never used or changed: statsmodels' families keep state between fits."""
+    family = family() if isinstance(family, type) else family
+    name = type(family).__name__
+    if (
+        not type(family).__module__.startswith("statsmodels.")
+        or name == "Tweedie"
+        or not hasattr(family, "link")
+    ):
+        raise UnsupportedError(f"family={name} is not supported; use one of {listing(FAMILIES, 9)}.")
+    if name == "NegativeBinomial" and theta is None:
+        theta = 1 / family.alpha
+    return name, family.link if link is None else link, theta
+
+
+def _link_name(link: Any) -> str:
+    link = link() if isinstance(link, type) else link
+    name = type(link).__name__.lower().replace("cauchy", "cauchit")
+    name = _POWER_LINKS.get(link.power, name) if hasattr(link, "power") else name
+    if name not in LINKS or not type(link).__module__.startswith("statsmodels."):
+        raise UnsupportedError(
+            f"The link {type(link).__name__} is not supported; use one of {listing(LINKS, 9)}."
+        )
+    return name

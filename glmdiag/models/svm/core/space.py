@@ -1,0 +1,160 @@
+"""From cases in the data's units to distinct rows in feature space.
+
+A space holds what stays fixed when weights or lam change: the scaling, the merging of equal rows, and the
+kernel matrix. A fit and all of its refits share one.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from glmdiag._memory import require_memory
+from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._work import Work
+from glmdiag.models.svm.core.kernels import Kernel, make_symmetric, require_definite
+from glmdiag.models.svm.core.state import Geometry
+
+_BLOCK_FLOATS = 500_000  # entries of a kernel matrix to compute at a time
+
+
+def scaling(X: Array, counted: BoolArray, standardise: BoolArray, kernel: Kernel) -> tuple[Array, Array]:
+    """The centre and the divisor of each column, from the `counted` rows.
+
+    Where a shift changes nothing but the intercept, every column is centred, to keep far-off ones accurate.
+    """
+    X = X if counted.all() else X[counted]
+    centre = X[0] + (X - X[0]).mean(axis=0)  # exact for a constant column
+    scale = np.ones(X.shape[1])
+    if standardise.any():
+        deviation = np.sqrt(((X - centre) ** 2).sum(axis=0) / max(len(X) - 1, 1))
+        standardise = standardise & (deviation > 4 * np.spacing(np.abs(centre)))
+        scale[standardise] = deviation[standardise]
+    return (centre if kernel.name in ("linear", "rbf") else np.where(standardise, centre, 0.0)), scale
+
+
+def distinct_rows(table: Array) -> tuple[IntArray, IntArray]:
+    """The first of each group of equal rows, and the group of every row."""
+    table = np.ascontiguousarray(table + 0.0)  # turns -0.0 into 0.0
+    keys = table.view(np.dtype((np.void, table.strides[0]))).ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+class Space:
+    """The training cases as the solver sees them: scaled, with equal (x, y) merged into one row."""
+
+    def __init__(self, X: Array, y: Array, kernel: Kernel, centre: Array, scale: Array, work: Work) -> None:
+        self.X, self.y, self.kernel, self.centre, self.scale, self.work = X, y, kernel, centre, scale, work
+        self.linear = kernel.name == "linear"
+        if X.shape[1] and np.diff(np.sort(X[:, 0])).all():  # the usual case, and much quicker to detect
+            self.first = self.row_of = np.arange(len(y))
+        else:
+            self.first, self.row_of = distinct_rows(np.column_stack([X, y]))
+        self.merged = len(self.first) < len(y)
+        if not self.merged:
+            self.first = self.row_of = np.arange(len(y))
+        self.row_y = y[self.first]
+        self.latest_tableau: tuple[Any, Any] | None = None  # one (solution, tableau), to bound the memory
+
+    def scaled(self, X: Array) -> Array:
+        """Rows of the model matrix in the units that the kernel takes."""
+        return (X - self.centre) / self.scale
+
+    def total(self, values: Array) -> Array:
+        """Sum a per-case quantity over the cases of each row."""
+        return np.bincount(self.row_of, values, len(self.first))
+
+    def per_case(self, theta: Array, weights: Array) -> Array:
+        """Split each row's dual among its cases, in proportion to their weights."""
+        if not self.merged:
+            return np.clip(theta, 0.0, weights)
+        cap = self.total(weights)
+        return (
+            np.divide(theta, cap, out=np.zeros_like(cap), where=cap > 0).clip(0.0, 1.0)[self.row_of] * weights
+        )
+
+    @cached_property
+    def points(self) -> Array:
+        """The distinct rows, scaled."""
+        return self.scaled(self.X[self.first] if self.merged else self.X)
+
+    @cached_property
+    def axes(self) -> Array | None:
+        """With more columns than rows, orthonormal axes that span the rows; beta lies in their span."""
+        return np.linalg.qr(self.points.T)[0] if self.linear and self.X.shape[1] > len(self.first) else None
+
+    def geometry(self, lam: float) -> Geometry:
+        """The solver's view at `lam`, with the tolerance that holds whatever the duals are."""
+        base = self._geometry
+        return base._replace(lam=lam, tolerance=1e-11 * min(1.0, base.spread / lam) + 2e-15)
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        if self.linear:
+            rows = np.ascontiguousarray(self.points if self.axes is None else self.points @ self.axes)
+            spread = float(np.einsum("ij,ij->i", rows, rows).max())
+            return Geometry(True, rows, rows.T.copy(), np.arange(rows.shape[1]), self.row_y, 1.0, spread, 0.0)
+        gram, spread = self._kernel_matrix()
+        return Geometry(False, gram, gram, np.arange(0), self.row_y, 1.0, spread, 0.0)
+
+    def _kernel_matrix(self) -> tuple[Array, float]:
+        points, n = self.points, len(self.points)
+        require_memory(
+            2.0 * n * n,
+            f"A kernel SVM on {n:,} distinct rows",
+            'Use kernel="linear", which needs no such matrices, or fit a sample of the rows.',
+        )
+        gram = np.empty((n, n))
+
+        def compute(block: slice) -> float:
+            part = self.kernel.reduced_gram(points[block], points, gram[block])
+            return float(-part.min() if self.kernel.name == "rbf" else np.abs(part).max())
+
+        # A user's function need not be thread-safe.
+        work = replace(self.work, n_jobs=1) if self.kernel.name == "callable" else self.work
+        spread = max(work.in_threads(compute, self._blocks(n)))
+        if self.kernel.name != "rbf":
+            make_symmetric(gram)
+        if not self.kernel.surely_definite:
+            require_definite(gram)
+        return gram, abs(spread)
+
+    def _blocks(self, count: int) -> list[slice]:
+        size = max(_BLOCK_FLOATS // len(self.first), 1)
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def kernel_features(self, X: Array) -> Array:
+        """``[1, K(X, training cases)]``."""
+        require_memory(
+            2.0 * len(X) * len(self.y),
+            f"The kernel matrix of {len(X):,} new rows",
+            "Pass fewer rows at a time.",
+        )
+        features, scaled = np.ones((len(X), len(self.y) + 1)), self.scaled(X)
+        for block in self._blocks(len(X)):
+            gram = self.kernel.reduced_gram(scaled[block], self.points)
+            features[block, 1:] = gram[:, self.row_of] + self.kernel.offset
+        return features
+
+    def decision(self, X: Array, coef: Array, scores: Array) -> Array:
+        """The scores of new rows, under the fit that has these coefficients and training scores."""
+        if self.linear:
+            # Measured from a central training case: the intercept of far-off features has lost digits.
+            case = self.first[np.einsum("ij,ij->i", self.points, self.points).argmin()]
+            return scores[case] + (X - self.X[case]) @ coef[1:]
+        weights = self.total(coef[1:])
+        support = np.flatnonzero(weights)
+        result, scaled = np.full(len(X), coef[0]), self.scaled(X)
+        for block in self._blocks(len(X) if len(support) else 0):
+            result[block] += self.kernel.reduced_gram(scaled[block], self.points[support]) @ weights[support]
+        return result
+
+    def in_data_units(self, coef: Array) -> Array:
+        """Convert the solver's linear ``[b, beta]``, or changes of it, along the last axis."""
+        beta = (coef[..., 1:] if self.axes is None else coef[..., 1:] @ self.axes.T) / self.scale
+        return np.concatenate([(coef[..., 0] - beta @ self.centre)[..., None], beta], axis=-1)
+
+    def in_solver_units(self, beta: Array) -> Array:
+        """The solver's beta, for one in the data's units."""
+        return beta * self.scale if self.axes is None else (beta * self.scale) @ self.axes

@@ -1,0 +1,103 @@
+"""A second opinion on a path: cvxpy solves the primal problem afresh at every breakpoint."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from glmdiag._typing import Array
+from glmdiag._work import Work
+from glmdiag.models.svm.core.solve import gap_floor, intercept_interval
+from glmdiag.models.svm.core.state import GAP_LIMIT, Geometry
+
+if TYPE_CHECKING:
+    from glmdiag.models.svm.core.case_path import SvmPath
+
+
+def verify_path(path: "SvmPath", work: Work) -> dict[str, Array]:
+    """Compare the path with cvxpy (Clarabel), one entry for each breakpoint.
+
+    `objective` is that of the path's solution and `duality_gap` its relative distance from the dual
+    objective. `ok` says that this gap is at most 1e-7 and that cvxpy found nothing better by more than that.
+    Objectives are compared, not scores: at a breakpoint an interior-point method gets only the first right.
+    """
+    omega, space = path.breakpoints, path.model.space
+    objective, gap = np.array([knot_certificate(path, knot) for knot in range(len(omega))]).T
+    geometry = space.geometry(path.model.lam)
+    features, theirs = _features(geometry), np.empty(len(omega))
+    with work.bar("cvxpy", len(omega)) as bar:  # one at a time: cvxpy is not thread-safe
+        for knot in range(len(omega)):
+            if knot and omega[knot] == omega[knot - 1]:
+                theirs[knot] = theirs[knot - 1]
+            else:
+                cap = space.total(path.at_knot(knot)[0])
+                theirs[knot] = cvxpy_objective(features, geometry.y, cap, geometry.lam)
+            bar.advance()
+    unit = np.maximum(theirs, gap_floor(path.model.solution.point.cap))
+    ok = (gap <= GAP_LIMIT) & (objective - theirs <= GAP_LIMIT * unit)
+    return {
+        "omega": omega.copy(),
+        "objective": objective,
+        "cvxpy_objective": theirs,
+        "duality_gap": gap,
+        "ok": ok,
+    }
+
+
+def knot_certificate(path: "SvmPath", knot: int) -> tuple[float, float]:
+    """The objective at a breakpoint and its relative duality gap, each from its definition."""
+    model, (weights, dual, scores, beta) = path.model, path.at_knot(knot)
+    geometry, signed = model.space.geometry(model.lam), model.space.total(model.y * dual)
+    image = geometry.columns @ signed
+    if geometry.linear:
+        penalty, dual_penalty = model.lam / 2 * beta @ beta, image @ image / (2 * model.lam)
+    else:
+        penalty = dual_penalty = signed @ image / (2 * model.lam)
+    objective = weights @ np.maximum(1 - model.y * scores, 0.0) + penalty
+    gap = abs(objective - (dual.sum() - dual_penalty)) + abs(signed.sum())
+    return float(objective), float(gap / np.maximum(objective, gap_floor(model.solution.point.cap)))
+
+
+def _features(geometry: Geometry) -> Array:
+    """Centred rows whose inner products are the kernel's, up to terms that the intercept absorbs."""
+    if geometry.linear:
+        return geometry.rows - geometry.rows.mean(axis=0)
+    centred = geometry.rows - geometry.rows.mean(axis=0)
+    centred -= centred.mean(axis=1)[:, None]
+    values, vectors = np.linalg.eigh(centred)
+    kept = values > 1e-16 * max(values[-1], 0.0)
+    return vectors[:, kept] * np.sqrt(values[kept])
+
+
+def cvxpy_objective(features: Array, y: Array, weights: Array, lam: float) -> float:
+    """The objective at cvxpy's solution, evaluated anew so that it bounds the optimum; NaN if cvxpy fails."""
+    import cvxpy as cp
+
+    features, y, weights = features[weights > 0], y[weights > 0], weights[weights > 0]
+    if len(np.unique(y)) < 2 or features.shape[1] == 0:  # nothing but the intercept is left to choose
+        return 2 * float(min(weights[y > 0].sum(), weights[y < 0].sum()))
+    scale = np.sqrt((features**2).mean(axis=0) + lam / weights.mean())
+    scaled, intercept = cp.Variable(len(scale)), cp.Variable()
+    hinge = cp.pos(1 - cp.multiply(y, (features / scale) @ scaled + intercept))
+    loss = weights @ hinge + cp.sum_squares(cp.multiply(np.sqrt(lam / 2) / scale, scaled))
+
+    best, unit = np.nan, weights.mean()
+    for _ in range(2):  # the solver's tolerances are absolute, so a tiny objective is solved again, rescaled
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # "may be inaccurate": the comparison shows by how much
+            try:
+                cp.Problem(cp.Minimize(loss / unit)).solve(
+                    solver=cp.CLARABEL, tol_gap_abs=1e-13, tol_gap_rel=1e-13, tol_feas=1e-13, max_iter=400
+                )
+            except cp.SolverError:
+                break
+        if scaled.value is None:
+            break
+        beta = scaled.value / scale
+        g = features @ beta
+        scores = g + np.mean(intercept_interval(y - g, y, weights))
+        best = np.fmin(best, weights @ np.maximum(1 - y * scores, 0.0) + lam / 2 * beta @ beta)
+        if best > 0.01 * unit:
+            break
+        unit = best
+    return float(best)

@@ -1,0 +1,1 @@
+"""What models share, on arrays: refitting, passes over rows, whitening, Newton's method, low-rank deletion."""

@@ -1,1 +1,0 @@
-"""Fitted GLMs as users hold them."""

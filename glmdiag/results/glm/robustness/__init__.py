@@ -1,7 +1,0 @@
-"""How few cases overturn a result: what users hold, and the way from their arguments to it."""
-
-from glmdiag.results.glm.robustness.assessing import assess_robustness
-from glmdiag.results.glm.robustness.findings import Outcome, Question
-from glmdiag.results.glm.robustness.result import Evidence, Robustness
-
-__all__ = ["Evidence", "Outcome", "Question", "Robustness", "assess_robustness"]

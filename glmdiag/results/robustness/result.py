@@ -1,0 +1,223 @@
+"""A robustness check, as users hold it. It stores and shows what was found, and searches for nothing."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import one_of
+from glmdiag._keys import Keys, State
+from glmdiag._typing import IntArray
+from glmdiag.errors import GlmdiagError
+from glmdiag.report.document import Facts, Note, Paragraph, Summary, SummaryBlock, Table
+from glmdiag.report.numbers import count_of
+from glmdiag.results.display import Shown
+from glmdiag.results.robustness.evidence import FitEvidence
+from glmdiag.results.robustness.findings import PROOF_NOTES, Outcome, Question, sentence
+from glmdiag.results.storage import Stored
+from glmdiag.results.subset.selection import Selection, rejection_note
+
+_HEADINGS = {
+    "n_dropped": "Dropped",
+    "fraction": "Share",
+    "estimate": "Estimate",
+    "se": "Std. error",
+    "pvalue": "p-value",
+    "lower_bound": "At least",
+}
+_FORMATS = {"Dropped": "count", "Share": "percent", "p-value": "pvalue", "At least": "count"}
+
+_QUESTION_KEYS = Keys("term level noun total limit estimate se pvalue errors proof rejected")
+_OUTCOME_KEYS = Keys("selection estimate se pvalue lower_bound")
+
+
+class Evidence(Protocol):
+    """Whatever can go back to the data, for the set found for a change or else the one that came nearest."""
+
+    @property
+    def can_draw_rows(self) -> bool: ...
+
+    def refit(self, change: str) -> Any:
+        """The fit without the set."""
+
+    def curve(self, change: str) -> pd.DataFrame:
+        """`estimate`, `lower` and `upper`, by the number of the set's members dropped."""
+
+    def draw_rows(self, change: str, ax: Any) -> None:
+        """Show the data with the set marked."""
+
+    def to_state(self) -> State: ...
+
+
+class Robustness(Shown, Stored, kind="robustness"):
+    """The fewest cases found whose deletion overturns a result, each set confirmed by a refit.
+
+    A GLM's `robustness` method makes one. A set that was found shows that so many cases suffice. Only
+    `lower_bound` says that fewer cannot do it.
+
+    Examples
+    --------
+    >>> check = gd.lm("re78 ~ treat", gd.datasets.load("nsw")).robustness("treat", changes=["sign"])
+    >>> check.table[["n_dropped", "lower_bound"]]
+            n_dropped  lower_bound
+    change
+    sign           17           17
+    """
+
+    def __init__(self, question: Question, outcomes: Mapping[str, Outcome], evidence: Evidence) -> None:
+        self._question, self._outcomes, self._evidence = question, dict(outcomes), evidence
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per change: `n_dropped`, `fraction`, the refit's `estimate`, `se` and `pvalue`, `lower_bound`.
+
+        The first five are missing where no set was found, and the last where nothing is proved.
+        """
+        outcomes, total = self._outcomes.values(), self._question.total
+        columns = {
+            "n_dropped": pd.array([each.count for each in outcomes], "Int64"),
+            "fraction": [np.nan if each.count is None else each.count / total for each in outcomes],
+            **{name: [getattr(each, name) for each in outcomes] for name in ("estimate", "se", "pvalue")},
+            "lower_bound": pd.array([each.lower_bound for each in outcomes], "Int64"),
+        }
+        return pd.DataFrame(columns, pd.Index(list(self._outcomes), name="change"))
+
+    @property
+    def cases(self) -> dict[str, pd.Index]:
+        """By change, the labels of the cases to delete, or with ``by=`` the groups; empty if none were found."""
+        return {
+            change: pd.Index([]) if each.selection is None else each.selection.labels
+            for change, each in self._outcomes.items()
+        }
+
+    @property
+    def positions(self) -> dict[str, IntArray]:
+        """By change, the positions of all the rows to delete in the data as it was given, for ``data.iloc``."""
+        return {
+            change: np.zeros(0, np.intp) if each.selection is None else each.selection.positions.copy()
+            for change, each in self._outcomes.items()
+        }
+
+    def refit(self, change: str) -> Any:
+        """Give the fit without the cases that make a change.
+
+        Parameters
+        ----------
+        change : {"sign", "significance", "both"}
+            One for which a set was found.
+
+        Returns
+        -------
+        result
+            Of the same kind as the full fit.
+
+        Examples
+        --------
+        >>> check = gd.lm("re78 ~ treat", gd.datasets.load("nsw")).robustness("treat", changes=["sign"])
+        >>> check.refit("sign").nobs
+        428
+        """
+        if self._outcomes[one_of("change", change, self._outcomes)].selection is None:
+            raise GlmdiagError(f"No set was found for change={change!r}. Try a larger max_fraction.")
+        return self._evidence.refit(change)
+
+    def summary(self) -> Summary:
+        """Give the findings as one sentence and as a table, and say what is proved.
+
+        Returns
+        -------
+        Summary
+            It prints as text and shows as HTML in a notebook.
+
+        Examples
+        --------
+        >>> print(gd.lm("re78 ~ treat", gd.datasets.load("nsw")).robustness("treat", changes=["sign"]).summary())
+        Robustness of treat to deleting cases
+        ...
+        """
+        question = self._question
+        facts: list[tuple[str, str | int | float]] = [
+            ("Estimate", question.estimate),
+            (f"Std. error ({question.errors})", question.se),
+            ("Searched", f"up to {question.limit:,} of {count_of(question.total, question.noun)}"),
+        ]
+        table = self.table.rename(columns=_HEADINGS).rename_axis("Change")
+        blocks: list[SummaryBlock] = [
+            Paragraph(sentence(question, self._outcomes)),
+            Facts(facts),
+            Table(table, "The smallest sets found, and the refits without them", _FORMATS),
+            Note(f"A set that was found need not be the smallest. {PROOF_NOTES[question.proof]}"),
+        ]
+        if question.rejected:
+            blocks.append(Note(rejection_note(question.rejected)))
+        return Summary(f"Robustness of {question.term} to deleting {question.noun}s", blocks)
+
+    def plot(self, change: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the estimate and its interval as a set is dropped, and beside it the data with the set marked.
+
+        The second panel is an added-variable plot. It is left out for a combination of coefficients.
+
+        Parameters
+        ----------
+        change : {"sign", "significance", "both"}, optional
+            Whose set to follow; by default the first of these for which one was found. Where none was, the
+            plot follows the set that came nearest.
+        ax : Axes or pair of Axes, optional
+            Where to draw; a new figure by default. A single Axes gets the first panel only.
+
+        Returns
+        -------
+        matplotlib.axes.Axes or array of Axes
+            The axes.
+
+        Examples
+        --------
+        >>> axes = gd.lm("re78 ~ treat", gd.datasets.load("nsw")).robustness("treat", changes=["sign"]).plot()
+        """
+        from glmdiag.report.plots import axes_grid, robustness_curve
+
+        question, outcomes = self._question, self._outcomes
+        if change is None:
+            asked = [each for each in ("sign", "significance", "both") if each in outcomes]
+            change = min(asked, key=lambda each: outcomes[each].count is None)
+        one_of("change", change, outcomes)
+        both = self._evidence.can_draw_rows and (ax is None or np.ndim(ax) > 0)
+        axes = axes_grid(1, 2, ax) if both else [ax]
+        curve, marks = self._evidence.curve(change), self._marks(change)
+        first = robustness_curve(curve, term=question.term, unit=f"{question.noun}s", marks=marks, ax=axes[0])
+        if not both:
+            return first
+        self._evidence.draw_rows(change, axes[1])
+        return axes
+
+    def _marks(self, change: str) -> dict[str, int]:
+        """The changes whose sets lie on the way to this one's. The others are not on its curve."""
+        way = self.positions[change]
+        return {
+            other: len(self.cases[other])
+            for other, rows in self.positions.items()
+            if len(rows) and np.array_equal(np.sort(rows), np.sort(way[: len(rows)]))
+        }
+
+    def _shown(self) -> Summary:
+        return self.summary()
+
+    def _state(self) -> State:
+        outcomes = {
+            change: _OUTCOME_KEYS.pack(each) | {"selection": each.selection and each.selection.to_state()}
+            for change, each in self._outcomes.items()
+        }
+        return {
+            "evidence": self._evidence.to_state(),
+            "question": _QUESTION_KEYS.pack(self._question),
+            "outcomes": outcomes,
+        }
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        evidence, outcomes = FitEvidence.from_state(state["evidence"]), {}
+        for change, each in state["outcomes"].items():
+            selection = each["selection"] and Selection.from_state(each["selection"], evidence.fit._design)
+            outcomes[change] = Outcome(*_OUTCOME_KEYS.unpack(each | {"selection": selection}))
+        return cls(Question(*_QUESTION_KEYS.unpack(state["question"])), outcomes, evidence)

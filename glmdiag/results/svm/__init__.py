@@ -1,1 +1,0 @@
-"""Fitted SVMs as users hold them."""

@@ -1,0 +1,38 @@
+import functools
+import itertools
+import operator
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from glmdiag.adapters.dask.formula import Reader, learn_recipe
+from glmdiag.errors import DataError
+from glmdiag.formula import Environment, build_design
+
+
+def partitioned_matrix(formula, parts):
+    reader = Reader.of(formula, parts[0].iloc[:0], Environment(), {}, frozenset())
+
+    def reduce(function, combine):
+        return functools.reduce(combine, map(function, parts))
+
+    recipe, _ = learn_recipe(reader, reduce, missing="drop", sparse=None)
+    return functools.reduce(operator.add, (recipe.design(reader.table(part)).X.tolist() for part in parts))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_where_the_data_are_cut_does_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    skewed, far = np.sort(rng.lognormal(0, 1.5, 300)), 1e6 + rng.normal(size=300)
+    data = pd.DataFrame({"y": 1.0, "skewed": skewed, "far": far, "k": np.sort(rng.integers(0, 12, 300))})
+    cuts = [0, 1, *np.sort(rng.integers(1, 300, 8)), 300]
+    formula = "y ~ poly(skewed, 8) + poly(far, 3) + scale(far) + factor(k) + I(k >= mean(k))"
+    ours = partitioned_matrix(formula, [data[start:stop] for start, stop in itertools.pairwise(cuts)])
+    np.testing.assert_allclose(ours, build_design(formula, data, Environment()).X, atol=1e-8)
+
+
+def test_witnesses_of_an_id_do_not_pile_up():
+    data = pd.DataFrame({"y": 1.0, "id": np.arange(30_000)})
+    with pytest.raises(DataError, match="over 20,000 levels"):
+        partitioned_matrix("y ~ factor(id)", [data[:15_000], data[15_000:]])
