@@ -154,7 +154,7 @@ class SVMInfluence(Influence, kind="svm_influence"):
         refits = (
             model.refit(cases, (1 - _NUDGE) * model.case_weights[cases]) for cases in self._deleted.groups
         )
-        return np.array([(value(model) - value(refit._or_raise())) / _NUDGE for refit in refits])
+        return np.array([(value(model) - value(refit.require_certified())) / _NUDGE for refit in refits])
 
     def _confirmed(self, summed: Array, value: Callable[[Any], Any]) -> Array:
         """One-sided derivatives need not add at a degenerate fit, so a group's sum is checked against a refit."""

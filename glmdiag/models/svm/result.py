@@ -230,7 +230,7 @@ class SVMResult(Shown, Fit, kind="svm"):
         if model.status == Status.CLASS_LOST:
             warn("No case of one class remains, so this is no classifier: its status is 'class_lost'.")
         elif model.status != Status.OK:
-            model._or_raise()
+            model.require_certified()
         return type(self)(self._design, model, self._classes)
 
     def _with_lam(self, lam: float) -> Self:

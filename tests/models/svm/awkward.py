@@ -166,7 +166,7 @@ def examine(problem, followed=4):
     largest = np.argsort(-ends.mean_square())
     for case in np.unique(np.r_[largest[: followed // 2], largest[:: n // max(followed // 2, 1)][1:]]):
         path = model.case_path(case)
-        assert path.status == ends.status[case], "the two routes give different statuses"
+        assert path.status == ends.status[case], "the batch and the single path give different statuses"
         knots = np.unique(path.breakpoints)
         for omega in np.r_[knots, (knots[1:] + knots[:-1]) / 2]:
             weights = np.where(cases == case, omega, 1.0) * problem.weights

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from glmdiag._work import Work
+from glmdiag.models.svm.core import path_driver, solve
 from glmdiag.models.svm.core import paths as paths_module
-from glmdiag.models.svm.core import solve, tracer
 from glmdiag.models.svm.core.kernels import Kernel
-from glmdiag.models.svm.core.route import END
+from glmdiag.models.svm.core.path_state import END
 from glmdiag.protocol import Status
 from tests.models.svm.awkward import Problem, blobs
 
@@ -141,7 +141,7 @@ def test_equal_cases_share_a_path():
 @kernels
 def test_an_uncertified_path_is_missing(kernel, monkeypatch):
     model = blobs(kernel=kernel).fit()
-    monkeypatch.setattr(tracer, "GAP_LIMIT", -1.0)
+    monkeypatch.setattr(path_driver, "GAP_LIMIT", -1.0)
     paths, cases = model.paths(60), np.flatnonzero(model.dual)
     shifts, path = paths.at(cases, np.zeros(len(cases))), model.case_path(cases[0])
     assert (shifts.status == Status.NOT_CONVERGED).all() and path.status == Status.NOT_CONVERGED
@@ -160,9 +160,9 @@ def test_a_spoilt_tableau_is_noticed_and_the_basis_method_takes_over():
 @pytest.mark.parametrize("gamma", [0.2, 20.0])
 def test_the_tableau_needs_no_fallback_on_ordinary_data(gamma, monkeypatch):
     model = replace(blobs(400, 5), kernel=Kernel("rbf", gamma), lam=0.5).fit()
-    monkeypatch.setattr(tracer.Tracer, "_retry", lambda self, trace, mode, asked: trace)
+    monkeypatch.setattr(path_driver.PathDriver, "_retry", lambda self, batch, mode, requests: batch)
     paths = model.paths(400)
-    assert len(paths._tableau.matrix) and paths.trace(END, np.arange(400)).certified.all()
+    assert len(paths._tableau.matrix) and paths.follow(END, np.arange(400)).certified.all()
 
 
 def test_an_elbow_crowded_by_thousands_is_placed_without_passes_over_the_rows(monkeypatch):
@@ -176,6 +176,6 @@ def test_an_elbow_crowded_by_thousands_is_placed_without_passes_over_the_rows(mo
 
 def test_a_linear_fit_takes_few_steps_and_its_paths_scan_few_rows():
     model = blobs(5000, 10).fit()
-    walks = model.paths(5000).trace(END, np.flatnonzero(model.dual)).walks
+    states = model.paths(5000).follow(END, np.flatnonzero(model.dual)).states
     assert model.solution.steps < 300
-    assert walks["scanned"].sum() < 100 * walks["steps"].sum()
+    assert states["scanned"].sum() < 100 * states["steps"].sum()

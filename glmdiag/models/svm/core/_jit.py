@@ -1,9 +1,11 @@
-"""How this folder's functions are compiled.
+"""How this folder's functions are compiled. With NUMBA_DISABLE_JIT=1 they run as plain Python.
 
 Compiled code never allocates: Python hands it every array. That lets numba drop reference counting, which
-would otherwise cost more than the arithmetic of a small step, and compile much sooner.
+would otherwise cost more than the arithmetic of a small step, and compile much sooner. That option, the
+wrapper options, `_for_any_value` and the cache key are not in numba's documentation; test_jit.py guards each.
 """
 
+import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -15,13 +17,20 @@ from numba.core import event, types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+def checksum(source: bytes) -> int:
+    """A checksum of Python source that ignores docstrings, comments and blank lines."""
+    lines = re.sub(rb'(?s:""".*?""")|# .*', b"", source).splitlines()
+    return zlib.crc32(b"\n".join(filter(None, map(bytes.rstrip, lines))))
+
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = checksum(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
-    # numba checks only the function's own file for changes, but the steps that it calls live in others.
+    # numba checks only the function's own file for changes, but its subroutines live in others.
     function.__qualname__ += f"_{_SOURCES:08x}"
     try:
         return njit(cache=True, **_OPTIONS)(function)
@@ -29,21 +38,19 @@ def entry(function: Function) -> Function:
         return njit(**_OPTIONS)(function)
 
 
-def step(function: Function) -> Function:
+def subroutine(function: Function, **options: Any) -> Function:
     """Compile a function that only compiled code calls."""
-    return _for_any_value(njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _for_any_value(njit(no_cpython_wrapper=True, **options, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """Paste a long `step` into its one caller, so that LLVM does not optimise it twice."""
+    """Paste a long `subroutine` into its one caller, so that LLVM does not optimise it twice."""
     return njit(inline="always", **_OPTIONS)(function)
 
 
 def vectorised(function: Function) -> Function:
-    """Compile a `step` whose sums may be reordered, so that they use SIMD. NaN still propagates."""
-    return _for_any_value(
-        njit(no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)(function)
-    )
+    """Compile a `subroutine` whose sums may be reordered, so that they use SIMD. NaN still propagates."""
+    return subroutine(function, fastmath={"reassoc", "contract"})
 
 
 def _for_any_value(dispatcher: Any) -> Any:
@@ -51,11 +58,6 @@ def _for_any_value(dispatcher: Any) -> Any:
     if resolve := getattr(dispatcher, "get_call_template", None):
         dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
     return dispatcher
-
-
-def is_loaded(function: Any) -> bool:
-    """Whether an `entry` has been compiled, or read from the cache, in this process."""
-    return bool(getattr(function, "overloads", True))
 
 
 class _CompileNotice(event.Listener):

@@ -3,56 +3,37 @@
 import math
 
 from glmdiag._typing import Array
-from glmdiag.models.svm.core._jit import step
-from glmdiag.models.svm.core.state import Basis, Direction, Geometry
-from glmdiag.models.svm.core.vectors import add_multiple, add_rows, dot, fill, rotate
-
-# Squared distances from the hull of the basis below which a row counts as lying in it.
-LINEAR_DEPENDENCE = 1e-24  # relative to the squared distance from the anchor
-KERNEL_DEPENDENCE = 1e-14  # relative to Geometry.spread
+from glmdiag.models.svm.core._jit import subroutine
+from glmdiag.models.svm.core.state import KERNEL_RANK_TOL, LINEAR_RANK_TOL, Basis, DualQP, Rates
+from glmdiag.models.svm.core.vectors import add_rows, add_scaled, dot, fill, rotate, solve_lower, solve_upper
 
 
-@step
-def solve_lower(R: Array, values: Array) -> None:
-    """Overwrite `values` with ``R'^-1 values``."""
-    for i in range(len(values)):
-        values[i] /= R[i, i]
-        add_multiple(values[i + 1 :], -values[i], R[i][i + 1 :])
-
-
-@step
-def solve_upper(R: Array, values: Array) -> None:
-    """Overwrite `values` with ``R^-1 values``."""
-    for i in range(len(values) - 1, -1, -1):
-        values[i] = (values[i] - dot(values[i + 1 :], R[i][i + 1 :])) * (1.0 / R[i, i])
-
-
-@step
-def project(geometry: Geometry, basis: Basis, row: int) -> float:
+@subroutine
+def project(problem: DualQP, basis: Basis, row: int) -> float:
     """Set the basis's coordinates of `row`; give its squared distance from the hull, 0 if it lies there."""
     rank, z = basis.size[0] - 1, basis.coordinates
     if rank < 0:
         return math.inf
     anchor = basis.members[0]
-    own, anchors = geometry.rows[row], geometry.rows[anchor]
-    if geometry.linear:
+    own, anchors = problem.rows[row], problem.rows[anchor]
+    if problem.linear:
         offset, p = basis.offset, len(own)
         for c in range(p):
             offset[c] = own[c] - anchors[c]
         for i in range(p):
             z[i] = dot(basis.Qt[i], offset)
         distance = dot(z[rank:p], z[rank:p])
-        return distance if distance > LINEAR_DEPENDENCE * dot(offset, offset) else 0.0
+        return distance if distance > LINEAR_RANK_TOL * dot(offset, offset) else 0.0
     shared = own[anchor] - anchors[anchor]
     for i in range(rank):
         member = basis.members[i + 1]
         z[i] = (own[member] - anchors[member]) - shared
     solve_lower(basis.R, z[:rank])
     distance = (own[row] - anchors[row]) - shared - dot(z[:rank], z[:rank])
-    return distance if distance > KERNEL_DEPENDENCE * geometry.spread else 0.0
+    return distance if distance > KERNEL_RANK_TOL * problem.magnitude else 0.0
 
 
-@step
+@subroutine
 def append(basis: Basis, row: int, distance: float) -> None:
     """Add the row that was projected last, given its squared distance from the hull."""
     rank, z, Qt = basis.size[0] - 1, basis.coordinates, basis.Qt
@@ -62,7 +43,7 @@ def append(basis: Basis, row: int, distance: float) -> None:
         return
     if len(Qt) == 0:
         z[rank] = math.sqrt(distance)
-    for i in range(len(Qt) - 1, rank, -1):  # turn the rest of Q, so that one vector holds what is new
+    for i in range(len(Qt) - 1, rank, -1):  # rotate the rest of Q, to put the new direction in one column
         if z[i] != 0.0:
             length = math.sqrt(z[i - 1] * z[i - 1] + z[i] * z[i])
             if length > 0.0:
@@ -72,18 +53,18 @@ def append(basis: Basis, row: int, distance: float) -> None:
         basis.R[i, rank] = z[i]
 
 
-@step
-def strike(basis: Basis, place: int) -> None:
+@subroutine
+def drop_member(basis: Basis, place: int) -> None:
     """Take the member at `place` off the list, leaving the factors alone."""
     basis.size[0] -= 1
     for i in range(place, basis.size[0]):
         basis.members[i] = basis.members[i + 1]
 
 
-@step
+@subroutine
 def remove(basis: Basis, place: int) -> None:
     """Take the member at `place` out of the basis."""
-    strike(basis, place)
+    drop_member(basis, place)
     R, Qt, rank = basis.R, basis.Qt, basis.size[0] - 1
     if place == 0:  # measure every difference from the next member, which becomes the anchor
         for j in range(1, rank + 1):
@@ -101,44 +82,44 @@ def remove(basis: Basis, place: int) -> None:
             rotate(Qt[i], Qt[i + 1], cosine, sine)
 
 
-@step
-def aim(geometry: Geometry, basis: Basis, direction: Direction, row: int, sign: float) -> float:
+@subroutine
+def set_direction(problem: DualQP, basis: Basis, direction: Rates, row: int, sign: float) -> float:
     """Set the rates of the duals and coefficients as the signed dual of `row` moves by `sign`.
 
     The members make up for the move so that they stay on the elbow. Gives what `project` gives.
     """
-    distance = project(geometry, basis, row)
-    size, z, dual = basis.size[0], basis.coordinates, direction.dual
+    distance = project(problem, basis, row)
+    size, z, rates = basis.size[0], basis.coordinates, direction.signed
     for i in range(1, size):
-        dual[i] = -sign * z[i - 1]
-    solve_upper(basis.R, dual[1:size])
-    dual[0] = -sign
+        rates[i] = -sign * z[i - 1]
+    solve_upper(basis.R, rates[1:size])
+    rates[0] = -sign
     for i in range(1, size):
-        dual[0] -= dual[i]
-    basis.members[size], dual[size] = row, sign
+        rates[0] -= rates[i]
+    basis.members[size], rates[size] = row, sign
 
-    anchors, beta = geometry.rows[basis.members[0]], direction.coef[1:]
+    anchors, beta = problem.rows[basis.members[0]], direction.coef[1:]
     fill(direction.coef, 0.0)
-    if not geometry.linear:
+    if not problem.linear:
         for i in range(size + 1):
-            direction.coef[0] -= dual[i] * anchors[basis.members[i]] / geometry.lam
+            direction.coef[0] -= rates[i] * anchors[basis.members[i]] / problem.lam
     elif distance > 0.0:
         for i in range(size - 1, len(beta)):
-            add_multiple(beta, sign * z[i] / geometry.lam, basis.Qt[i])
+            add_scaled(beta, sign * z[i] / problem.lam, basis.Qt[i])
         direction.coef[0] = -dot(beta, anchors)
     return distance
 
 
-@step
-def linear_scores(geometry: Geometry, coef: Array, start: int, out: Array) -> None:
+@subroutine
+def linear_scores(problem: DualQP, coef: Array, start: int, out: Array) -> None:
     """Set `out` to the scores that `coef` gives the rows from `start` on."""
     fill(out, coef[0])
-    add_rows(out, geometry.columns, start, geometry.features, coef[1:], 1.0)
+    add_rows(out, problem.columns, start, problem.features, coef[1:], 1.0)
 
 
-@step
-def kernel_rates(geometry: Geometry, basis: Basis, direction: Direction) -> None:
+@subroutine
+def kernel_rates(problem: DualQP, basis: Basis, direction: Rates) -> None:
     """Set the rates of all residuals from those of the duals."""
     moving = basis.members[: basis.size[0] + 1]
     fill(direction.residual, direction.coef[0])
-    add_rows(direction.residual, geometry.columns, 0, moving, direction.dual, 1.0 / geometry.lam)
+    add_rows(direction.residual, problem.columns, 0, moving, direction.signed, 1.0 / problem.lam)

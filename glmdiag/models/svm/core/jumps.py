@@ -3,109 +3,86 @@
 import math
 from typing import Any
 
-from glmdiag.models.svm.core._jit import step
+from glmdiag.models.svm.core._jit import subroutine
 from glmdiag.models.svm.core.basis import append
-from glmdiag.models.svm.core.logbook import note_knot
-from glmdiag.models.svm.core.route import INSTANT, Log, Origin, Screen
-from glmdiag.models.svm.core.scan import Entrant, first_to_enter
-from glmdiag.models.svm.core.state import CLEARLY_FREE, Basis, Direction, Geometry, Point
+from glmdiag.models.svm.core.path_output import record_knot
+from glmdiag.models.svm.core.path_state import LEAST_SEGMENT, FullFit, Workspace
+from glmdiag.models.svm.core.screening import Entering, first_to_enter
+from glmdiag.models.svm.core.state import CLEARLY_FREE, DualQP
 from glmdiag.models.svm.core.vectors import fill
 
-_FAR = 1e100  # a step that no intercept can need
+_FAR = 1e100  # longer than any step of the intercept
 
 
-@step
-def jump_to_anchor(
-    geometry: Geometry,
-    origin: Origin,
-    screen: Screen,
-    basis: Basis,
-    point: Point,
-    direction: Direction,
-    log: Log,
-    walk: Any,
-) -> bool:
-    """With no basis, lower the driving row's margin until another row is on the elbow; False if none comes."""
-    sign = -geometry.y[walk.row]
-    entrant = _free_travel(geometry, origin, screen, point, direction, walk, sign)
-    if entrant.row < 0:
+@subroutine
+def jump_to_elbow(problem: DualQP, full: FullFit, workspace: Workspace, state: Any) -> bool:
+    """With no basis, lower the path row's margin until another row is on the elbow; False if none can be."""
+    sign = -problem.y[state.row]
+    entering = _intercept_ratio_test(problem, full, workspace, state, sign)
+    if entering.row < 0:
         return False
-    _jump(geometry, origin, screen, point, log, walk, sign * entrant.length)
-    point.side[entrant.row] = 0.0
-    append(basis, entrant.row, math.inf)
+    _jump(problem, full, workspace, state, sign * entering.length)
+    workspace.iterate.side[entering.row] = 0.0
+    append(workspace.basis, entering.row, math.inf)
     return True
 
 
-@step
-def centre_intercept(
-    geometry: Geometry,
-    origin: Origin,
-    screen: Screen,
-    basis: Basis,
-    point: Point,
-    direction: Direction,
-    log: Log,
-    walk: Any,
-) -> None:
+@subroutine
+def centre_intercept(problem: DualQP, full: FullFit, workspace: Workspace, state: Any) -> None:
     """Where the path ends with a range of optimal intercepts, go to its midpoint or to its finite end.
 
     That needs every dual on a bound, and the bounds themselves to balance.
     """
-    y, theta, cap, size = geometry.y, point.theta, point.cap, basis.size[0]
+    basis, iterate = workspace.basis, workspace.iterate
+    y, dual, upper, size = problem.y, iterate.dual, iterate.upper, basis.size[0]
     imbalance = 0.0
     for i in range(size + 1):
-        row = basis.members[i] if i < size else walk.row
-        if i < size and row == walk.row:
+        row = basis.members[i] if i < size else state.row
+        if i < size and row == state.row:
             continue
-        full = theta[row] > cap[row] / 2.0
-        distance = theta[row] - (cap[row] if full else 0.0)
-        if abs(distance) > CLEARLY_FREE * min(origin.cap[row], origin.theta_max):
+        at_upper = dual[row] > upper[row] / 2.0
+        distance = dual[row] - (upper[row] if at_upper else 0.0)
+        if abs(distance) > CLEARLY_FREE * min(full.upper[row], full.dual_max):
             return
         imbalance += y[row] * distance
-        point.side[row] = 0.0 if cap[row] == 0.0 else (-y[row] if full else y[row])
-    if abs(imbalance) > 1e-12 * origin.theta_sum:
+        iterate.side[row] = 0.0 if upper[row] == 0.0 else (-y[row] if at_upper else y[row])
+    if abs(imbalance) > 1e-12 * full.dual_sum:
         return
-    up = _free_travel(geometry, origin, screen, point, direction, walk, 1.0)
-    down = _free_travel(geometry, origin, screen, point, direction, walk, -1.0)
+    up = _intercept_ratio_test(problem, full, workspace, state, 1.0)
+    down = _intercept_ratio_test(problem, full, workspace, state, -1.0)
     if up.row >= 0 and down.row >= 0:
         shift = (up.length - down.length) / 2.0
     else:
         shift = up.length if up.row >= 0 else -down.length
-    _jump(geometry, origin, screen, point, log, walk, shift)
+    _jump(problem, full, workspace, state, shift)
 
 
-@step
-def _free_travel(
-    geometry: Geometry,
-    origin: Origin,
-    screen: Screen,
-    point: Point,
-    direction: Direction,
-    walk: Any,
-    sign: float,
-) -> Entrant:
+@subroutine
+def _intercept_ratio_test(
+    problem: DualQP, full: FullFit, workspace: Workspace, state: Any, sign: float
+) -> Entering:
     """The first row to meet the elbow as the intercept alone moves in the direction of `sign`."""
+    screening, _, iterate, direction, _ = workspace
     fill(direction.coef, 0.0)
     direction.coef[0] = sign
-    if not geometry.linear:
+    if not problem.linear:
         fill(direction.residual, sign)
-    walk.epoch += 1
-    nobody = Entrant(_FAR, -1, math.inf)
-    return first_to_enter(geometry, screen, origin, point, direction, walk, nobody, _FAR, 0.0)
+    state.epoch += 1
+    none = Entering(_FAR, -1, math.inf)
+    return first_to_enter(problem, screening, full, iterate, direction, state, none, _FAR, 0.0)
 
 
-@step
-def _jump(
-    geometry: Geometry, origin: Origin, screen: Screen, point: Point, log: Log, walk: Any, shift: float
-) -> None:
+@subroutine
+def _jump(problem: DualQP, full: FullFit, workspace: Workspace, state: Any, shift: float) -> None:
     """Move the intercept at one omega."""
-    if abs(shift) <= geometry.tolerance:
+    if abs(shift) <= problem.tolerance:
         return
-    point.coef[0] += shift
-    for row in range(walk.watched):
-        point.residual[row] += shift
-    if geometry.linear:
-        screen.position[0] += shift * screen.metric[0, 0]
-    walk.jumps = True
-    walk.jumps_at_start |= walk.omega >= 1.0 - INSTANT
-    note_knot(log, origin, point, walk)
+    screening, _, iterate, _, output = workspace
+    iterate.coef[0] += shift
+    for row in range(state.tracked):
+        iterate.residual[row] += shift
+    if problem.linear:
+        screening.change[0] += shift * screening.metric[0, 0]
+    state.jumps = True
+    state.jumps_at_start |= state.omega >= 1.0 - LEAST_SEGMENT
+    record_knot(output, full, iterate, state)

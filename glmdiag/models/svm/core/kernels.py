@@ -88,12 +88,16 @@ class Kernel:
         return gram
 
 
+def blocks(count: int, size: int) -> list[slice]:
+    """Consecutive slices of `size` that cover ``range(count)``."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def make_symmetric(gram: Array) -> None:
     """Remove asymmetry that is due to rounding, in place, and refuse any other."""
     allowed = _ROUNDING * max(gram.max(), -gram.min())
-    for start in range(0, len(gram), _BLOCK):
-        stop = start + _BLOCK
-        rows, mirror = gram[start:stop, :stop], gram[:stop, start:stop].T
+    for block in blocks(len(gram), _BLOCK):
+        rows, mirror = gram[block, : block.stop], gram[: block.stop, block].T
         difference = np.abs(rows - mirror).max()
         if difference > allowed:
             raise DataError(

@@ -1,6 +1,6 @@
 """A fitted SVM: the `Model` of the model protocol."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -13,12 +13,13 @@ from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.errors import DataError, FitError
 from glmdiag.models.svm.core.case_path import SvmPath
-from glmdiag.models.svm.core.kernels import Kernel
+from glmdiag.models.svm.core.data import TrainingData, scaling
+from glmdiag.models.svm.core.kernels import Kernel, blocks
+from glmdiag.models.svm.core.path_driver import PathDriver
 from glmdiag.models.svm.core.paths import SvmPaths
-from glmdiag.models.svm.core.solve import Solution, solve
-from glmdiag.models.svm.core.space import Space, scaling
-from glmdiag.models.svm.core.state import GAP_LIMIT, Point
-from glmdiag.models.svm.core.tracer import Tracer
+from glmdiag.models.svm.core.solve import DualSolution, solve
+from glmdiag.models.svm.core.solved import SolvedSvm, margin_sets
+from glmdiag.models.svm.core.state import GAP_LIMIT, DualIterate
 from glmdiag.protocol import Shifts, Status
 from glmdiag.solvers.operator import Solver
 
@@ -29,7 +30,7 @@ _KERNEL_KEYS = Keys("name gamma degree coef0 function")
 _ESTIMATE_KEYS = Keys("status coef dual scores intercept_slack objective duality_gap tolerance")
 
 
-class Estimate(NamedTuple):
+class SvmEstimate(NamedTuple):
     """What a fit reports, case by case and in the data's units."""
 
     status: int
@@ -64,10 +65,10 @@ def fit_svm(
     _check_weights(weights)
     if not _has_both_classes(y, weights):
         raise FitError("An SVM needs cases of positive weight in both classes; one class has none.")
-    space = Space(X, y, kernel, *scaling(X, weights > 0, np.asarray(standardise, bool), kernel), work)
-    model = SvmModel._fit(space, weights, np.ones(len(y)), lam, None)._or_raise()
+    data = TrainingData(X, y, kernel, *scaling(X, weights > 0, np.asarray(standardise, bool), kernel), work)
+    model = SvmModel.fit(data, weights, np.ones(len(y)), lam, None).require_certified()
     if work.progress:  # that was asked of this fit, not of every refit to come
-        space.work = replace(work, progress=None)
+        data.work = replace(work, progress=None)
     return model
 
 
@@ -84,11 +85,11 @@ class SvmModel:
     """An SVM at given case weights. `fit_svm` makes one."""
 
     def __init__(
-        self, space: Space, weights: Array, case_weights: Array, lam: float, estimate: Estimate
+        self, data: TrainingData, weights: Array, case_weights: Array, lam: float, estimate: SvmEstimate
     ) -> None:
-        self.space, self.weights, self.lam, self._estimate = space, weights, lam, estimate
-        self.X, self.kernel = space.X, space.kernel
-        self.y = self.signs = space.y
+        self.data, self.weights, self.lam, self._estimate = data, weights, lam, estimate
+        self.X, self.kernel = data.X, data.kernel
+        self.y = self.signs = data.y
         self.case_weights, self.active = case_weights, weights * case_weights > 0
         self.status = Status(estimate.status)
         self.coef, self.dual, self.scores = estimate.coef, estimate.dual, estimate.scores
@@ -96,19 +97,22 @@ class SvmModel:
         self.intercept, self.threshold = float(estimate.coef[0]), estimate.tolerance
 
     @classmethod
-    def _fit(cls, space: Space, weights: Array, case_weights: Array, lam: float, near: Point | None) -> Self:
+    def fit(
+        cls, data: TrainingData, weights: Array, case_weights: Array, lam: float, near: DualIterate | None
+    ) -> Self:
+        """Fit, starting from the optimum `near` of a similar problem if given. A failure sets `status`."""
         total = weights * case_weights
-        if not _has_both_classes(space.y, total):
-            return cls(space, weights, case_weights, lam, _without_a_class(space, total))
-        geometry = space.geometry(lam)
-        solution = solve(geometry, space.total(total), space.work, near)
+        if not _has_both_classes(data.y, total):
+            return cls(data, weights, case_weights, lam, _without_a_class(data, total))
+        solution = solve(data.problem(lam), data.total(total), data.work, near)
         if not solution.certified:
-            return cls(space, weights, case_weights, lam, _uncertified(space, solution.gap))
-        model = cls(space, weights, case_weights, lam, _report(space, solution, total))
+            return cls(data, weights, case_weights, lam, _uncertified(data, solution.gap))
+        model = cls(data, weights, case_weights, lam, _report(data, solution, total))
         model.solution = solution
         return model
 
-    def _or_raise(self) -> Self:
+    def require_certified(self) -> Self:
+        """This fit, or a `FitError` if its duality gap is too large."""
         if self.status == Status.NOT_CONVERGED:
             raise FitError(
                 f"The SVM with lam={self.lam:g} could not be solved exactly: its relative duality gap is "
@@ -118,48 +122,37 @@ class SvmModel:
         return self
 
     @cached_property
-    def solution(self) -> Solution:
-        """The solver's own view of the fit. A model that was loaded finds it again, from its duals."""
-        if self._or_raise().status != Status.OK:
+    def solution(self) -> DualSolution:
+        """The optimum over the distinct rows. A model that was loaded finds it again, from its duals."""
+        if self.require_certified().status != Status.OK:
             raise FitError("This fit has no cases left in one class, so it has no paths or derivatives.")
-        space, geometry = self.space, self.space.geometry(self.lam)
-        cap, residual = space.total(self.weights * self.case_weights), (self.scores - self.y)[space.first]
-        coef = np.r_[0.0, space.in_solver_units(self.coef[1:])] if space.linear else self.coef[:1]
-        near = Point(space.total(self.dual), cap, np.zeros(len(cap)), residual, coef)
-        solution = solve(geometry, cap, space.work, near)
+        data = self.data
+        upper, residual = data.total(self.weights * self.case_weights), (self.scores - self.y)[data.first]
+        coef = np.r_[0.0, data.in_solver_units(self.coef[1:])] if data.linear else self.coef[:1]
+        near = DualIterate(data.total(self.dual), upper, np.zeros(len(upper)), residual, coef)
+        solution = solve(data.problem(self.lam), upper, data.work, near)
         if not solution.certified:
             raise FitError("The stored SVM could not be certified again. Fit it anew.")
         return solution
 
     @cached_property
-    def share(self) -> Array:
-        """Each distinct row's weight in a mean over the active cases."""
-        return self.space.total(self.active / np.count_nonzero(self.active))
-
-    @cached_property
-    def tracer(self) -> Tracer:
-        """What follows this fit's paths."""
-        return Tracer(self.solution, self.share)
+    def _solved(self) -> SolvedSvm:
+        share = self.data.total(self.active / np.count_nonzero(self.active))
+        reported = self.weights * self.case_weights, self.coef, self.scores, self.active, self.threshold
+        return SolvedSvm(self.data, self.solution, PathDriver(self.solution, share), share, *reported)
 
     @property
     def intercept_interval(self) -> tuple[float, float]:
         """The lowest and highest optimal intercepts, in the data's units; `intercept` is their midpoint."""
         if self.status == Status.CLASS_LOST and self.intercept:
             return (1.0, np.inf) if self.intercept > 0 else (-np.inf, -1.0)
-        return (
-            self.intercept - self._estimate.intercept_slack,
-            self.intercept + self._estimate.intercept_slack,
-        )
-
-    def sets_at(self, scores: Array) -> IntArray:
-        """-1 for a margin below 1 (left), 0 for one at 1 (elbow) and +1 for one above (right)."""
-        beyond = self.y * scores - 1
-        return (beyond > self.threshold).astype(np.int8) - (beyond < -self.threshold)
+        slack = self._estimate.intercept_slack
+        return self.intercept - slack, self.intercept + slack
 
     @cached_property
     def sets(self) -> IntArray:
-        """(n,) `sets_at` this fit."""
-        return self.sets_at(self.scores)
+        """(n,) the `margin_sets` of the cases: -1 (left), 0 (elbow) or +1 (right)."""
+        return margin_sets(self.y * self.scores, self.threshold)
 
     @property
     def is_constant(self) -> bool:
@@ -175,13 +168,13 @@ class SvmModel:
     def features(self, X: Matrix) -> Matrix:
         """``[1, X]``, or ``[1, K(X, training cases)]``."""
         X = np.asarray(X, float)
-        return np.column_stack([np.ones(len(X)), X]) if self.space.linear else self.space.kernel_features(X)
+        return np.column_stack([np.ones(len(X)), X]) if self.data.linear else self.data.kernel_features(X)
 
     def decision(self, X_new: Array) -> Array:
         """The decision values of new rows of the model matrix."""
         if self.status == Status.NOT_CONVERGED:
             return np.full(len(X_new), np.nan)
-        return self.space.decision(np.asarray(X_new, float), self.coef, self.scores)
+        return self.data.decision(np.asarray(X_new, float), self.coef, self.scores)
 
     def loss(self, scores: Array, y: Array) -> Array:
         """The hinge loss."""
@@ -200,22 +193,26 @@ class SvmModel:
         case_weights = self.case_weights.copy()
         case_weights[np.asarray(cases, np.int64)] = weights
         _check_weights(case_weights)
-        far = self.space.linear and np.count_nonzero(case_weights != self.case_weights) > _MANY_CHANGES
-        near = None if far or self.status != Status.OK else self.solution.point
-        return self._fit(self.space, self.weights, case_weights, self.lam, near)
+        far = self.data.linear and np.count_nonzero(case_weights != self.case_weights) > _MANY_CHANGES
+        near = None if far or self.status != Status.OK else self.solution.iterate
+        return self.fit(self.data, self.weights, case_weights, self.lam, near)
 
     def with_lam(self, lam: float) -> Self:
         """The fit at another `lam`, on the same scaling and kernel matrix."""
         lam = number("lam", lam, 0.0, strict=True)
-        return self._fit(self.space, self.weights, self.case_weights, lam, None)._or_raise()
+        return self.fit(self.data, self.weights, self.case_weights, lam, None).require_certified()
 
     def paths(self, count: int) -> SvmPaths:
         """Prepare to follow about `count` paths."""
-        return SvmPaths(self, count)
+        return SvmPaths(self._solved, count, self._without, self.paths)
+
+    def _without(self, cases: IntArray) -> tuple[Status, DualIterate | None]:
+        refit = self.refit(cases, np.zeros(len(cases)))
+        return refit.status, refit.solution.iterate if refit.status == Status.OK else None
 
     def case_path(self, case: int) -> SvmPath:
         """The whole path of one case's weight."""
-        return SvmPath(self, case)
+        return SvmPath(self.paths(1), case)
 
     def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:
         """(n,) the derivative of ``gradient @ coef`` in each case weight, from below. It needs no solver."""
@@ -226,11 +223,11 @@ class SvmModel:
         """(n,) the exact change of ``gradient @ coef`` on deleting each case; NaN where no fit is left."""
         return self._along_paths(gradient, lambda paths, batch: paths.at(batch, np.zeros(len(batch))))
 
-    def _batches(self, paths: SvmPaths) -> tuple[IntArray, Iterator[IntArray]]:
+    def _batches(self, paths: SvmPaths) -> tuple[IntArray, list[IntArray]]:
         """Every case's representative, and the distinct representatives in batches."""
         chosen = paths.representatives(np.arange(len(self.y)))
-        distinct, size = np.unique(chosen[chosen >= 0]), paths.batch_size
-        return chosen, (distinct[start : start + size] for start in range(0, len(distinct), size))
+        distinct = np.unique(chosen[chosen >= 0])
+        return chosen, [distinct[block] for block in blocks(len(distinct), paths.batch_size)]
 
     def _along_paths(self, gradient: Array, follow: Callable[[SvmPaths, IntArray], Shifts]) -> Array:
         paths = self.paths(int(np.count_nonzero(self.dual)))
@@ -241,7 +238,7 @@ class SvmModel:
             shifts = follow(paths, batch)
             values[batch] = np.where(shifts.status == Status.OK, shifts.coef() @ gradient, np.nan)
 
-        self.space.work.in_threads(compute, list(batches))
+        self.data.work.in_threads(compute, batches)
         return values[chosen]
 
     def to_state(self) -> dict[str, Any]:
@@ -251,8 +248,8 @@ class SvmModel:
             "y": self.y,
             "weights": self.weights,
             "case_weights": self.case_weights,
-            "centre": self.space.centre,
-            "scale": self.space.scale,
+            "centre": self.data.centre,
+            "scale": self.data.scale,
             "kernel": _KERNEL_KEYS.pack(self.kernel),
             "lam": self.lam,
             **_ESTIMATE_KEYS.pack(self._estimate),
@@ -263,34 +260,34 @@ class SvmModel:
         """The model that `to_state` described. Its kernel matrix is rebuilt when it is first needed."""
         X, y = np.array(state["X"], order="C"), np.array(state["y"])
         kernel = Kernel(*_KERNEL_KEYS.unpack(state["kernel"]))
-        space = Space(X, y, kernel, state["centre"], state["scale"], _DEFAULT_WORK)
-        estimate = Estimate(*_ESTIMATE_KEYS.unpack(state))
-        return cls(space, state["weights"], state["case_weights"], float(state["lam"]), estimate)
+        data = TrainingData(X, y, kernel, state["centre"], state["scale"], _DEFAULT_WORK)
+        estimate = SvmEstimate(*_ESTIMATE_KEYS.unpack(state))
+        return cls(data, state["weights"], state["case_weights"], float(state["lam"]), estimate)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_state, (self.to_state(),)
 
 
-def _report(space: Space, solution: Solution, weights: Array) -> Estimate:
-    point, geometry, lam = solution.point, solution.geometry, solution.geometry.lam
-    dual = space.per_case(point.theta, weights)
-    coef = space.in_data_units(point.coef) if space.linear else np.r_[point.coef, space.y * dual / lam]
-    scores, slack = (point.residual + geometry.y)[space.row_of], solution.slack
-    tolerance = 10 * geometry.tolerance
-    return Estimate(int(Status.OK), coef, dual, scores, slack, solution.objective, solution.gap, tolerance)
+def _report(data: TrainingData, solution: DualSolution, weights: Array) -> SvmEstimate:
+    iterate, problem, lam = solution.iterate, solution.problem, solution.problem.lam
+    dual = data.split_dual(iterate.dual, weights)
+    coef = data.in_data_units(iterate.coef) if data.linear else np.r_[iterate.coef, data.y * dual / lam]
+    scores, slack = (iterate.residual + problem.y)[data.row_of], solution.intercept_slack
+    tolerance = 10 * problem.tolerance
+    return SvmEstimate(int(Status.OK), coef, dual, scores, slack, solution.objective, solution.gap, tolerance)
 
 
-def _no_coef(space: Space) -> Array:
-    return np.zeros(1 + (space.X.shape[1] if space.linear else len(space.y)))
+def _no_coef(data: TrainingData) -> Array:
+    return np.zeros(1 + (data.X.shape[1] if data.linear else len(data.y)))
 
 
-def _without_a_class(space: Space, weights: Array) -> Estimate:
+def _without_a_class(data: TrainingData, weights: Array) -> SvmEstimate:
     """With one class left, g = 0 and the intercept can be anything from that class's label outwards."""
-    n, coef = len(weights), _no_coef(space)
-    coef[0] = np.sign(space.y @ weights)
-    return Estimate(int(Status.CLASS_LOST), coef, np.zeros(n), np.full(n, coef[0]), np.inf, 0.0, 0.0, 0.0)
+    n, coef = len(weights), _no_coef(data)
+    coef[0] = np.sign(data.y @ weights)
+    return SvmEstimate(int(Status.CLASS_LOST), coef, np.zeros(n), np.full(n, coef[0]), np.inf, 0.0, 0.0, 0.0)
 
 
-def _uncertified(space: Space, gap: float) -> Estimate:
-    missing = np.full(len(space.y), np.nan)
-    return Estimate(int(Status.NOT_CONVERGED), _no_coef(space), missing, missing, np.nan, np.nan, gap, 0.0)
+def _uncertified(data: TrainingData, gap: float) -> SvmEstimate:
+    missing = np.full(len(data.y), np.nan)
+    return SvmEstimate(int(Status.NOT_CONVERGED), _no_coef(data), missing, missing, np.nan, np.nan, gap, 0.0)

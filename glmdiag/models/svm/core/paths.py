@@ -1,22 +1,23 @@
 """The case-weight paths of an SVM in batches: the `PiecewisePaths` of the model protocol."""
 
 import uuid
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.models.svm.core.route import END, KNOTS, SLOPE
-from glmdiag.models.svm.core.shifts import Frame, KernelKnotShifts, KernelShifts, LinearShifts
-from glmdiag.models.svm.core.space import distinct_rows
-from glmdiag.models.svm.core.state import CLEARLY_FREE, clearly_free
+from glmdiag.models.svm.core.data import distinct_rows
+from glmdiag.models.svm.core.path_driver import PathBatch
+from glmdiag.models.svm.core.path_state import END, KNOTS, SLOPE
+from glmdiag.models.svm.core.shifts import KernelKnotShifts, KernelShifts, LinearShifts
+from glmdiag.models.svm.core.solved import SolvedSvm
+from glmdiag.models.svm.core.state import CLEARLY_FREE, DualIterate, clearly_free
 from glmdiag.models.svm.core.tableau import Tableau, build_tableau, no_tableau, worth_building
-from glmdiag.models.svm.core.tracer import Trace
 from glmdiag.protocol import Knots, Shifts, Status
 
-if TYPE_CHECKING:
-    from glmdiag.models.svm.core.model import SvmModel
+_Refit = Callable[[IntArray], tuple[Status, DualIterate | None]]  # the fit without some cases
+_Remake = Callable[[int], "SvmPaths"]
 
 _FLOPS_PER_BATCH = 3e8
 _KEPT_KNOT_FLOATS = 4_000_000
@@ -26,44 +27,43 @@ _last_unpickled: dict[str, "SvmPaths"] = {}
 
 
 class SvmPaths:
-    """Exact paths from one fit, prepared for about `count` of them."""
+    """Exact paths from one fit, prepared for about `count` of them.
 
-    def __init__(self, model: "SvmModel", count: int) -> None:
-        self._model, self._count, self._identity = model, count, uuid.uuid4().hex
-        self._space, self._solution, self._tracer = model.space, model.solution, model.tracer
-        self._weights = weights = model.weights * model.case_weights
-        self._frame = Frame(model.space, model.lam, weights, model.share, self._tracer.metric)
+    Unpickling calls ``remake(count)``, so that no solver state is pickled.
+    """
+
+    def __init__(self, fit: SolvedSvm, count: int, refit: _Refit, remake: _Remake) -> None:
+        self.fit, self._count, self._refit, self._remake = fit, count, refit, remake
+        self._data, self._solution, self._identity = fit.data, fit.solution, uuid.uuid4().hex
         self._tableau = self._find_tableau()
-        positive = model.y > 0
-        sizes = [np.count_nonzero(model.active & members) for members in (positive, ~positive)]
-        self._alone = model.active & (np.where(positive, *sizes) == 1)
-        # Any walk to omega = 0 finds these on its way, so they are remembered.
-        self._walked = np.zeros(len(weights), bool)
-        self._area, self._jumps = np.zeros(len(weights)), np.zeros((len(weights), 2), bool)
+        positive, n = fit.data.y > 0, len(fit.weights)
+        sizes = [np.count_nonzero(fit.active & members) for members in (positive, ~positive)]
+        self._alone = fit.active & (np.where(positive, *sizes) == 1)
+        # Following a path to omega = 0 computes these anyway, so they are remembered.
+        self._followed = np.zeros(n, bool)
+        self._area, self._jumps = np.zeros(n), np.zeros((n, 2), bool)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._identity, self._model, self._count)
+        return _unpickle, (self._identity, self._remake, self._count)
 
     def _find_tableau(self) -> Tableau:
-        space, solution = self._space, self._solution
-        if not worth_building(solution.geometry, solution.basis, self._count):
+        data, solution = self._data, self._solution
+        if not worth_building(solution.problem, solution.basis, self._count):
             return no_tableau()
-        latest = space.latest_tableau
+        latest = data.latest_tableau
         if latest is None or latest[0] is not solution:
-            latest = space.latest_tableau = None  # free the old one first
-            latest = space.latest_tableau = (
-                solution,
-                build_tableau(solution.geometry, solution.basis, space.work),
-            )
+            latest = data.latest_tableau = None  # free the old one first
+            tableau = build_tableau(solution.problem, solution.basis, data.work)
+            latest = data.latest_tableau = solution, tableau
         return latest[1]
 
     @property
     def batch_size(self) -> int:
         """How many paths make a short task, by a rough count of their arithmetic."""
-        geometry, size = self._solution.geometry, int(self._solution.basis.size[0])
-        n, p = len(geometry.y), len(geometry.features)
-        if geometry.linear:
-            on_elbow = int(np.searchsorted(self._tracer.reach, 0.0, side="right"))
+        problem, size = self._solution.problem, int(self._solution.basis.size[0])
+        n, p = len(problem.y), len(problem.features)
+        if problem.linear:
+            on_elbow = int(np.searchsorted(self.fit.driver.radius, 0.0, side="right"))
             flops = (p + 5) * (p + 5) * (3 * p + 2 * on_elbow + 200)
             return int(np.clip(_FLOPS_PER_BATCH / flops, 1, min(max(self._count // 16, 96), 2048)))
         flops = 20 * n * (20 if len(self._tableau.matrix) else size + 20)
@@ -71,89 +71,87 @@ class SvmPaths:
 
     def representatives(self, cases: IntArray) -> IntArray:
         """Equal cases of equal weight share a path; -1 where deletion leaves the scores as they are."""
-        rows, weights = self._space.row_of[cases], self._weights[cases]
-        theta, cap = self._solution.point.theta[rows], self._solution.point.cap[rows]
-        spare = cap - weights - theta
-        # A dual that just fits under the lowered cap stays put, but its row may be what holds the intercept.
-        matters = (weights > 0) & (
-            (spare < 0) | ((spare <= CLEARLY_FREE * cap) & self._holds_intercept(rows))
-        )
-        if not self._space.merged:
+        rows, weights = self._data.row_of[cases], self.fit.weights[cases]
+        dual, upper = self._solution.iterate.dual[rows], self._solution.iterate.upper[rows]
+        spare = upper - weights - dual
+        # A dual that just fits under the lowered bound stays put, but its row may bound the intercept.
+        borderline = (spare <= CLEARLY_FREE * upper) & self._bounds_intercept(rows)
+        matters = (weights > 0) & ((spare < 0) | borderline)
+        if not self._data.merged:
             return np.where(matters, cases, -1)
         first, group = distinct_rows(np.column_stack([rows, weights]))
         return np.where(matters, np.asarray(cases)[first][group], -1)
 
-    def _holds_intercept(self, rows: IntArray) -> BoolArray:
-        """Whether each row is at an end of the intercept's interval, with no other free dual to pin it."""
-        solution = self._solution
-        free = clearly_free(solution.point)
-        at_end = np.abs(solution.point.residual[rows]) <= solution.slack + 2 * solution.geometry.tolerance
+    def _bounds_intercept(self, rows: IntArray) -> BoolArray:
+        """Whether each row is at an end of the intercept's interval, with no other free dual to fix it."""
+        solution, free = self._solution, clearly_free(self._solution.iterate)
+        width = solution.intercept_slack + 2 * solution.problem.tolerance
+        at_end = np.abs(solution.iterate.residual[rows]) <= width
         return at_end & (np.count_nonzero(free) == free[rows])
 
-    def trace(self, mode: int, cases: IntArray, omega: Array | float = 0.0, duals: bool = False) -> Trace:
-        """Walk each case's weight down to `omega`, and remember what the whole paths among them showed."""
+    def follow(
+        self, mode: int, cases: IntArray, omega: Array | float = 0.0, duals: bool = False
+    ) -> PathBatch:
+        """Lower each case's weight to `omega`, and remember the area and jumps of the paths that reach 0."""
         cases, targets = np.asarray(cases, np.int64), np.broadcast_to(omega, len(cases))
-        rows, weights = self._space.row_of[cases], self._weights[cases]
-        trace = self._tracer.trace(mode, rows, weights, targets, self._tableau, duals)
+        rows, weights = self._data.row_of[cases], self.fit.weights[cases]
+        batch = self.fit.driver.follow(mode, rows, weights, targets, self._tableau, duals)
         if mode != SLOPE:
             whole = targets == 0
-            walks, cases = trace.walks[whole], cases[whole]
-            self._area[cases] = np.where(trace.certified[whole], walks["area"], np.nan)
-            self._jumps[cases, 0], self._jumps[cases, 1] = walks["jumps_at_start"], walks["jumps"]
-            self._walked[cases] = True
-        return trace
+            states, cases = batch.states[whole], cases[whole]
+            self._area[cases] = np.where(batch.certified[whole], states["area"], np.nan)
+            self._jumps[cases, 0], self._jumps[cases, 1] = states["jumps_at_start"], states["jumps"]
+            self._followed[cases] = True
+        return batch
 
-    def _status(self, certified: BoolArray, cases: IntArray, omega: Array) -> IntArray:
+    def status(self, certified: BoolArray, cases: IntArray, omega: Array | float) -> IntArray:
+        """The status of the fit at `omega` on each case's path."""
         lost = self._alone[cases] & (omega == 0)
         return np.where(certified, np.where(lost, Status.CLASS_LOST, Status.OK), Status.NOT_CONVERGED)
 
-    def _shifts(self, status: IntArray, shift: Array, theta: Array) -> Shifts:
-        if self._space.linear:
-            return LinearShifts(self._frame, status, shift)
-        return KernelShifts(self._frame, status, shift, theta)
+    def _shifts(self, status: IntArray, shift: Array, dual: Array) -> Shifts:
+        if self._data.linear:
+            return LinearShifts(self.fit, status, shift)
+        return KernelShifts(self.fit, status, shift, dual)
 
     def at(self, cases: IntArray, omega: Array) -> Shifts:
         """The fits with the weight of ``cases[j]`` multiplied by ``omega[j]``."""
-        trace = self.trace(END, cases, omega)
-        return self._shifts(self._status(trace.certified, cases, np.asarray(omega)), trace.shift, trace.theta)
+        batch = self.follow(END, cases, omega)
+        return self._shifts(self.status(batch.certified, cases, np.asarray(omega)), batch.shift, batch.dual)
 
     def slopes(self, cases: IntArray) -> Shifts:
         """The slopes of the paths' first segments, which begin after any jump at omega = 1."""
-        trace = self.trace(SLOPE, cases)
-        return self._shifts(
-            self._status(trace.certified, cases, np.ones(len(cases))), trace.shift, trace.theta
-        )
+        batch = self.follow(SLOPE, cases)
+        return self._shifts(self.status(batch.certified, cases, 1.0), batch.shift, batch.dual)
 
     def without(self, sets: Sequence[IntArray]) -> Shifts:
         """The fits with each set of cases deleted, by refitting from the full fit."""
-        full, linear = self._solution.point, self._space.linear
+        full, linear = self._solution.iterate, self._data.linear
         status = np.zeros(len(sets), np.int64)
-        shift = np.full((len(sets), len(full.coef) + (0 if linear else len(full.theta))), np.nan)
-        theta = np.full((len(sets), 0 if linear else len(full.theta)), np.nan)
+        shift = np.full((len(sets), len(full.coef) + (0 if linear else len(full.dual))), np.nan)
+        dual = np.full((len(sets), 0 if linear else len(full.dual)), np.nan)
         for j, cases in enumerate(sets):
-            refit = self._model.refit(cases, np.zeros(len(cases)))
-            status[j] = refit.status
-            if refit.status == Status.OK:
-                point = refit.solution.point
-                shift[j, : len(full.coef)] = point.coef - full.coef
+            status[j], iterate = self._refit(cases)
+            if iterate is not None:
+                shift[j, : len(full.coef)] = iterate.coef - full.coef
                 if not linear:
-                    shift[j, 1:], theta[j] = point.residual - full.residual, point.theta - full.theta
-        return self._shifts(status, shift, theta)
+                    shift[j, 1:], dual[j] = iterate.residual - full.residual, iterate.dual - full.dual
+        return self._shifts(status, shift, dual)
 
     def knots(self, cases: IntArray) -> Knots:
         """Every knot of each case's path."""
-        if not self._space.linear:
+        if not self._data.linear:
             return self._kernel_knots(cases)
-        trace = self.trace(KNOTS, cases)
-        counts = trace.walks["knots"]
-        status = self._status(np.repeat(trace.certified, counts), np.repeat(cases, counts), trace.omega)
-        return Knots(np.r_[0, np.cumsum(counts)], trace.omega, self._shifts(status, trace.shift, trace.theta))
+        batch = self.follow(KNOTS, cases)
+        counts = batch.states["knots"]
+        status = self.status(np.repeat(batch.certified, counts), np.repeat(cases, counts), batch.omega)
+        return Knots(np.r_[0, np.cumsum(counts)], batch.omega, self._shifts(status, batch.shift, batch.dual))
 
     def _kernel_knots(self, cases: IntArray) -> Knots:
         def one_path(j: int) -> tuple[Array, KernelShifts]:
-            trace = self.trace(KNOTS, cases[j : j + 1])
-            status = self._status(trace.certified, cases[j : j + 1], trace.omega)
-            return trace.omega, KernelShifts(self._frame, status, trace.shift, trace.theta)
+            batch = self.follow(KNOTS, cases[j : j + 1])
+            status = self.status(batch.certified, cases[j : j + 1], batch.omega)
+            return batch.omega, KernelShifts(self.fit, status, batch.shift, batch.dual)
 
         omegas, statuses, kept, floats = [np.empty(0)], [np.empty(0, np.int64)], {}, 0
         for j in range(len(cases)):
@@ -164,28 +162,28 @@ class SvmPaths:
             if floats <= _KEPT_KNOT_FLOATS:
                 kept[j] = shifts
         start = np.cumsum([len(omega) for omega in omegas])
-        every = KernelKnotShifts(self._frame, np.concatenate(statuses), start, kept, lambda j: one_path(j)[1])
+        every = KernelKnotShifts(self.fit, np.concatenate(statuses), start, kept, lambda j: one_path(j)[1])
         return Knots(start, np.concatenate(omegas), every)
 
-    def _walk_to_the_end(self, cases: IntArray) -> None:
-        new = np.asarray(cases)[~self._walked[cases]]
+    def _follow_to_zero(self, cases: IntArray) -> None:
+        new = np.asarray(cases)[~self._followed[cases]]
         if len(new):
-            self.trace(END, new)
+            self.follow(END, new)
 
     def mean_square_area(self, cases: IntArray) -> Array:
         """The integral over omega of the mean squared change of the scores; NaN for an uncertified path."""
-        self._walk_to_the_end(cases)
+        self._follow_to_zero(cases)
         return self._area[cases]
 
     def jumps(self, cases: IntArray) -> BoolArray:
         """Whether each path's intercept jumps at omega = 1, and whether it jumps anywhere."""
-        self._walk_to_the_end(cases)
+        self._follow_to_zero(cases)
         return self._jumps[cases]
 
 
-def _unpickle(identity: str, model: "SvmModel", count: int) -> SvmPaths:
+def _unpickle(identity: str, remake: _Remake, count: int) -> SvmPaths:
     paths = _last_unpickled.get(identity)
     if paths is None:
         _last_unpickled.clear()
-        paths = _last_unpickled[identity] = SvmPaths(model, count)
+        paths = _last_unpickled[identity] = remake(count)
     return paths

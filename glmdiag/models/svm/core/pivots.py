@@ -3,43 +3,35 @@
 from typing import Any
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import step
-from glmdiag.models.svm.core.basis import (
-    KERNEL_DEPENDENCE,
-    aim,
-    append,
-    kernel_rates,
-    project,
-    remove,
-    strike,
-)
-from glmdiag.models.svm.core.state import DONE, OUT_OF_ROOM, UNFINISHED, Basis, Direction, Geometry
-from glmdiag.models.svm.core.tableau import Swaps, Tableau, aim_by_tableau, least_pivot, swap
+from glmdiag.models.svm.core._jit import subroutine
+from glmdiag.models.svm.core.basis import append, drop_member, kernel_rates, project, remove, set_direction
+from glmdiag.models.svm.core.state import BASIS_FULL, DONE, KERNEL_RANK_TOL, UNFINISHED, Basis, DualQP, Rates
+from glmdiag.models.svm.core.tableau import LEAST_PIVOT, Swaps, Tableau, set_tableau_direction, swap
 from glmdiag.models.svm.core.vectors import fill
 
 
-@step
-def steer_kernel(
-    geometry: Geometry, tableau: Tableau, basis: Basis, swaps: Swaps, direction: Direction, row: int
+@subroutine
+def set_kernel_direction(
+    problem: DualQP, tableau: Tableau, basis: Basis, swaps: Swaps, direction: Rates, row: int
 ) -> tuple[bool, float]:
     """Set `direction` as the dual of `row` falls; give whether scores move, and their rates' rounding error."""
-    size, sign = basis.size[0], -geometry.y[row]
+    size, sign = basis.size[0], -problem.y[row]
     if len(tableau.matrix):
-        aim_by_tableau(tableau, swaps, basis.members[:size], direction, row, sign)
+        set_tableau_direction(tableau, swaps, basis.members[:size], direction, row, sign)
     else:
-        aim(geometry, basis, direction, row, sign)
-        kernel_rates(geometry, basis, direction)
+        set_direction(problem, basis, direction, row, sign)
+        kernel_rates(problem, basis, direction)
     noise = 0.0
     for i in range(size + 1):
-        noise += abs(direction.dual[i])
-    noise *= 1e-15 * geometry.spread / geometry.lam
+        noise += abs(direction.signed[i])
+    noise *= 1e-15 * problem.magnitude / problem.lam
     if _exceeds(direction.residual, noise):
         return True, noise
     fill(direction.residual, 0.0)
     return False, noise
 
 
-@step
+@subroutine
 def _exceeds(values: Array, bound: float) -> bool:
     i = 0
     while i < len(values) and abs(values[i]) <= bound:
@@ -47,33 +39,34 @@ def _exceeds(values: Array, bound: float) -> bool:
     return i < len(values)
 
 
-@step
+@subroutine
 def enter(
-    geometry: Geometry, tableau: Tableau, basis: Basis, swaps: Swaps, refused: IntArray, walk: Any, row: int
+    problem: DualQP, tableau: Tableau, basis: Basis, swaps: Swaps, rejected: IntArray, state: Any, row: int
 ) -> int:
-    """Add `row` to the basis, or refuse it for lying in the hull of the members; give the outcome."""
+    """Add `row` to the basis, or reject it for lying in the hull of the members; give the outcome."""
     size = basis.size[0]
     if len(tableau.matrix):
         basis.members[size], basis.size[0] = row, size + 1
-        return DONE if swap(tableau.matrix, swaps, row, least_pivot(geometry)) else UNFINISHED
-    distance = project(geometry, basis, row)
-    if walk.floors_pivots:
-        distance = max(distance, KERNEL_DEPENDENCE * geometry.spread)
+        least = LEAST_PIVOT * problem.magnitude / problem.lam
+        return DONE if swap(tableau.matrix, swaps, row, least) else UNFINISHED
+    distance = project(problem, basis, row)
+    if state.floors_pivots:
+        distance = max(distance, KERNEL_RANK_TOL * problem.magnitude)
     if distance == 0.0:
-        refused[row] = walk.epoch
+        rejected[row] = state.epoch
     elif size == len(basis.R):
-        return OUT_OF_ROOM
+        return BASIS_FULL
     else:
         append(basis, row, distance)
     return DONE
 
 
-@step
+@subroutine
 def leave(tableau: Tableau, basis: Basis, swaps: Swaps, place: int) -> bool:
     """Take a member out of the basis; False if the tableau cannot go on."""
     if len(tableau.matrix) == 0:
         remove(basis, place)
         return True
     row = basis.members[place]
-    strike(basis, place)
+    drop_member(basis, place)
     return basis.size[0] > 0 and swap(tableau.matrix, swaps, row, 0.0)

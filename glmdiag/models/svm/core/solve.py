@@ -1,4 +1,4 @@
-"""Fitting: from a rough start to an exact optimum, certified by its duality gap."""
+"""Fitting: from a warm start to an exact optimum, certified by its duality gap."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ import numpy as np
 from glmdiag._typing import Array
 from glmdiag._work import Progress, Work, single_threaded_blas
 from glmdiag.models.svm.core import start
-from glmdiag.models.svm.core.ascent import ascend, settle
+from glmdiag.models.svm.core.ascent import ascend, refine
 from glmdiag.models.svm.core.state import (
+    BASIS_FULL,
     DONE,
     GAP_LIMIT,
-    OUT_OF_ROOM,
     Basis,
-    Geometry,
-    Point,
+    DualIterate,
+    DualQP,
     clearly_free,
     copy_basis,
     members_of,
@@ -25,20 +25,20 @@ from glmdiag.models.svm.core.state import (
     trimmed,
 )
 
-_FLOPS_PER_CALL = 300_000_000  # Ctrl-C is heard between calls
-_POLISHES = 6  # times to re-solve from the sets before leaving the verdict to the gap
+_FLOPS_PER_CALL = 300_000_000  # Ctrl-C takes effect between calls
+_REFINEMENTS = 6  # times to re-solve from the sets before the gap decides
 _FEW_ROWS = 100  # below this, the exact steps are quicker than the smoothed start
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class DualSolution:
     """An optimum, over the distinct rows. Its arrays are never changed."""
 
-    geometry: Geometry
+    problem: DualQP
     basis: Basis
-    point: Point
+    iterate: DualIterate
     excess: Array  # linear: X'a - lam beta, which is rounding error
-    slack: float  # half the width of the interval of optimal intercepts
+    intercept_slack: float  # half the width of the interval of optimal intercepts
     objective: float
     gap: float  # relative
     steps: int
@@ -49,9 +49,9 @@ class Solution:
         return self.gap <= GAP_LIMIT
 
 
-def gap_floor(cap: Array) -> float:
+def gap_floor(upper: Array) -> float:
     """The least divisor of a duality gap: 1, unless all of the weights are smaller."""
-    return min(1.0, float(cap.max()))
+    return min(1.0, float(upper.max()))
 
 
 def intercept_interval(knots: Array, y: Array, weights: Array) -> tuple[float, float]:
@@ -66,165 +66,162 @@ def intercept_interval(knots: Array, y: Array, weights: Array) -> tuple[float, f
     return float(ends[np.searchsorted(slopes, -flat)]), float(ends[np.searchsorted(slopes, flat, "right")])
 
 
-def solve(geometry: Geometry, cap: Array, work: Work, near: Point | None = None) -> Solution:
-    """The optimum for rows of weight `cap`, both classes among them; see `Solution.certified`.
+def solve(problem: DualQP, upper: Array, work: Work, near: DualIterate | None = None) -> DualSolution:
+    """The optimum for rows of weight `upper`, both classes among them; see `DualSolution.certified`.
 
     `near` is the optimum of a similar problem, if one is known.
     """
-    _compile(geometry.linear)
-    n, width = len(cap), len(geometry.features) + 1
+    _compile(problem.linear)
+    n, width = len(upper), len(problem.features) + 1
     # A fit's products are too small to gain from threads, which would then spin while the paths run.
     # Overflow ends in a gap of NaN.
     blas = single_threaded_blas if near is None else nullcontext()
     with work.bar("Fitting") as progress, blas, np.errstate(all="ignore"):
         if near is not None:
-            theta, coef = start.balanced(geometry.y, near.theta, cap, near.residual), near.coef.copy()
-        elif geometry.linear and n > max(_FEW_ROWS, 2 * width):
-            theta, coef = start.smoothed_fit(geometry, cap, progress)
-            theta = start.balanced(geometry.y, theta, cap, coef[0] + geometry.rows @ coef[1:] - geometry.y)
+            dual, coef = start.balanced(problem.y, near.dual, upper, near.residual), near.coef.copy()
+        elif problem.linear and n > max(_FEW_ROWS, 2 * width):
+            dual, coef = start.smoothed_fit(problem, upper, progress)
+            dual = start.balanced(problem.y, dual, upper, coef[0] + problem.rows @ coef[1:] - problem.y)
         else:
-            theta, coef = np.zeros(n), np.zeros(width)
-        solution = _Search(geometry, theta, cap, coef, progress, rough=True).run()
+            dual, coef = np.zeros(n), np.zeros(width)
+        solution = _ActiveSetMethod(problem, dual, upper, coef, progress, warm=True).run()
         if solution.certified:
             return solution
         # The exact steps alone are slower, but never pass through a badly conditioned basis by accident.
-        return _Search(geometry, np.zeros(n), cap, np.zeros(width), progress, rough=False).run()
+        return _ActiveSetMethod(problem, np.zeros(n), upper, np.zeros(width), progress, warm=False).run()
 
 
 @cache
 def _compile(linear: bool) -> None:
     """Fit two rows, so that the time spent compiling does not bring up a progress bar."""
     rows, y = np.eye(2), np.array([-1.0, 1.0])
-    geometry = Geometry(linear, rows, rows, np.arange(2 * linear), y, 1.0, 1.0, 1e-11)
-    search = _Search(
-        geometry, np.zeros(2), np.ones(2), np.zeros(1 + 2 * linear), Progress("", None, False), rough=True
-    )
-    search.run()
-    settle(geometry, search.basis, search.point, new_direction(geometry, search.basis), 0 * y, 0 * y)
+    problem = DualQP(linear, rows, rows, np.arange(2 * linear), y, 1.0, 1.0, 1e-11)
+    quiet = Progress("", None, False)
+    method = _ActiveSetMethod(problem, np.zeros(2), np.ones(2), np.zeros(1 + 2 * linear), quiet, warm=True)
+    method.run()
+    refine(problem, method.basis, method.iterate, new_direction(problem, method.basis), 0 * y, 0 * y)
 
 
-class _Search:
+class _ActiveSetMethod:
     """One run of the active-set method from feasible duals."""
 
     def __init__(
-        self, geometry: Geometry, theta: Array, cap: Array, coef: Array, progress: Progress, rough: bool
+        self, problem: DualQP, dual: Array, upper: Array, coef: Array, progress: Progress, warm: bool
     ) -> None:
-        self.geometry, self.progress, self.least_tolerance = geometry, progress, geometry.tolerance
-        self.point = Point(theta, cap, np.zeros(len(cap)), -geometry.y, coef)
+        self.problem, self.progress, self.least_tolerance = problem, progress, problem.tolerance
+        self.iterate = DualIterate(dual, upper, np.zeros(len(upper)), -problem.y, coef)
         self.steps = 0
-        if rough and not geometry.linear:
-            if theta.any():
-                self.point.residual[:] += self._g()
-            start.improve_by_pairs(geometry, self.point, progress)
-        depth = np.minimum(theta, cap - theta)
+        if warm and not problem.linear:
+            if dual.any():
+                self.iterate.residual[:] += self._g()
+            start.improve_by_pairs(problem, self.iterate, progress)
+        depth = np.minimum(dual, upper - dual)
         free = np.flatnonzero(depth > 0)
-        self.basis = start.first_basis(geometry, free[np.argsort(-depth[free])])
-        self.sizes = np.abs(geometry.rows) if geometry.linear else np.empty((len(cap), 0))
+        self.basis = start.first_basis(problem, free[np.argsort(-depth[free])])
+        self.abs_rows = np.abs(problem.rows) if problem.linear else np.empty((len(upper), 0))
 
-    def run(self) -> Solution:
+    def run(self) -> DualSolution:
         """Alternate compiled pivots with re-solving from the sets, until the pivots find nothing to do."""
-        polishes, most_steps = 0, 10_000 + 200 * len(self.point.cap)
+        refinements, most_steps = 0, 10_000 + 200 * len(self.iterate.upper)
         self._refresh()
-        while polishes < _POLISHES and self.steps < most_steps:
-            self._settle()
+        while refinements < _REFINEMENTS and self.steps < most_steps:
+            self._refine()
             outcome, steps = self._ascend()
             self.steps += steps
             self.progress.advance()
-            if outcome == OUT_OF_ROOM:
-                if len(self.basis.R) == len(self.point.cap):
+            if outcome == BASIS_FULL:
+                if len(self.basis.R) == len(self.iterate.upper):
                     break
-                self.basis = copy_basis(self.geometry, self.basis, len(self.basis.R) * 5 // 4 + 32)
+                self.basis = copy_basis(self.problem, self.basis, len(self.basis.R) * 5 // 4 + 32)
             elif steps == 0:
                 break
-            polishes += outcome == DONE
+            refinements += outcome == DONE
             self._refresh()
         return self._finish()
 
     def _g(self) -> Array:
-        geometry, point = self.geometry, self.point
-        return geometry.rows @ (
-            point.coef[1:] if geometry.linear else geometry.y * point.theta / geometry.lam
-        )
+        problem, iterate = self.problem, self.iterate
+        weights = iterate.coef[1:] if problem.linear else problem.y * iterate.dual / problem.lam
+        return problem.rows @ weights
 
     def _excess(self) -> Array:
-        geometry, point = self.geometry, self.point
-        if not geometry.linear:
+        problem, iterate = self.problem, self.iterate
+        if not problem.linear:
             return np.zeros(0)
-        return geometry.columns @ (geometry.y * point.theta) - geometry.lam * point.coef[1:]
+        return problem.columns @ (problem.y * iterate.dual) - problem.lam * iterate.coef[1:]
 
     def _refresh(self) -> None:
         """Clear the rounding that steps pile up: in ``sum a``, the residuals and their tolerance."""
-        geometry, members = self.geometry, members_of(self.basis)
-        y, (theta, cap, _, residual, coef) = geometry.y, self.point
+        problem, members = self.problem, members_of(self.basis)
+        y, (dual, upper, _, residual, coef) = problem.y, self.iterate
         if len(members):
-            roomiest = members[np.minimum(theta[members], (cap - theta)[members]).argmax()]
-            theta[roomiest] -= y[roomiest] * (y @ theta)
-        np.clip(theta, 0.0, cap, out=theta)
+            most_interior = members[np.minimum(dual[members], (upper - dual)[members]).argmax()]
+            dual[most_interior] -= y[most_interior] * (y @ dual)
+        np.clip(dual, 0.0, upper, out=dual)
         np.subtract(self._g(), y, out=residual)
         if len(members):
             coef[0] = -residual[members].mean()
         residual += coef[0]
-        if geometry.linear:
-            rounding = 1e-15 * np.max(self.sizes @ np.abs(coef[1:]), where=np.abs(residual) < 1, initial=0.0)
+        if problem.linear:
+            near_elbow = np.abs(residual) < 1
+            rounding = 1e-15 * np.max(self.abs_rows @ np.abs(coef[1:]), where=near_elbow, initial=0.0)
         else:
-            rounding = 2e-16 * geometry.spread / geometry.lam * theta.sum()
-        self.geometry = geometry._replace(tolerance=float(self.least_tolerance + rounding))
+            rounding = 2e-16 * problem.magnitude / problem.lam * dual.sum()
+        self.problem = problem._replace(tolerance=float(self.least_tolerance + rounding))
 
-    def _settle(self) -> None:
-        geometry, basis, point = self.geometry, self.basis, self.point
-        # A kernel basis can be nearly singular; chasing rounding error would then throw the duals about.
-        if geometry.linear or np.abs(point.residual[members_of(basis)]).max(initial=0) > geometry.tolerance:
+    def _refine(self) -> None:
+        problem, basis, iterate = self.problem, self.basis, self.iterate
+        # A kernel basis can be nearly singular; correcting rounding error would then move the duals far.
+        if problem.linear or np.abs(iterate.residual[members_of(basis)]).max(initial=0) > problem.tolerance:
             if basis.size[0] == 0:  # the step needs an anchor, and any weighted row will do
-                basis.size[0], basis.members[0] = (
-                    1,
-                    np.where(point.cap > 0, abs(point.residual), np.inf).argmin(),
-                )
-            noise = 1e-15 * (point.theta @ self.sizes)
-            settle(geometry, basis, point, new_direction(geometry, basis), self._excess(), noise)
+                basis.size[0] = 1
+                basis.members[0] = np.where(iterate.upper > 0, abs(iterate.residual), np.inf).argmin()
+            noise = 1e-15 * (iterate.dual @ self.abs_rows)
+            refine(problem, basis, iterate, new_direction(problem, basis), self._excess(), noise)
             self._refresh()
 
     def _ascend(self) -> tuple[int, int]:
-        geometry, basis, point = self.geometry, self.basis, self.point
-        point.side[:] = sides(geometry.y, point.theta, point.cap, basis)
-        stray = (point.theta > 0) & (point.theta < point.cap)
-        stray[members_of(basis)] = False
-        strays = np.flatnonzero(stray)
-        strays = strays[np.argsort(-np.abs(point.residual[strays]))]
-        return ascend(geometry, basis, point, new_direction(geometry, basis), strays, _FLOPS_PER_CALL)
+        problem, basis, iterate = self.problem, self.basis, self.iterate
+        iterate.side[:] = sides(problem.y, iterate.dual, iterate.upper, basis)
+        between = (iterate.dual > 0) & (iterate.dual < iterate.upper)
+        between[members_of(basis)] = False
+        superbasic = np.flatnonzero(between)
+        superbasic = superbasic[np.argsort(-np.abs(iterate.residual[superbasic]))]
+        return ascend(problem, basis, iterate, new_direction(problem, basis), superbasic, _FLOPS_PER_CALL)
 
-    def _finish(self) -> Solution:
+    def _finish(self) -> DualSolution:
         slack = self._centre_intercept()
-        geometry, point, excess = self.geometry, self.point, self._excess()
-        y, (theta, cap, side, residual, coef) = geometry.y, point
-        side[:] = sides(y, theta, cap, self.basis)
+        problem, iterate, excess = self.problem, self.iterate, self._excess()
+        y, (dual, upper, side, residual, coef) = problem.y, iterate
+        side[:] = sides(y, dual, upper, self.basis)
         hinge, beyond = np.maximum(-y * residual, 0.0), np.maximum(y * residual, 0.0)
-        if geometry.linear:
-            penalty = geometry.lam / 2 * coef[1:] @ coef[1:]
+        if problem.linear:
+            penalty = problem.lam / 2 * coef[1:] @ coef[1:]
         else:
-            penalty = np.maximum((y * theta) @ (residual + y - coef[0]) / 2, 0.0)
-        objective = float(cap @ hinge + penalty)
+            penalty = np.maximum((y * dual) @ (residual + y - coef[0]) / 2, 0.0)
+        objective = float(upper @ hinge + penalty)
         # Primal less dual objective, as a sum of terms that are each zero at the optimum.
-        gap = theta @ beyond + (cap - theta) @ hinge + excess @ excess / (2 * geometry.lam)
-        gap += abs(coef[0] * (y @ theta))
-        relative = float(gap / max(objective, gap_floor(cap)))
-        return Solution(geometry, trimmed(self.basis), point, excess, slack, objective, relative, self.steps)
+        gap = dual @ beyond + (upper - dual) @ hinge + excess @ excess / (2 * problem.lam)
+        gap += abs(coef[0] * (y @ dual))
+        gap = float(gap / max(objective, gap_floor(upper)))
+        return DualSolution(problem, trimmed(self.basis), iterate, excess, slack, objective, gap, self.steps)
 
     def _centre_intercept(self) -> float:
-        """Level scores that differ only by rounding, centre the intercept, and give `Solution.slack`."""
-        y, tolerance, (theta, cap, _, residual, coef) = self.geometry.y, self.geometry.tolerance, self.point
-        constant = np.ptp((residual + y)[cap > 0]) <= tolerance and np.ptp(residual + y) <= 100 * tolerance
+        """Equalise scores that differ only by rounding, centre the intercept, and give `intercept_slack`."""
+        y, tolerance, (dual, upper, _, residual, coef) = self.problem.y, self.problem.tolerance, self.iterate
+        constant = np.ptp((residual + y)[upper > 0]) <= tolerance and np.ptp(residual + y) <= 100 * tolerance
         if constant:
-            coef[0] = 0.0 if self.geometry.linear else coef[0] - np.mean(residual + y)  # g can be a constant
+            coef[0] = 0.0 if self.problem.linear else coef[0] - np.mean(residual + y)  # g can be a constant
             coef[1:] = 0.0
             residual[:] = -y
-        if not constant and clearly_free(self.point).any():
+        if not constant and clearly_free(self.iterate).any():
             return 0.0
-        low, high = intercept_interval(-residual, y, cap)
+        low, high = intercept_interval(-residual, y, upper)
         if not (constant or high - low > tolerance) or not np.isfinite(high - low):
             return 0.0
         coef[0] += (low + high) / 2
         residual += (low + high) / 2
         if high > low:  # no row is on the elbow
-            theta[:] = np.where(y * residual < 0, cap, 0.0)
+            dual[:] = np.where(y * residual < 0, upper, 0.0)
             self.basis.size[0] = 0
         return (high - low) / 2

@@ -1,4 +1,4 @@
-"""Rough solutions from which the exact fit takes few steps. Their errors cost time, never accuracy."""
+"""Warm starts, from which the exact fit takes few steps. Their errors cost time, never accuracy."""
 
 import numpy as np
 from scipy.linalg import lapack, qr
@@ -6,7 +6,7 @@ from scipy.linalg import lapack, qr
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Progress
 from glmdiag.models.svm.core.ascent import ascend_by_pairs
-from glmdiag.models.svm.core.state import Basis, Geometry, Point, new_basis
+from glmdiag.models.svm.core.state import Basis, DualIterate, DualQP, new_basis
 
 _MOST_NEWTON_STEPS = 80
 _NARROWING = 3.0
@@ -14,25 +14,25 @@ _PAIR_ACCURACY = 1e-4
 _SAFE_PIVOT = 1e-10  # relative; rows nearer than this to the hull are left for the exact steps to place
 
 
-def smoothed_fit(geometry: Geometry, cap: Array, progress: Progress) -> tuple[Array, Array]:
+def smoothed_fit(problem: DualQP, upper: Array, progress: Progress) -> tuple[Array, Array]:
     """Duals and ``[b, beta]`` of a linear SVM whose hinge is rounded off over a band around the elbow.
 
     Newton's method finds them in a few passes. The band narrows until it holds few rows, and only those
     have duals between their bounds.
     """
-    signed = np.vstack([geometry.y, geometry.columns * geometry.y])
-    penalty = np.r_[0.0, np.full(len(signed) - 1, geometry.lam)]
-    coef, slack, width = np.zeros(len(signed)), np.ones(len(cap)), 4.0
+    signed = np.vstack([problem.y, problem.columns * problem.y])
+    penalty = np.r_[0.0, np.full(len(signed) - 1, problem.lam)]
+    coef, slack, width = np.zeros(len(signed)), np.ones(len(upper)), 4.0
     narrowest = False
     for _ in range(_MOST_NEWTON_STEPS):
         progress.advance()
         fraction = _fraction(slack, width)
         band = np.flatnonzero((fraction > 0) & (fraction < 1))
-        inside, curvature = signed[:, band], cap[band] / width
-        descent = signed @ (cap * fraction) - penalty * coef
+        inside, curvature = signed[:, band], upper[band] / width
+        descent = signed @ (upper * fraction) - penalty * coef
         change = _newton_step(inside, curvature, penalty, descent)
-        promise = change @ descent
-        settled = not promise > (1e-10 if narrowest else 0.05) * width * cap.mean()
+        decrement = change @ descent
+        settled = not decrement > (1e-10 if narrowest else 0.05) * width * upper.mean()
         if settled and (narrowest or len(band) <= 3 * len(signed) + 40):
             break
         if settled:
@@ -41,14 +41,14 @@ def smoothed_fit(geometry: Geometry, cap: Array, progress: Progress) -> tuple[Ar
             change = _newton_step(inside, curvature * _NARROWING, penalty, descent)
             width /= _NARROWING
             narrowest = width < 1e-6
-        fall, length = change @ signed, 1.0
+        rise, length = change @ signed, 1.0
         if not settled:
             length = _line_search(
-                slack, fall, cap, width, (penalty * coef) @ change, penalty @ change**2, promise
+                slack, rise, upper, width, (penalty * coef) @ change, penalty @ change**2, decrement
             )
         coef += length * change
-        slack -= length * fall
-    return cap * _fraction(slack, width), coef
+        slack -= length * rise
+    return upper * _fraction(slack, width), coef
 
 
 def _fraction(slack: Array, width: float) -> Array:
@@ -66,14 +66,14 @@ def _newton_step(band: Array, curvature: Array, penalty: Array, descent: Array) 
 
 
 def _line_search(
-    slack: Array, fall: Array, cap: Array, width: float, linear: float, quadratic: float, promise: float
+    slack: Array, rise: Array, upper: Array, width: float, linear: float, quadratic: float, decrement: float
 ) -> float:
-    """A step of at most 1 at which the objective's slope, `-promise` at first, has nearly vanished."""
-    pull = cap * fall
-    low, low_slope, high, high_slope, length = 0.0, -promise, 1.0, 0.0, 1.0
+    """A step of at most 1 at which the objective's slope, `-decrement` at first, has nearly vanished."""
+    weighted = upper * rise
+    low, low_slope, high, high_slope, length = 0.0, -decrement, 1.0, 0.0, 1.0
     for attempt in range(30):
-        slope = linear + length * quadratic - pull @ _fraction(slack - length * fall, width)
-        if abs(slope) <= 0.3 * promise or (slope < 0 and attempt == 0):
+        slope = linear + length * quadratic - weighted @ _fraction(slack - length * rise, width)
+        if abs(slope) <= 0.3 * decrement or (slope < 0 and attempt == 0):
             return length
         if slope < 0:
             low, low_slope = length, slope
@@ -84,57 +84,57 @@ def _line_search(
     return low
 
 
-def improve_by_pairs(geometry: Geometry, point: Point, progress: Progress) -> None:
+def improve_by_pairs(problem: DualQP, iterate: DualIterate, progress: Progress) -> None:
     """Bring a kernel fit near its optimum, in calls short enough for Ctrl-C."""
-    n = len(geometry.y)
-    diagonal, barriers = geometry.rows.diagonal().copy(), np.empty((2, n))
-    accuracy = _PAIR_ACCURACY * min(1.0, geometry.spread * point.cap.max() / geometry.lam)
+    n = len(problem.y)
+    diagonal, barriers = problem.rows.diagonal().copy(), np.empty((2, n))
+    accuracy = _PAIR_ACCURACY * min(1.0, problem.magnitude * iterate.upper.max() / problem.lam)
     total = 20 * n
     budget = min(total, 30_000_000 // n + 1)
     for _ in range(0, total, budget):
-        if ascend_by_pairs(geometry, point, diagonal, barriers, accuracy, budget):
+        if ascend_by_pairs(problem, iterate, diagonal, barriers, accuracy, budget):
             return
         progress.advance()
 
 
-def balanced(y: Array, theta: Array, cap: Array, residual: Array) -> Array:
-    """Duals near `theta` that keep their bounds and ``sum a = 0``; the rows nearest the elbow give way."""
-    theta = np.clip(theta, 0.0, cap)
-    surplus = y @ theta
-    if abs(surplus) <= 1e-15 * theta.sum():
-        return theta
+def balanced(y: Array, dual: Array, upper: Array, residual: Array) -> Array:
+    """Duals near `dual` that keep their bounds and ``sum a = 0``; the rows nearest the elbow change first."""
+    dual = np.clip(dual, 0.0, upper)
+    surplus = y @ dual
+    if abs(surplus) <= 1e-15 * dual.sum():
+        return dual
     order = np.argsort(np.abs(residual))
-    bound = np.where(y * surplus > 0, 0.0, cap)
-    room = np.cumsum(np.abs(bound - theta)[order])
+    bound = np.where(y * surplus > 0, 0.0, upper)
+    room = np.cumsum(np.abs(bound - dual)[order])
     last = min(int(np.searchsorted(room, abs(surplus))), len(y) - 1)
-    theta[order[:last]] = bound[order[:last]]
-    theta[order[last]] -= y[order[last]] * (y @ theta)
-    return np.clip(theta, 0.0, cap)
+    dual[order[:last]] = bound[order[:last]]
+    dual[order[last]] -= y[order[last]] * (y @ dual)
+    return np.clip(dual, 0.0, upper)
 
 
-def first_basis(geometry: Geometry, candidates: IntArray) -> Basis:
+def first_basis(problem: DualQP, candidates: IntArray) -> Basis:
     """A well-conditioned basis among `candidates`, chosen by a pivoted factorisation."""
-    if len(candidates) < 2 or (geometry.linear and len(geometry.features) == 0):
-        basis = new_basis(geometry, 32)
+    if len(candidates) < 2 or (problem.linear and len(problem.features) == 0):
+        basis = new_basis(problem, 32)
         basis.size[0] = size = min(len(candidates), 1)
         basis.members[:size] = candidates[:size]
         return basis
-    anchor, rest, rows = candidates[0], candidates[1:], geometry.rows
-    if geometry.linear:
+    anchor, rest, rows = candidates[0], candidates[1:], problem.rows
+    if problem.linear:
         Q, R, order = qr((rows[rest] - rows[anchor]).T, pivoting=True, check_finite=False)
-        rank = int(np.count_nonzero(np.abs(R.diagonal()) > _SAFE_PIVOT * np.sqrt(geometry.spread)))
+        rank = int(np.count_nonzero(np.abs(R.diagonal()) > _SAFE_PIVOT * np.sqrt(problem.magnitude)))
     else:
         gram = rows[np.ix_(rest, rest)]
         gram -= rows[anchor, rest]
         gram -= (rows[anchor, rest] - rows[anchor, anchor])[:, None]
-        least = _SAFE_PIVOT * geometry.spread
+        least = _SAFE_PIVOT * problem.magnitude
         usable = gram.diagonal().max() > least  # LAPACK takes the first pivot whatever its size
         R, order, rank, _ = lapack.dpstrf(gram.T, tol=least, overwrite_a=True)
         order, rank = order - 1, rank if usable else 0
-    basis = new_basis(geometry, rank + 64)
+    basis = new_basis(problem, rank + 64)
     basis.size[0] = rank + 1
     basis.members[: rank + 1] = np.r_[anchor, rest[order[:rank]]]
     basis.R[:rank, :rank] = R[:rank, :rank]
-    if geometry.linear:
+    if problem.linear:
         basis.Qt[:] = Q.T
     return basis

@@ -1,9 +1,9 @@
 """The named state that the compiled steps work on.
 
-Everything here is indexed by distinct row. A row has a class y, a cap (the summed weight of its cases), a
-dual theta in [0, cap], a signed dual ``a = y theta`` and a residual ``r = f - y``, where ``f = b + g`` and
-``g = K a / lam``. A fit is optimal when ``sum a = 0``, ``r >= 0`` wherever a can rise, and ``r <= 0``
-wherever it can fall.
+Everything here is indexed by distinct row. A row has a class y, an upper bound (the summed weight of its
+cases), a dual in [0, upper], a signed dual ``a = y dual`` and a residual ``r = f - y``, where ``f = b + g``
+and ``g = K a / lam``. A fit is optimal when ``sum a = 0``, ``r >= 0`` wherever a can rise, and ``r <= 0``
+wherever it can fall. The elbow is the set of rows with ``r = 0``.
 """
 
 from typing import NamedTuple
@@ -13,15 +13,18 @@ import numpy as np
 from glmdiag._typing import Array, BoolArray, IntArray
 
 GAP_LIMIT = 1e-7  # the largest relative duality gap that counts as certified
-CLEARLY_FREE = 1e-7  # a dual this far inside its bounds, relatively, pins the intercept
+CLEARLY_FREE = 1e-7  # a dual this far inside its bounds, relatively, fixes the intercept
 STALL_LIMIT = 30  # zero-length steps in a row before ties go to the least index, which cannot cycle
 
-# How a compiled routine ended.
-DONE, UNFINISHED, OUT_OF_ROOM = 0, 1, 2
+# Squared distances from the hull of the basis below which a row counts as lying in it.
+LINEAR_RANK_TOL = 1e-24  # relative to the squared distance from the anchor
+KERNEL_RANK_TOL = 1e-14  # relative to DualQP.magnitude
+
+DONE, UNFINISHED, BASIS_FULL = 0, 1, 2  # how a compiled routine ended
 
 
-class Geometry(NamedTuple):
-    """The rows in feature space, and the constants of one problem."""
+class DualQP(NamedTuple):
+    """The dual quadratic programme. A path changes the upper bounds, so the iterate holds those."""
 
     linear: bool
     rows: Array  # linear: (n, p) centred features; otherwise the kernel matrix
@@ -29,7 +32,7 @@ class Geometry(NamedTuple):
     features: IntArray  # linear: 0..p-1; otherwise empty
     y: Array
     lam: float
-    spread: float  # the largest squared norm of a row, or the largest kernel entry in size
+    magnitude: float  # the largest squared norm of a row, or the largest kernel entry in size
     tolerance: float  # a residual below this is zero
 
 
@@ -41,42 +44,42 @@ class Basis(NamedTuple):
     """
 
     size: IntArray  # (1,)
-    members: IntArray  # with a spare place, for the row that drives a direction
+    members: IntArray  # with a spare place, for the row whose dual a direction moves
     R: Array
     Qt: Array  # linear: (p, p) the transpose of Q; otherwise empty
     offset: Array  # linear: the last projected row, less the anchor
     coordinates: Array  # that difference, in the orthonormal frame of R
 
 
-class Point(NamedTuple):
-    """Where a fit or a path stands."""
+class DualIterate(NamedTuple):
+    """The current point of a fit or a path."""
 
-    theta: Array
-    cap: Array
+    dual: Array
+    upper: Array
     side: Array  # the sign that the residual must keep; 0 for rows that cannot reach the elbow as an event
     residual: Array
     coef: Array  # b, then beta for the linear kernel; on a path, their change since the full fit
 
 
-class Direction(NamedTuple):
-    """Rates of change, per unit step of the driving row's dual."""
+class Rates(NamedTuple):
+    """A direction: rates of change per unit step of one row's dual."""
 
-    dual: Array  # of the members' signed duals, in the order of the basis
+    signed: Array  # of the members' signed duals, in the order of the basis
     coef: Array
     residual: Array
 
 
-def new_basis(geometry: Geometry, room: int) -> Basis:
-    """An empty basis that can take `room` members, or as many as can be independent."""
-    p = len(geometry.features)
-    room = p + 1 if geometry.linear else min(room, len(geometry.y))
-    size, members = np.zeros(1, np.int64), np.zeros(room + 1, np.int64)
-    return Basis(size, members, np.zeros((room, room)), np.eye(p), np.zeros(p), np.zeros(room))
+def new_basis(problem: DualQP, capacity: int) -> Basis:
+    """An empty basis that can take `capacity` members, or as many as can be independent."""
+    p = len(problem.features)
+    capacity = p + 1 if problem.linear else min(capacity, len(problem.y))
+    size, members = np.zeros(1, np.int64), np.zeros(capacity + 1, np.int64)
+    return Basis(size, members, np.zeros((capacity, capacity)), np.eye(p), np.zeros(p), np.zeros(capacity))
 
 
-def copy_basis(geometry: Geometry, basis: Basis, room: int) -> Basis:
-    """A copy of `basis` that can take `room` members."""
-    result, size = new_basis(geometry, room), basis.size[0]
+def copy_basis(problem: DualQP, basis: Basis, capacity: int) -> Basis:
+    """A copy of `basis` that can take `capacity` members."""
+    result, size = new_basis(problem, capacity), basis.size[0]
     result.size[0] = size
     result.members[:size] = basis.members[:size]
     result.R[:size, :size] = basis.R[:size, :size]
@@ -85,7 +88,7 @@ def copy_basis(geometry: Geometry, basis: Basis, room: int) -> Basis:
 
 
 def trimmed(basis: Basis) -> Basis:
-    """`basis` with no room to grow, and R padded with a 1 so that LAPACK can take it without a copy."""
+    """`basis` with no spare capacity, and R padded with a 1 so that LAPACK can take it without a copy."""
     size = basis.size[0]
     R = basis.R[:size, :size].copy()
     R[:, size - 1 :], R[size - 1 :] = 0.0, 0.0
@@ -93,9 +96,9 @@ def trimmed(basis: Basis) -> Basis:
     return basis._replace(R=R)
 
 
-def new_direction(geometry: Geometry, basis: Basis) -> Direction:
-    """Space for a direction."""
-    return Direction(*map(np.zeros, (len(basis.members), len(geometry.features) + 1, len(geometry.y))))
+def new_direction(problem: DualQP, basis: Basis) -> Rates:
+    """Arrays to hold a direction."""
+    return Rates(*map(np.zeros, (len(basis.members), len(problem.features) + 1, len(problem.y))))
 
 
 def members_of(basis: Basis) -> IntArray:
@@ -103,14 +106,14 @@ def members_of(basis: Basis) -> IntArray:
     return basis.members[: basis.size[0]]
 
 
-def clearly_free(point: Point) -> BoolArray:
+def clearly_free(iterate: DualIterate) -> BoolArray:
     """The rows whose duals are between their bounds by more than rounding error."""
-    theta, cap = point.theta, point.cap
-    return np.minimum(theta, cap - theta) > CLEARLY_FREE * np.minimum(cap, theta.max())
+    dual, upper = iterate.dual, iterate.upper
+    return np.minimum(dual, upper - dual) > CLEARLY_FREE * np.minimum(upper, dual.max())
 
 
-def sides(y: Array, theta: Array, cap: Array, basis: Basis) -> Array:
-    """`Point.side` for these duals."""
-    side = y * ((theta <= 0).astype(float) - (theta >= cap))
+def sides(y: Array, dual: Array, upper: Array, basis: Basis) -> Array:
+    """`DualIterate.side` for these duals."""
+    side = y * ((dual <= 0).astype(float) - (dual >= upper))
     side[members_of(basis)] = 0.0
     return side

@@ -14,11 +14,12 @@ from scipy.linalg import blas, lapack
 from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work, single_threaded_blas
-from glmdiag.models.svm.core._jit import entry, step
-from glmdiag.models.svm.core.state import Basis, Direction, Geometry, members_of
-from glmdiag.models.svm.core.vectors import add_multiple, add_rows, copy, dot, fill
+from glmdiag.models.svm.core._jit import entry, subroutine
+from glmdiag.models.svm.core.kernels import blocks
+from glmdiag.models.svm.core.state import Basis, DualQP, Rates, members_of
+from glmdiag.models.svm.core.vectors import add_rows, add_scaled, copy, dot, fill
 
-_SAFE_PIVOT = 1e-9  # relative to Geometry.spread; smaller pivots are left to the basis method
+LEAST_PIVOT = 1e-9  # relative to DualQP.magnitude; smaller pivots are left to the basis method
 _LEAST_BASIS = 8
 _MOST_SWAPS = 512
 _BLOCK = 192
@@ -39,7 +40,7 @@ class Swaps(NamedTuple):
     size: IntArray  # (1,)
     rows: IntArray
     inverse: Array  # of the block that maps their inputs to their outputs
-    space: Array  # (3, room + 1)
+    scratch: Array  # (3, capacity + 1)
 
 
 def no_tableau() -> Tableau:
@@ -48,24 +49,24 @@ def no_tableau() -> Tableau:
 
 
 def new_swaps(tableau: Tableau) -> Swaps:
-    """Space for one path's swaps."""
-    room = min(len(tableau.matrix), _MOST_SWAPS)
-    count, rows = np.zeros(1, np.int64), np.zeros(room + 1, np.int64)
-    return Swaps(count, rows, np.empty((room, room)), np.empty((3, room + 1)))
+    """Arrays to hold one path's swaps."""
+    capacity = min(len(tableau.matrix), _MOST_SWAPS)
+    count, rows = np.zeros(1, np.int64), np.zeros(capacity + 1, np.int64)
+    return Swaps(count, rows, np.empty((capacity, capacity)), np.empty((3, capacity + 1)))
 
 
-def worth_building(geometry: Geometry, basis: Basis, paths: int) -> bool:
+def worth_building(problem: DualQP, basis: Basis, paths: int) -> bool:
     """Whether a tableau would be accurate, fit in memory and pay for itself over so many paths."""
-    n, size = len(geometry.y), int(basis.size[0])
-    if geometry.linear or size < _LEAST_BASIS or paths < 4 + n / 100:
+    n, size = len(problem.y), int(basis.size[0])
+    if problem.linear or size < _LEAST_BASIS or paths < 4 + n / 100:
         return False
     fits = 8.0 * (2 * n * n + size * n) <= memory_limit()
-    return fits and bool((basis.R.diagonal()[: size - 1] ** 2).min() > _SAFE_PIVOT * geometry.spread)
+    return fits and bool((basis.R.diagonal()[: size - 1] ** 2).min() > LEAST_PIVOT * problem.magnitude)
 
 
-def build_tableau(geometry: Geometry, basis: Basis, work: Work) -> Tableau:
+def build_tableau(problem: DualQP, basis: Basis, work: Work) -> Tableau:
     """Sweep `basis`, which must be `trimmed`, out of the kernel matrix. Temporaries are kept to blocks."""
-    K, lam, L = geometry.rows, geometry.lam, basis.R.T
+    K, lam, L = problem.rows, problem.lam, basis.R.T
     members = np.roll(members_of(basis), -1)  # the anchor goes last, where the factor is padded
     anchors, basic = K[members[-1]], np.isin(np.arange(len(K)), members)
     others, matrix, intercept = np.flatnonzero(~basic), np.empty_like(K), np.empty(len(K))
@@ -74,7 +75,7 @@ def build_tableau(geometry: Geometry, basis: Basis, work: Work) -> Tableau:
     probes = np.empty((4, len(K)))
     probes[:2] = np.random.default_rng(0).choice([-1.0, 1.0], (2, len(K)))
 
-    def within_the_hull(block: slice) -> None:
+    def project_on_hull(block: slice) -> None:
         """Each other row's nearest point in the hull: its coordinates, then as a combination of the members."""
         rows = others[block]
         part = _gather(K, rows, members) - anchors[members]
@@ -84,23 +85,23 @@ def build_tableau(geometry: Geometry, basis: Basis, work: Work) -> Tableau:
         _write_weights(matrix, rows, members, weights)
         intercept[rows] = (weights @ anchors[members] - anchors[rows]) / lam
 
-    def beyond_the_hull(block: slice) -> None:
+    def schur_complement(block: slice) -> None:
         within = coordinates[block] @ coordinates[: block.stop].T
         _write_complement(matrix, K, members[-1], others[block], others[: block.stop], within, lam)
 
-    def among_the_members(block: slice) -> None:
-        stiffness = _stiffness(L, np.arange(len(members))[block])
-        matrix[np.ix_(members[block], members)] = lam * stiffness
-        intercept[members[block]] = (members[block] == members[-1]) - stiffness @ anchors[members]
+    def invert_basic_block(block: slice) -> None:
+        inverse = _basic_block(L, np.arange(len(members))[block])
+        matrix[np.ix_(members[block], members)] = lam * inverse
+        intercept[members[block]] = (members[block] == members[-1]) - inverse @ anchors[members]
 
     def probe(block: slice) -> None:
         probes[2:, block] = np.dot(K[block], probes[:2].T).T
 
     with single_threaded_blas:  # its own threads would still be spinning when ours start
-        work.in_threads(within_the_hull, _blocks(len(others)))
-        work.in_threads(beyond_the_hull, _blocks(len(others))[::-1])
-        work.in_threads(among_the_members, _blocks(len(members)))
-        work.in_threads(probe, _blocks(len(K)))
+        work.in_threads(project_on_hull, blocks(len(others), _BLOCK))
+        work.in_threads(schur_complement, blocks(len(others), _BLOCK)[::-1])
+        work.in_threads(invert_basic_block, blocks(len(members), _BLOCK))
+        work.in_threads(probe, blocks(len(K), _BLOCK))
     return Tableau(matrix, intercept, basic, probes)
 
 
@@ -119,10 +120,6 @@ def _write_weights(matrix: Array, rows: IntArray, members: IntArray, weights: Ar
             matrix[members[j], rows[i]] = weights[i, j]
 
 
-def _blocks(count: int) -> list[slice]:
-    return [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
-
-
 @entry
 def _write_complement(
     matrix: Array, K: Array, anchor: int, rows: IntArray, columns: IntArray, within: Array, lam: float
@@ -139,7 +136,7 @@ def _write_complement(
                 matrix[row, column] = matrix[column, row] = value
 
 
-def _stiffness(L: Array, places: IntArray) -> Array:
+def _basic_block(L: Array, places: IntArray) -> Array:
     """The members' signed duals over lam, per unit residual of the members at `places`; the anchor is last."""
     differences = np.zeros((len(places), len(L)))
     differences[np.arange(len(places)), places] = 1.0
@@ -149,14 +146,14 @@ def _stiffness(L: Array, places: IntArray) -> Array:
     return duals
 
 
-@step
-def aim_by_tableau(
-    tableau: Tableau, swaps: Swaps, members: IntArray, direction: Direction, row: int, sign: float
+@subroutine
+def set_tableau_direction(
+    tableau: Tableau, swaps: Swaps, members: IntArray, direction: Rates, row: int, sign: float
 ) -> None:
     """Set all of `direction` as the signed dual of `row` moves by `sign`."""
     count, rows, outputs = swaps.size[0], swaps.rows, direction.residual
-    inputs, wanted = swaps.space[0], swaps.space[1][:count]
-    for i in range(count):  # swapped rows hold their outputs still, but for the driving row's dual
+    inputs, wanted = swaps.scratch[0], swaps.scratch[1][:count]
+    for i in range(count):  # swapped rows keep their outputs fixed, apart from the dual of `row`
         if tableau.basic[row]:
             wanted[i] = sign if rows[i] == row else 0.0
         else:
@@ -174,18 +171,12 @@ def aim_by_tableau(
     for i in range(count):
         outputs[rows[i]] = inputs[i]
     for i in range(len(members)):  # by now a member's entry is its dual's rate, and any other a residual's
-        direction.dual[i] = outputs[members[i]]
+        direction.signed[i] = outputs[members[i]]
         outputs[members[i]] = 0.0
-    direction.dual[len(members)] = sign
+    direction.signed[len(members)] = sign
 
 
-@step
-def least_pivot(geometry: Geometry) -> float:
-    """The smallest pivot on which a row may join the basis by `swap`."""
-    return _SAFE_PIVOT * geometry.spread / geometry.lam
-
-
-@step
+@subroutine
 def swap(matrix: Array, swaps: Swaps, row: int, least: float) -> bool:
     """Exchange the roles of the row's dual and residual; False if the pivot is not above `least`."""
     count, rows, inverse = swaps.size[0], swaps.rows, swaps.inverse
@@ -194,26 +185,26 @@ def swap(matrix: Array, swaps: Swaps, row: int, least: float) -> bool:
             return _swap_back(swaps, place, least)
     if count == len(inverse):
         return False
-    given, right, below = swaps.space[0][:count], swaps.space[1][:count], swaps.space[2][:count]
+    given, right, below = swaps.scratch[0][:count], swaps.scratch[1][:count], swaps.scratch[2][:count]
     for i in range(count):
         given[i] = matrix[row, rows[i]]
     fill(below, 0.0)
     pivot = matrix[row, row]
     for i in range(count):
         right[i] = dot(given, inverse[i])
-        add_multiple(below, matrix[rows[i], row], inverse[i])
+        add_scaled(below, matrix[rows[i], row], inverse[i])
         pivot -= matrix[rows[i], row] * right[i]
     if not pivot > least:
         return False
     for i in range(count):  # the inverse of a bordered matrix
-        add_multiple(inverse[i][:count], right[i] / pivot, below)
+        add_scaled(inverse[i][:count], right[i] / pivot, below)
         inverse[i, count], inverse[count, i] = -right[i] / pivot, -below[i] / pivot
     inverse[count, count], rows[count] = 1.0 / pivot, row
     swaps.size[0] += 1
     return True
 
 
-@step
+@subroutine
 def _swap_back(swaps: Swaps, place: int, least: float) -> bool:
     last, inverse = swaps.size[0] - 1, swaps.inverse
     pivot = inverse[place, place]
@@ -221,7 +212,7 @@ def _swap_back(swaps: Swaps, place: int, least: float) -> bool:
         return False
     for i in range(last + 1):
         if i != place:
-            add_multiple(inverse[i][: last + 1], -inverse[i, place] / pivot, inverse[place])
+            add_scaled(inverse[i][: last + 1], -inverse[i, place] / pivot, inverse[place])
     copy(inverse[place][: last + 1], inverse[last])
     for i in range(last):
         inverse[i, place] = inverse[i, last]

@@ -1,10 +1,10 @@
-"""Compiled loops over vectors.
+"""Compiled loops over vectors, and triangular solves.
 
 Each runs from 0 over a slice, since numba emits SIMD only for an index that it knows is not negative.
 """
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import entry, vectorised
+from glmdiag.models.svm.core._jit import entry, subroutine, vectorised
 
 
 @vectorised
@@ -16,7 +16,7 @@ def dot(u: Array, v: Array) -> float:
 
 
 @vectorised
-def add_multiple(target: Array, factor: float, source: Array) -> None:
+def add_scaled(target: Array, factor: float, source: Array) -> None:
     for i in range(len(target)):
         target[i] += factor * source[i]
 
@@ -53,7 +53,22 @@ def add_rows(target: Array, matrix: Array, start: int, rows: IntArray, weights: 
         for j in range(len(target)):
             target[j] += wa * a[j] + wb * b[j] + wc * c[j] + wd * d[j]
     for i in range(grouped, len(rows)):
-        add_multiple(target, factor * weights[i], matrix[rows[i]][start:stop])
+        add_scaled(target, factor * weights[i], matrix[rows[i]][start:stop])
+
+
+@subroutine
+def solve_lower(R: Array, values: Array) -> None:
+    """Overwrite `values` with ``R'^-1 values``."""
+    for i in range(len(values)):
+        values[i] /= R[i, i]
+        add_scaled(values[i + 1 :], -values[i], R[i][i + 1 :])
+
+
+@subroutine
+def solve_upper(R: Array, values: Array) -> None:
+    """Overwrite `values` with ``R^-1 values``."""
+    for i in range(len(values) - 1, -1, -1):
+        values[i] = (values[i] - dot(values[i + 1 :], R[i][i + 1 :])) * (1.0 / R[i, i])
 
 
 @entry

@@ -1,68 +1,60 @@
-"""A second opinion on a path: cvxpy solves the primal problem afresh at every breakpoint."""
+"""An independent check of a path: cvxpy solves the primal problem afresh at every breakpoint."""
 
 import warnings
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from glmdiag._typing import Array
 from glmdiag._work import Work
 from glmdiag.models.svm.core.solve import gap_floor, intercept_interval
-from glmdiag.models.svm.core.state import GAP_LIMIT, Geometry
-
-if TYPE_CHECKING:
-    from glmdiag.models.svm.core.case_path import SvmPath
+from glmdiag.models.svm.core.solved import SolvedSvm
+from glmdiag.models.svm.core.state import GAP_LIMIT, DualQP
 
 
-def verify_path(path: "SvmPath", work: Work) -> dict[str, Array]:
-    """Compare the path with cvxpy (Clarabel), one entry for each breakpoint.
+def verify_knots(
+    fit: SolvedSvm, omega: Array, at_knot: Callable[[int], tuple], work: Work
+) -> dict[str, Array]:
+    """Compare a path with cvxpy (Clarabel) at each breakpoint `omega`; `at_knot` is `SvmPath.at_knot`.
 
     `objective` is that of the path's solution and `duality_gap` its relative distance from the dual
     objective. `ok` says that this gap is at most 1e-7 and that cvxpy found nothing better by more than that.
     Objectives are compared, not scores: at a breakpoint an interior-point method gets only the first right.
     """
-    omega, space = path.breakpoints, path.model.space
-    objective, gap = np.array([knot_certificate(path, knot) for knot in range(len(omega))]).T
-    geometry = space.geometry(path.model.lam)
-    features, theirs = _features(geometry), np.empty(len(omega))
+    problem, floor = fit.solution.problem, gap_floor(fit.solution.iterate.upper)
+    features, (ours, gap, theirs) = _features(problem), np.empty((3, len(omega)))
     with work.bar("cvxpy", len(omega)) as bar:  # one at a time: cvxpy is not thread-safe
         for knot in range(len(omega)):
+            weights, dual, scores, beta = at_knot(knot)
+            ours[knot], gap[knot] = _objective_and_gap(fit, weights, dual, scores, beta)
             if knot and omega[knot] == omega[knot - 1]:
                 theirs[knot] = theirs[knot - 1]
             else:
-                cap = space.total(path.at_knot(knot)[0])
-                theirs[knot] = cvxpy_objective(features, geometry.y, cap, geometry.lam)
+                theirs[knot] = cvxpy_objective(features, problem.y, fit.data.total(weights), problem.lam)
             bar.advance()
-    unit = np.maximum(theirs, gap_floor(path.model.solution.point.cap))
-    ok = (gap <= GAP_LIMIT) & (objective - theirs <= GAP_LIMIT * unit)
-    return {
-        "omega": omega.copy(),
-        "objective": objective,
-        "cvxpy_objective": theirs,
-        "duality_gap": gap,
-        "ok": ok,
-    }
+    gap /= np.maximum(ours, floor)
+    ok = (gap <= GAP_LIMIT) & (ours - theirs <= GAP_LIMIT * np.maximum(theirs, floor))
+    return {"omega": omega.copy(), "objective": ours, "cvxpy_objective": theirs, "duality_gap": gap, "ok": ok}
 
 
-def knot_certificate(path: "SvmPath", knot: int) -> tuple[float, float]:
-    """The objective at a breakpoint and its relative duality gap, each from its definition."""
-    model, (weights, dual, scores, beta) = path.model, path.at_knot(knot)
-    geometry, signed = model.space.geometry(model.lam), model.space.total(model.y * dual)
-    image = geometry.columns @ signed
-    if geometry.linear:
-        penalty, dual_penalty = model.lam / 2 * beta @ beta, image @ image / (2 * model.lam)
+def _objective_and_gap(fit: SolvedSvm, weights: Array, dual: Array, scores: Array, beta: Array) -> Array:
+    """The objective at a breakpoint and its absolute duality gap, each from its definition."""
+    problem, y = fit.solution.problem, fit.data.y
+    signed = fit.data.total(y * dual)
+    image = problem.columns @ signed
+    if problem.linear:
+        penalty, dual_penalty = problem.lam / 2 * beta @ beta, image @ image / (2 * problem.lam)
     else:
-        penalty = dual_penalty = signed @ image / (2 * model.lam)
-    objective = weights @ np.maximum(1 - model.y * scores, 0.0) + penalty
-    gap = abs(objective - (dual.sum() - dual_penalty)) + abs(signed.sum())
-    return float(objective), float(gap / np.maximum(objective, gap_floor(model.solution.point.cap)))
+        penalty = dual_penalty = signed @ image / (2 * problem.lam)
+    objective = weights @ np.maximum(1 - y * scores, 0.0) + penalty
+    return np.array([objective, abs(objective - (dual.sum() - dual_penalty)) + abs(signed.sum())])
 
 
-def _features(geometry: Geometry) -> Array:
+def _features(problem: DualQP) -> Array:
     """Centred rows whose inner products are the kernel's, up to terms that the intercept absorbs."""
-    if geometry.linear:
-        return geometry.rows - geometry.rows.mean(axis=0)
-    centred = geometry.rows - geometry.rows.mean(axis=0)
+    centred = problem.rows - problem.rows.mean(axis=0)
+    if problem.linear:
+        return centred
     centred -= centred.mean(axis=1)[:, None]
     values, vectors = np.linalg.eigh(centred)
     kept = values > 1e-16 * max(values[-1], 0.0)

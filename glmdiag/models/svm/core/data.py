@@ -1,8 +1,4 @@
-"""From cases in the data's units to distinct rows in feature space.
-
-A space holds what stays fixed when weights or lam change: the scaling, the merging of equal rows, and the
-kernel matrix. A fit and all of its refits share one.
-"""
+"""From cases in the data's units to distinct rows in feature space."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -13,8 +9,8 @@ import numpy as np
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
-from glmdiag.models.svm.core.kernels import Kernel, make_symmetric, require_definite
-from glmdiag.models.svm.core.state import Geometry
+from glmdiag.models.svm.core.kernels import Kernel, blocks, make_symmetric, require_definite
+from glmdiag.models.svm.core.state import DualQP
 
 _BLOCK_FLOATS = 500_000  # entries of a kernel matrix to compute at a time
 
@@ -41,19 +37,21 @@ def distinct_rows(table: Array) -> tuple[IntArray, IntArray]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-class Space:
-    """The training cases as the solver sees them: scaled, with equal (x, y) merged into one row."""
+class TrainingData:
+    """The training cases as the solver sees them: scaled, with equal (x, y) merged into one row.
+
+    This is what stays fixed when weights or lam change, kernel matrix included, so a fit's refits share it.
+    """
 
     def __init__(self, X: Array, y: Array, kernel: Kernel, centre: Array, scale: Array, work: Work) -> None:
         self.X, self.y, self.kernel, self.centre, self.scale, self.work = X, y, kernel, centre, scale, work
         self.linear = kernel.name == "linear"
-        if X.shape[1] and np.diff(np.sort(X[:, 0])).all():  # the usual case, and much quicker to detect
-            self.first = self.row_of = np.arange(len(y))
-        else:
-            self.first, self.row_of = distinct_rows(np.column_stack([X, y]))
+        self.first = self.row_of = np.arange(len(y))  # each row's first case, and each case's row
+        if not (X.shape[1] and np.diff(np.sort(X[:, 0])).all()):  # one column usually rules out equal rows
+            first, row_of = distinct_rows(np.column_stack([X, y]))
+            if len(first) < len(y):
+                self.first, self.row_of = first, row_of
         self.merged = len(self.first) < len(y)
-        if not self.merged:
-            self.first = self.row_of = np.arange(len(y))
         self.row_y = y[self.first]
         self.latest_tableau: tuple[Any, Any] | None = None  # one (solution, tableau), to bound the memory
 
@@ -65,41 +63,42 @@ class Space:
         """Sum a per-case quantity over the cases of each row."""
         return np.bincount(self.row_of, values, len(self.first))
 
-    def per_case(self, theta: Array, weights: Array) -> Array:
+    def split_dual(self, dual: Array, weights: Array) -> Array:
         """Split each row's dual among its cases, in proportion to their weights."""
         if not self.merged:
-            return np.clip(theta, 0.0, weights)
-        cap = self.total(weights)
-        return (
-            np.divide(theta, cap, out=np.zeros_like(cap), where=cap > 0).clip(0.0, 1.0)[self.row_of] * weights
-        )
+            return np.clip(dual, 0.0, weights)
+        upper = self.total(weights)
+        fraction = np.divide(dual, upper, out=np.zeros_like(upper), where=upper > 0)
+        return fraction.clip(0.0, 1.0)[self.row_of] * weights
 
     @cached_property
-    def points(self) -> Array:
+    def distinct(self) -> Array:
         """The distinct rows, scaled."""
         return self.scaled(self.X[self.first] if self.merged else self.X)
 
     @cached_property
     def axes(self) -> Array | None:
         """With more columns than rows, orthonormal axes that span the rows; beta lies in their span."""
-        return np.linalg.qr(self.points.T)[0] if self.linear and self.X.shape[1] > len(self.first) else None
+        return np.linalg.qr(self.distinct.T)[0] if self.linear and self.X.shape[1] > len(self.first) else None
 
-    def geometry(self, lam: float) -> Geometry:
-        """The solver's view at `lam`, with the tolerance that holds whatever the duals are."""
-        base = self._geometry
-        return base._replace(lam=lam, tolerance=1e-11 * min(1.0, base.spread / lam) + 2e-15)
+    def problem(self, lam: float) -> DualQP:
+        """The dual problem at `lam`, with the tolerance that holds whatever the duals are."""
+        base = self._problem
+        return base._replace(lam=lam, tolerance=1e-11 * min(1.0, base.magnitude / lam) + 2e-15)
 
     @cached_property
-    def _geometry(self) -> Geometry:
+    def _problem(self) -> DualQP:
         if self.linear:
-            rows = np.ascontiguousarray(self.points if self.axes is None else self.points @ self.axes)
-            spread = float(np.einsum("ij,ij->i", rows, rows).max())
-            return Geometry(True, rows, rows.T.copy(), np.arange(rows.shape[1]), self.row_y, 1.0, spread, 0.0)
-        gram, spread = self._kernel_matrix()
-        return Geometry(False, gram, gram, np.arange(0), self.row_y, 1.0, spread, 0.0)
+            rows = np.ascontiguousarray(self.distinct if self.axes is None else self.distinct @ self.axes)
+            magnitude = float(np.einsum("ij,ij->i", rows, rows).max())
+            columns, features = rows.T.copy(), np.arange(rows.shape[1])
+        else:
+            rows, magnitude = self._kernel_matrix()
+            columns, features = rows, np.arange(0)
+        return DualQP(self.linear, rows, columns, features, self.row_y, 1.0, magnitude, 0.0)
 
     def _kernel_matrix(self) -> tuple[Array, float]:
-        points, n = self.points, len(self.points)
+        distinct, n = self.distinct, len(self.distinct)
         require_memory(
             2.0 * n * n,
             f"A kernel SVM on {n:,} distinct rows",
@@ -108,21 +107,20 @@ class Space:
         gram = np.empty((n, n))
 
         def compute(block: slice) -> float:
-            part = self.kernel.reduced_gram(points[block], points, gram[block])
+            part = self.kernel.reduced_gram(distinct[block], distinct, gram[block])
             return float(-part.min() if self.kernel.name == "rbf" else np.abs(part).max())
 
         # A user's function need not be thread-safe.
         work = replace(self.work, n_jobs=1) if self.kernel.name == "callable" else self.work
-        spread = max(work.in_threads(compute, self._blocks(n)))
+        magnitude = max(work.in_threads(compute, self._blocks(n)))
         if self.kernel.name != "rbf":
             make_symmetric(gram)
         if not self.kernel.surely_definite:
             require_definite(gram)
-        return gram, abs(spread)
+        return gram, abs(magnitude)
 
     def _blocks(self, count: int) -> list[slice]:
-        size = max(_BLOCK_FLOATS // len(self.first), 1)
-        return [slice(start, start + size) for start in range(0, count, size)]
+        return blocks(count, max(_BLOCK_FLOATS // len(self.first), 1))
 
     def kernel_features(self, X: Array) -> Array:
         """``[1, K(X, training cases)]``."""
@@ -133,7 +131,7 @@ class Space:
         )
         features, scaled = np.ones((len(X), len(self.y) + 1)), self.scaled(X)
         for block in self._blocks(len(X)):
-            gram = self.kernel.reduced_gram(scaled[block], self.points)
+            gram = self.kernel.reduced_gram(scaled[block], self.distinct)
             features[block, 1:] = gram[:, self.row_of] + self.kernel.offset
         return features
 
@@ -141,13 +139,13 @@ class Space:
         """The scores of new rows, under the fit that has these coefficients and training scores."""
         if self.linear:
             # Measured from a central training case: the intercept of far-off features has lost digits.
-            case = self.first[np.einsum("ij,ij->i", self.points, self.points).argmin()]
+            case = self.first[np.einsum("ij,ij->i", self.distinct, self.distinct).argmin()]
             return scores[case] + (X - self.X[case]) @ coef[1:]
         weights = self.total(coef[1:])
         support = np.flatnonzero(weights)
-        result, scaled = np.full(len(X), coef[0]), self.scaled(X)
+        result, scaled, rows = np.full(len(X), coef[0]), self.scaled(X), self.distinct[support]
         for block in self._blocks(len(X) if len(support) else 0):
-            result[block] += self.kernel.reduced_gram(scaled[block], self.points[support]) @ weights[support]
+            result[block] += self.kernel.reduced_gram(scaled[block], rows) @ weights[support]
         return result
 
     def in_data_units(self, coef: Array) -> Array:

@@ -1,0 +1,129 @@
+"""Preparing a fit for the compiled homotopy, running it, and retrying the paths that it cannot certify."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import config
+from scipy.linalg import qr
+
+from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._work import single_threaded_blas
+from glmdiag.models.svm.core import path_state
+from glmdiag.models.svm.core.homotopy import follow_paths
+from glmdiag.models.svm.core.path_state import END, KNOTS, PATH_STATE, FullFit
+from glmdiag.models.svm.core.solve import DualSolution, gap_floor
+from glmdiag.models.svm.core.state import BASIS_FULL, DONE, GAP_LIMIT, members_of, new_basis
+from glmdiag.models.svm.core.tableau import Tableau, new_swaps, no_tableau
+
+
+class PathBatch(NamedTuple):
+    """Some paths' final states, and their output: a slot each, or one for each knot. NaN if uncertified."""
+
+    states: Array
+    omega: Array
+    shift: Array
+    dual: Array
+
+    @property
+    def certified(self) -> BoolArray:
+        """Which paths reached their target with a small duality gap all the way."""
+        return (self.states["outcome"] == DONE) & (self.states["gap"] <= GAP_LIMIT)
+
+
+class PathDriver:
+    """Follows paths from one solution. It holds no state of theirs, so threads can share it."""
+
+    def __init__(self, solution: DualSolution, share: Array) -> None:
+        problem, basis, iterate = solution.problem, solution.basis, solution.iterate
+        per_row = [iterate.dual, iterate.upper, iterate.side, iterate.residual, share]
+        self.place = np.arange(len(share))  # of each row, in the order that the homotopy uses
+        self.radius, self.metric = np.empty(0), np.empty((0, 0))
+        if problem.linear:
+            radius, self.metric = _screening(solution, share)
+            order = np.argsort(radius)
+            self.place[order], self.radius = np.arange(len(share)), radius[order]
+            rows = problem.rows[order]
+            problem = problem._replace(rows=rows, columns=rows.T.copy(), y=problem.y[order])
+            basis = basis._replace(members=self.place[basis.members])
+            per_row = [values[order] for values in per_row]
+        dual, upper, side, residual, share = per_row
+        totals = float(iterate.coef[0]), float(dual.sum()), float(dual.max()), gap_floor(upper)
+        self.full = FullFit(dual, upper, side, residual, share, solution.excess, *totals)
+        self.problem, self.basis = problem, basis
+        # Compile here, where Ctrl-C takes effect, not later on a worker thread.
+        if not (config.DISABLE_JIT or follow_paths.signatures):  # type: ignore[attr-defined]
+            self._run(END, np.zeros(0, PATH_STATE), no_tableau(), duals=False)
+
+    def follow(
+        self, mode: int, rows: IntArray, weights: Array, targets: Array, tableau: Tableau, duals: bool = False
+    ) -> PathBatch:
+        """Lower each row's bound by its weight times ``1 - target``. A kernel fit always reports `duals`.
+
+        With a kernel, knots are found for one path at a time.
+        """
+        requests = np.zeros(len(rows), PATH_STATE)
+        requests["row"], requests["weight"], requests["target"] = self.place[rows], weights, targets
+        duals = duals or not self.problem.linear
+        batch = self._run(mode, requests, tableau, duals)
+        if len(tableau.matrix):
+            batch = self._retry(batch, mode, requests)
+        if not self.problem.linear:
+            # Rejecting a row is safest on a smooth kernel, but wrong for a near-duplicate at a tiny lam.
+            requests["floors_pivots"] = True
+            batch = self._retry(batch, mode, requests)
+        if not batch.certified.all():
+            failed = np.repeat(~batch.certified, batch.states["knots"] if mode == KNOTS else 1)
+            batch.shift[failed] = batch.dual[failed] = np.nan
+        return batch._replace(dual=batch.dual[:, self.place]) if duals and self.problem.linear else batch
+
+    def _retry(self, batch: PathBatch, mode: int, requests: Array) -> PathBatch:
+        """Follow the uncertified paths of a kernel fit again, by the basis method."""
+        again = np.flatnonzero(~batch.certified)
+        if len(again) == 0:
+            return batch
+        second = self._run(mode, requests[again], no_tableau(), duals=True)
+        if len(again) == len(requests):
+            return second
+        for whole, part in zip(batch, second, strict=True):
+            whole[again] = part
+        return batch
+
+    def _run(self, mode: int, requests: Array, tableau: Tableau, duals: bool) -> PathBatch:
+        """Follow the paths, starting again with larger arrays if the basis or the output fills up."""
+        problem, n = self.problem, len(self.place)
+        capacity = int(self.basis.size[0]) * 5 // 4 + 64
+        slots = len(requests) * (2 * len(problem.features) + 60 if mode == KNOTS else 1)
+        while True:
+            if len(tableau.matrix):  # it needs the list of members only
+                basis = new_basis(problem, 0)._replace(members=np.zeros(n + 1, np.int64))
+            else:
+                basis = new_basis(problem, capacity)
+            states, output = requests.copy(), path_state.new_output(problem, mode, slots, duals)
+            workspace = path_state.new_workspace(problem, self.full, self.radius, self.metric, basis, output)
+            # In plain Python, only a recarray gives a record's fields as attributes.
+            records = states.view(np.recarray) if config.DISABLE_JIT else states
+            follow_paths(problem, self.full, self.basis, tableau, new_swaps(tableau), workspace, records)
+            used = int(states["knots"].sum()) if mode == KNOTS else slots
+            if (states["outcome"] == BASIS_FULL).any() and capacity < n:
+                capacity *= 2
+            elif used > slots:
+                slots = used
+            else:
+                return PathBatch(states, output.omega[:used], output.shift[:used], output.dual[:used])
+
+
+def _screening(solution: DualSolution, share: Array) -> tuple[Array, Array]:
+    """`Screening.radius` and `Screening.metric`.
+
+    With ``sqrt(share) [1, X] = Q M``, a change s moves the score of row j by ``Q_j . M s / sqrt(share_j)``,
+    and the Cauchy-Schwarz inequality bounds that. Nothing is inverted, so collinear columns do no harm.
+    """
+    problem, root = solution.problem, np.sqrt(share)
+    design = np.vstack([root, problem.columns * root]).T
+    with single_threaded_blas:  # or its idle threads would still be spinning when the paths start
+        Q, metric = qr(design, mode="economic", overwrite_a=True, check_finite=False)
+    clearance = np.maximum(solution.iterate.side * solution.iterate.residual - problem.tolerance, 0.0)
+    radius = (1 - 1e-6) * clearance * root / np.maximum(np.sqrt(np.einsum("ij,ij->i", Q, Q)), 1e-300)
+    radius[share == 0] = np.inf
+    radius[members_of(solution.basis)] = -1.0
+    return radius, np.ascontiguousarray(metric)
