@@ -8,7 +8,7 @@ from glmdiag import datasets, solvers, targets
 from glmdiag.adapters.sklearn import from_sklearn
 from glmdiag.adapters.statsmodels import from_statsmodels
 from glmdiag.adapters.torch import from_torch
-from glmdiag.api import from_matrix, glm, lm, svm
+from glmdiag.api import glm, lm
 from glmdiag.errors import (
     ConvergenceWarning,
     DataError,
@@ -16,9 +16,12 @@ from glmdiag.errors import (
     FormulaError,
     GlmdiagError,
     GlmdiagWarning,
+    MissingCapabilityError,
     SeparationWarning,
     UnsupportedError,
 )
+from glmdiag.models.glm.api import from_matrix
+from glmdiag.models.svm.api import svm
 from glmdiag.results.comparison import table
 from glmdiag.results.tuning import tune
 
@@ -29,6 +32,7 @@ __all__ = [
     "FormulaError",
     "GlmdiagError",
     "GlmdiagWarning",
+    "MissingCapabilityError",
     "SeparationWarning",
     "UnsupportedError",
     "datasets",

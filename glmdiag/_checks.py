@@ -60,3 +60,8 @@ def flag(argument: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise GlmdiagError(f"{argument}={value!r} must be True or False.")
     return bool(value)
+
+
+def is_lazy(value: object) -> bool:
+    """Whether it is a Dask collection."""
+    return hasattr(type(value), "__dask_graph__")

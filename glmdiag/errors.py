@@ -1,6 +1,6 @@
 """The package's errors and warnings."""
 
-import sys
+import inspect
 import warnings
 from types import FrameType
 
@@ -25,6 +25,10 @@ class UnsupportedError(GlmdiagError):
     """This kind of model cannot do what was asked."""
 
 
+class MissingCapabilityError(UnsupportedError, AttributeError):
+    """The fit lacks what was needed, such as standard errors. To ``hasattr``, such a property is absent."""
+
+
 class GlmdiagWarning(UserWarning):
     """Root of every warning that glmdiag gives."""
 
@@ -39,7 +43,7 @@ class ConvergenceWarning(GlmdiagWarning):
 
 def warn(message: str, category: type[GlmdiagWarning] = GlmdiagWarning) -> None:
     """Give a warning that points at the first line outside the package."""
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("glmdiag", "functools"):
         frame, level = frame.f_back, level + 1

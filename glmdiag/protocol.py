@@ -1,27 +1,53 @@
 """What a model offers to the diagnostics.
 
-A fitted model is a function of its case weights c. It minimises ``sum_i c_i loss_i(b) + lam/2 |b|^2``,
-and each protocol below is one way to question that function:
-
-=================  ================================================
-`Differentiable`   its derivative at the current weights
-`Model.refit`      its value at any other weights
-`Paths`            one case's weight sliding to 0; deletions
-`PiecewisePaths`   the same, where every path is piecewise linear
-`Curved`           a quadratic model of it, for searching among sets
-=================  ================================================
+A fitted model is a function of its case weights c, and every diagnostic is a question about that function.
+`Model` is the core. All else is a capability: an attribute that holds an object, or None if the fit lacks it.
 
 Cases are positions 0..n-1. `omega` multiplies one case's current weight: 1 is the fit, 0 is deletion.
 A case of weight zero keeps its position and has no influence.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from typing import NamedTuple, NoReturn, Protocol, Self, TypeVar, runtime_checkable
+
+import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag.errors import FitError, MissingCapabilityError
 from glmdiag.solvers.operator import Solver
+
+Capability = TypeVar("Capability")
+
+CAPABILITIES = {
+    "predictor": "a score for each case",
+    "classes": "a binary response",
+    "coefficients": "named coefficients",
+    "loss": "a loss for each case",
+    "wald": "standard errors",
+    "cook": "a covariance as its metric",
+    "one_step": "a one-step approximation to deletion",
+    "likelihood": "a likelihood",
+    "quadratic": "a Hessian",
+    "weights": "fractional case weights",
+    "penalty": "a penalty",
+    "refit": "a way to refit",
+    "memory": "all the data in memory",
+}
+
+
+def refuse(what: str, capability: str, advice: str = "") -> NoReturn:
+    """Say that `what` needs a capability that the fit lacks."""
+    raise MissingCapabilityError(
+        f"{what} needs {CAPABILITIES[capability]}, which this fit lacks. {advice}".strip()
+    )
+
+
+def required(held: Capability | None, what: str, capability: str, advice: str = "") -> Capability:
+    """Return a capability, or refuse."""
+    return refuse(what, capability, advice) if held is None else held
 
 
 class Status(IntEnum):
@@ -32,6 +58,7 @@ class Status(IntEnum):
     SEPARATED = 2
     NOT_CONVERGED = 3
     CLASS_LOST = 4
+    FAILED = 5
 
 
 class Shifts(Protocol):
@@ -107,36 +134,8 @@ class PiecewisePaths(Paths, Protocol):
         """(k, 2): whether each path jumps at omega = 1, and whether it jumps anywhere."""
 
 
-class Differentiable(Protocol):
-    """A fit with a derivative in its case weights. This is all that a neural model offers."""
-
-    @property
-    def coef(self) -> Array:
-        """(q,) the coefficients, never NaN. For a kernel model, the weights of its expansion."""
-
-    @property
-    def case_weights(self) -> Array:
-        """(n,) the weights c: ones, except in a refit."""
-
-    @property
-    def active(self) -> BoolArray:
-        """(n,) the cases whose case weight and prior weight are both positive."""
-
-    def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:
-        """(n,) the derivative of ``gradient @ coef`` in each c_i, from below; 0 for inactive cases."""
-
-
-@runtime_checkable
-class Model(Differentiable, Protocol):
-    """A fit in memory whose score is linear in `coef`."""
-
-    @property
-    def status(self) -> Status:
-        """Whether this fit exists."""
-
-    @property
-    def y(self) -> Array:
-        """(n,) the response, as `loss` takes it."""
+class Predictor(Protocol):
+    """A score for each case that is linear in `coef`."""
 
     @property
     def scores(self) -> Array:
@@ -153,49 +152,78 @@ class Model(Differentiable, Protocol):
     def features(self, X: Matrix) -> Matrix:
         """Rows F for rows X of the model matrix, such that their scores are ``F @ coef`` plus any offset."""
 
-    def loss(self, scores: Array, y: Array) -> Array:
-        """The model's own loss without weights, elementwise and broadcasting."""
-
-    def loss_slope(self, scores: Array, y: Array, direction: Array | None = None) -> Array:
-        """The derivative of `loss` in the score; at a kink, the one met when moving in `direction`."""
-
-    def refit(self, cases: IntArray, weights: Array) -> Self:
-        """The fit with ``case_weights[cases] = weights``. One that does not exist has a status; no raise."""
-
-    def paths(self, count: int) -> Paths:
-        """Prepare to follow about `count` paths; the best route can depend on how many."""
-
-    def deletion_effects(self, gradient: Array) -> Array:
-        """(n,) a good, cheap estimate of the change of ``gradient @ coef`` on deleting each case.
-
-        Searches rank cases by it. NaN where the deletion is known to leave no fit; 0 for inactive cases.
-        """
+    def scores_of(self, X: Matrix, offset: Array | None) -> Array:
+        """The scores of any rows of the model matrix; NaN where the fit leaves them open."""
 
 
-@runtime_checkable
-class Likelihood(Protocol):
-    """A model with a likelihood, which gives it scoring steps, Cook's metric and standard errors."""
+class CaseLoss(Protocol):
+    """Each case's loss as a function of its score."""
 
-    def one_step(self, sets: Sequence[IntArray]) -> Shifts:
-        """One scoring step from the fit, with each set's score and information taken out."""
+    @property
+    def y(self) -> Array:
+        """(n,) the response, as `value` takes it."""
 
-    def cook_distance(self, shifts: Shifts) -> Array:
-        """(k,) ``d' X'WX d / (p phi)`` for each shift d."""
+    @property
+    def weights(self) -> Array:
+        """(n,) each case's whole weight in the objective."""
 
-    def displacement(self, shifts: Shifts) -> Array:
-        """(k,) twice the fall of the full-data (penalised) log-likelihood."""
+    @property
+    def piecewise_linear(self) -> bool:
+        """Whether the loss is convex and linear between kinks, as the hinge is."""
 
-    def displacement_curvature(self, slopes: Shifts) -> Array:
-        """(k,) the second derivative of `displacement` along each slope."""
+    def value(self, scores: Array, y: Array) -> Array:
+        """The loss without weights, elementwise and broadcasting."""
+
+    def slope(self, scores: Array, y: Array, direction: Array | None = None) -> Array:
+        """The derivative in the score; at a kink, the one met when moving in `direction`."""
+
+
+class Wald(Protocol):
+    """A covariance of `coef`, and the distribution of tests made from it."""
+
+    @property
+    def kind(self) -> str:
+        """The kind of standard error in words, such as "HC1, clustered"; "model" is the plain kind."""
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of t; infinite for z."""
+
+    @property
+    def covariance(self) -> Array:
+        """(q, q)."""
 
     def variance(self, contrast: Array) -> float:
-        """The variance of ``contrast @ coef``, by the fit's own kind of covariance."""
+        """The variance of ``contrast @ coef``, which should not need all of `covariance`."""
 
     def variance_derivatives(self, contrast: Array) -> tuple[Array, Array]:
         """The partial derivatives of `variance`: in `coef` (q,), and in the case weights (n,)."""
 
 
-class Quadratic(NamedTuple):
+class Cook(Protocol):
+    def distance(self, shifts: Shifts) -> Array:
+        """(k,) Cook's distance of each shift."""
+
+
+class OneStep(Protocol):
+    """Deletion by one scoring step from the fit."""
+
+    def without(self, sets: Sequence[IntArray]) -> Shifts:
+        """The step with each set's score and information taken out."""
+
+    def distances(self) -> tuple[IntArray, Array]:
+        """The status of every case's step, and its Cook's distance in closed form."""
+
+
+class Likelihood(Protocol):
+    def displacement(self, shifts: Shifts) -> Array:
+        """(k,) twice the fall of the full-data (penalised) log-likelihood."""
+
+    def curvature(self, slopes: Shifts) -> Array:
+        """(k,) the second derivative of `displacement` along each slope."""
+
+
+class SecondOrder(NamedTuple):
     """Some cases' losses to second order about a fit, in coordinates where its Hessian is the identity.
 
     Moving the fit by d adds ``slope t + curvature t^2 / 2`` to a case's loss, with ``t = z'd``, and moves the
@@ -208,21 +236,16 @@ class Quadratic(NamedTuple):
     direction: Array  # (p,)
 
 
-@runtime_checkable
-class Curved(Protocol):
-    """A model with a smooth loss, so that a search can try sets by low-rank updates and refit only the best."""
+class Quadratic(Protocol):
+    """The local model of a smooth loss, by which a search tries sets without refitting, and proves bounds."""
 
     @property
-    def refit_cost(self) -> float:
-        """Roughly how many elementary operations a warm refit and its `deletion_effects` take."""
+    def exact(self) -> bool:
+        """Whether it is the loss itself, for all the cases, as in least squares."""
 
     @property
     def can_whiten(self) -> bool:
-        """Whether a factor of the Hessian is within reach. `leverages` and `quadratic` need one."""
-
-    @property
-    def is_quadratic(self) -> bool:
-        """Whether `quadratic` is the loss itself, as in least squares."""
+        """Whether a factor of the Hessian is within reach. `leverages` and `expand` need one."""
 
     def last_of_a_column(self, cases: IntArray) -> BoolArray:
         """Which of `cases`, deleted in this order, would empty a column: a loss of rank that is cheap to see."""
@@ -230,5 +253,90 @@ class Curved(Protocol):
     def leverages(self) -> Array:
         """(n,) each case's share of the Hessian; 0 for inactive cases."""
 
-    def quadratic(self, cases: IntArray, gradient: Array) -> Quadratic:
+    def expand(self, cases: IntArray, gradient: Array) -> SecondOrder:
         """The expansion of `cases`, deleted ones too, for the quantity ``gradient @ coef``."""
+
+
+class Differentiable(Protocol):
+    """A fit with a derivative in its case weights. This is all that a neural model offers."""
+
+    @property
+    def coef(self) -> Array:
+        """(q,) the parameters of interest, never NaN. For a kernel model, the weights of its expansion."""
+
+    @property
+    def case_weights(self) -> Array:
+        """(n,) the weights c: ones, except in a refit."""
+
+    @property
+    def active(self) -> BoolArray:
+        """(n,) the cases whose case weight and prior weight are both positive."""
+
+    def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:
+        """(n,) the derivative of ``gradient @ coef`` in each c_i, from below; 0 for inactive cases."""
+
+
+class Model(ABC):
+    """A fit that can be made again. Subclass `numerics.refitting.BaseModel`, which derives the rest from `refit`."""
+
+    coef: Array  # these three are as in `Differentiable`
+    case_weights: Array
+    active: BoolArray
+    status: Status
+    default_measure: str | None = None
+    predictor: Predictor | None = None
+    loss: CaseLoss | None = None
+    wald: Wald | None = None
+    cook: Cook | None = None
+    one_step: OneStep | None = None
+    likelihood: Likelihood | None = None
+    quadratic: Quadratic | None = None
+    takes_weights = True  # whether `refit` takes weights other than 0 and 1
+    refits_only = True  # whether deleting each case takes n refits, so that a search should do it only once
+
+    @abstractmethod
+    def refit(self, cases: IntArray, weights: Array) -> Self:
+        """The fit with ``case_weights[cases] = weights``. One that does not exist has a status; no raise."""
+
+    @abstractmethod
+    def paths(self, count: int) -> Paths:
+        """Prepare to follow about `count` paths; the best route can depend on how many."""
+
+    @abstractmethod
+    def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:
+        """See `Differentiable`."""
+
+    @abstractmethod
+    def deletion_effects(self, gradient: Array) -> Array:
+        """(n,) a good estimate of the change of ``gradient @ coef`` on deleting each case.
+
+        Searches rank cases by it. NaN where the deletion is known to leave no fit; 0 for inactive cases.
+        """
+
+    def refit_each(self, changes: Sequence[tuple[IntArray, Array]]) -> list[Self]:
+        return [self.refit(*change) for change in changes]
+
+    @property
+    def refit_cost(self) -> float:
+        """Roughly how many elementary operations a warm refit and its `deletion_effects` take."""
+        return 2e7  # a guess, at which a stage of a search makes 100 refits
+
+    @property
+    def undetermined(self) -> BoolArray:
+        """(q,) the coefficients that this fit gives no value, whatever `coef` holds there."""
+        return np.full(len(self.coef), self.status != Status.OK)
+
+    def require_optimum(self, what: str) -> None:
+        if self.status != Status.OK:
+            raise FitError(f"Cannot give {what}: the fit has the status {self.status.name.lower()!r}.")
+
+    def coefficient_sizes(self) -> Array:
+        """(q,) a typical size for each coefficient, which sets the steps of numerical derivatives."""
+        return np.where(self.coef != 0, np.abs(self.coef), 1.0)
+
+    def is_continuous(self, contrast: Array | None) -> bool:
+        """Whether ``contrast @ coef``, or for None all of `coef`, is continuous in every case weight here."""
+        return True
+
+    def warn_of_derivatives(self) -> None:  # noqa: B027
+        """Warn if derivatives say little about this fit."""

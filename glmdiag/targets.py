@@ -12,7 +12,7 @@ __all__ = ["function", "prediction", "t_statistic", "test_loss"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Request:
+class TargetRequest:
     """A target as the user described it. A fit turns it into arrays."""
 
     kind: str
@@ -24,7 +24,7 @@ class _Request:
         return f"gd.targets.{self.kind}({subject})"
 
 
-def t_statistic(term: Any) -> _Request:
+def t_statistic(term: Any) -> TargetRequest:
     """Target a t (or z) statistic, ``estimate / standard error``.
 
     The standard error is of the fit's own kind (model, HC or clustered), and moves with the case weights.
@@ -47,10 +47,10 @@ def t_statistic(term: Any) -> _Request:
     >>> int(fit.influence().on(gd.targets.t_statistic("treat")).idxmax())
     131
     """
-    return _Request("t_statistic", term)
+    return TargetRequest("t_statistic", term)
 
 
-def prediction(newdata: Any) -> _Request:
+def prediction(newdata: Any) -> TargetRequest:
     """Target the mean score at some rows: the linear predictor, or the SVM's decision value.
 
     In R this is ``mean(predict(fit, newdata))``.
@@ -72,10 +72,10 @@ def prediction(newdata: Any) -> _Request:
     >>> int(fit.influence().on(gd.targets.prediction({"LI": [1.5]})).idxmin())
     24
     """
-    return _Request("prediction", newdata)
+    return TargetRequest("prediction", newdata)
 
 
-def test_loss(newdata: Any) -> _Request:
+def test_loss(newdata: Any) -> TargetRequest:
     """Target the unweighted mean loss at some rows: half the unit deviance, or the hinge.
 
     This is the test function of Fisher et al.; R has no counterpart.
@@ -98,13 +98,13 @@ def test_loss(newdata: Any) -> _Request:
     >>> len(fit.influence().on(gd.targets.test_loss(data[15:])))
     15
     """
-    return _Request("test_loss", newdata)
+    return TargetRequest("test_loss", newdata)
 
 
 test_loss.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it wherever it is imported
 
 
-def function(h: Callable[[Any], float], *, gradient: Callable[[Any], Any] | None = None) -> _Request:
+def function(h: Callable[[Any], float], *, gradient: Callable[[Any], Any] | None = None) -> TargetRequest:
     """Target a function of the coefficients, with its gradient.
 
     A bare function works as ``h`` too, and is differentiated numerically, as by R's ``numDeriv::grad``.
@@ -130,4 +130,4 @@ def function(h: Callable[[Any], float], *, gradient: Callable[[Any], Any] | None
     >>> int(fit.influence().on(odds_ratio).idxmin())
     24
     """
-    return _Request("function", h, gradient)
+    return TargetRequest("function", h, gradient)

@@ -3,13 +3,14 @@
 import inspect
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 
 import jupytext
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
 import glmdiag as gd
-from glmdiag.results.storage import Stored
+from glmdiag.results.storage import KINDS
 
 ROOT = Path(__file__).parent.parent
 
@@ -17,7 +18,7 @@ ROOT = Path(__file__).parent.parent
 def public_functions():
     for module in (gd, gd.datasets, gd.targets):
         yield from (each for each in map(vars(module).get, module.__all__) if inspect.isfunction(each))
-    for kind in Stored._kinds.values():
+    for kind in (resolve_name(f"glmdiag.{place}") for place in KINDS.values()):
         yield from (
             each for name, each in inspect.getmembers(kind, inspect.isfunction) if not name.startswith("_")
         )

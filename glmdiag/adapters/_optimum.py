@@ -1,6 +1,6 @@
 """Whether another library's fit is at our optimum."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from glmdiag.errors import FitError, warn
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.result import GLMResult
 from glmdiag.protocol import Status
+from glmdiag.results.estimates import record_of
 
 NEGLIGIBLE = 0.02  # standard errors; iterative solvers at their default tolerances usually end within this
 
@@ -22,29 +23,33 @@ class Gap(NamedTuple):
     gradient: float  # the largest entry of the mean gradient there, with large columns scaled to size 1
 
 
+def model_of(fit: GLMResult) -> GlmModel:
+    return cast(GlmModel, record_of(fit).model)
+
+
 def gap_to(fit: GLMResult, coef: Array) -> Gap:
     """Measure `coef` against the fit. It is infinitely far if it misplaces a row that the fit separates."""
-    model = fit._model
+    model = model_of(fit)
     if model.status == Status.NOT_CONVERGED:
         raise FitError(
             "This model has no optimum that glmdiag can find, so the given fit cannot be confirmed. "
             "Try the family's default link, or a simpler model."
         )
-    data, ridge = model.data, model.fit.problem.ridge
-    theirs, ours = data.scores(coef), model.scores
+    data, ridge = model.cases.data, model.inference.problem.ridge
+    theirs, ours = data.scores(coef), model.predictor.scores
     finite = model.active & np.isfinite(ours)
     separated = model.active & ~finite
     if not np.isfinite(coef).all() or (np.sign(theirs[separated]) != np.sign(ours[separated])).any():
         return Gap(np.inf, np.inf, np.inf)
     with np.errstate(all="ignore"):
-        slopes = data.weighted(model.loss_slope(theirs, data.y))
+        slopes = data.weighted(model.loss.slope(theirs, data.y))
         total = data.weight.sum()
         sizes = np.maximum(1, np.sqrt(data.weight @ (data.X * data.X) / total))
         gradient = np.abs((slopes @ data.X + ridge * coef) / sizes).max() / total
         if not finite.any():
             return Gap(0.0, 0.0, gradient)
         theirs, ours = theirs[finite], ours[finite]
-        information = data.weight[finite] * model.fit.loss.information(ours)
+        information = data.weight[finite] * model.inference.loss.information(ours)
         distance = information @ (theirs - ours) ** 2 + ridge @ (coef - model.coef) ** 2
         spread = information @ (ours - information @ ours / information.sum()) ** 2
         noise = _noise(model, information @ ours**2)
@@ -54,8 +59,10 @@ def gap_to(fit: GLMResult, coef: Array) -> Gap:
 
 def _noise(model: GlmModel, signal: float) -> float:
     """A dispersion that follows the scale of the weights, and stays above rounding in a perfect fit."""
-    totals = model.fit.totals
-    floor = min(totals.weight, totals.nobs) if model.fit.loss.family.fixed_dispersion else 1e-10 * signal
+    totals = model.inference.totals
+    floor = (
+        min(totals.weight, totals.nobs) if model.inference.loss.family.fixed_dispersion else 1e-10 * signal
+    )
     return max(totals.pearson, floor) / totals.nobs
 
 
@@ -67,10 +74,9 @@ def describe(gap: Gap) -> str:
 
 
 def warn_of_aliases(fit: GLMResult, library: str) -> None:
-    if fit._aliases is not None:
-        aliased = np.setdiff1d(np.arange(len(fit._names)), fit._inference.problem.columns)
+    if len(aliased := fit.params.index.delete(model_of(fit).inference.problem.columns)):
         warn(
             f"The columns are linearly dependent. {library} shares their effect among them; glmdiag, like R, "
-            f"gives NaN for {listing(fit._names[j] for j in aliased)}. So some coefficients differ from yours, "
+            f"gives NaN for {listing(aliased)}. So some coefficients differ from yours, "
             "though the fitted values are the same."
         )

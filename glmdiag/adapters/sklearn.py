@@ -18,8 +18,9 @@ from glmdiag.formula import Design, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
 from glmdiag.models.glm.spec import check_spec
-from glmdiag.models.svm import fitting as svm_fitting
+from glmdiag.models.svm import api as svm_api
 from glmdiag.models.svm.result import SVMResult
+from glmdiag.results.estimates import record_of
 
 _FAMILIES = {
     "LinearRegression": "gaussian",
@@ -269,10 +270,10 @@ def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> SVMResult:
         design = _weighted_by_class(design, estimator.class_weight_)
     rows = design.X[:, 1:]
     gamma = _gamma_of(estimator, rows)
-    spec = svm_fitting.check_spec(
+    spec = svm_api.check_spec(
         estimator.kernel, None, estimator.C, gamma, estimator.degree, estimator.coef0, False
     )
-    fit = svm_fitting.fit_svm(design, spec, None, Work())
+    fit = svm_api.fit_svm(design, spec, None, Work())
     if hasattr(estimator, "feature_names_in_"):
         rows = pd.DataFrame(rows, columns=estimator.feature_names_in_)
     _require_feasible_duals(fit, estimator)
@@ -290,7 +291,8 @@ def _gamma_of(estimator: Any, X: Array) -> float | None:
 
 def _require_feasible_duals(fit: SVMResult, estimator: Any) -> None:
     """A wrong label or weight can leave the decision values as they are, but shows in the duals."""
-    model, signed, support = fit._model, estimator.dual_coef_, estimator.support_
+    model: Any = record_of(fit).model
+    signed, support = estimator.dual_coef_, estimator.support_
     if not model.active.all():  # libsvm then numbers only the rows of positive weight
         return
     duals = np.ravel(signed.toarray() if sparse.issparse(signed) else signed) * model.y[support]
@@ -302,7 +304,7 @@ def _require_feasible_duals(fit: SVMResult, estimator: Any) -> None:
 
 def _require_same_scores(fit: SVMResult, theirs: Array) -> None:
     """Duals and the intercept need not be unique, so decision values are compared, up to an optimal shift."""
-    model = fit._model
+    model: Any = record_of(fit).model
     difference = (theirs - model.scores)[model.active]
     lowest, highest = np.subtract(model.intercept_interval, model.intercept)
     shift = np.clip(np.median(difference), lowest, highest)

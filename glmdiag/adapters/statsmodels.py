@@ -10,7 +10,7 @@ from scipy import special
 
 from glmdiag._typing import Array, IntArray
 from glmdiag.adapters._new_rows import MappedEncoding, Source, formula_encoding
-from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, warn_of_aliases
+from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, model_of, warn_of_aliases
 from glmdiag.errors import DataError, FitError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import Design, Environment, design_from_matrix
 from glmdiag.formula.frames import to_frame
@@ -239,12 +239,12 @@ def _encoding_of(
 
 
 def _warn_of_other_errors(fit: GLMResult, result: Any, order: IntArray) -> None:
-    if fit._inference.fits_perfectly or result.normalized_cov_params is None:
+    if model_of(fit).inference.fits_perfectly or result.normalized_cov_params is None:
         return
     theirs = np.sqrt(np.abs(np.asarray(result.cov_params()).diagonal()))[order]
     comparable = np.isfinite(fit.bse.to_numpy()) & (theirs > 0)
-    if fit._aliases is not None:
-        comparable &= ~fit._aliases.involved
+    if (aliases := model_of(fit).inference.aliases) is not None:
+        comparable &= ~aliases.involved
     ratios = fit.bse.to_numpy()[comparable] / theirs[comparable]
     if np.abs(ratios - 1).max(initial=0) > _SAME_ERRORS:
         low, high = f"{ratios.min():.3f}", f"{ratios.max():.3f}"
@@ -256,7 +256,7 @@ def _warn_of_other_errors(fit: GLMResult, result: Any, order: IntArray) -> None:
 
 def _conventions(fit: GLMResult, result: Any) -> list[str]:
     """The known differences that apply to this fit."""
-    inference, data, kind = fit._inference, fit._model.data, type(result.model).__name__
+    inference, data, kind = model_of(fit).inference, model_of(fit).cases.data, type(result.model).__name__
     robust, clustered = fit.cov_type != "model", data.cluster is not None
     uses_hessian = robust or kind != "GLM" or result.method != "IRLS"
     conventions = {
@@ -268,7 +268,8 @@ def _conventions(fit: GLMResult, result: Any) -> list[str]:
             uses_hessian and not _is_canonical(fit)
         ),
         "R does not count rows of weight 0 as observations.": not data.prior.all(),
-        "R does not count aliased columns as parameters.": fit._aliases is not None and clustered,
+        "R does not count aliased columns as parameters.": model_of(fit).inference.aliases is not None
+        and clustered,
         "Frequencies count as repeated rows here.": robust and (data.case != 1).any(),
         f"The dispersion is {inference.dispersion:.4g} here, and {result.scale:.4g} there.": (
             not robust and not np.isclose(inference.dispersion, result.scale, rtol=_SAME_ERRORS, atol=0)
@@ -279,7 +280,7 @@ def _conventions(fit: GLMResult, result: Any) -> list[str]:
 
 def _is_canonical(fit: GLMResult) -> bool:
     others = (("gamma", "inverse"), ("inverse_gaussian", "1/mu^2"))
-    return fit._inference.loss.canonical or (fit.family, fit.link) in others
+    return model_of(fit).inference.loss.canonical or (fit.family, fit.link) in others
 
 
 def _warn_of_other_tests(fit: GLMResult, result: Any) -> None:

@@ -9,8 +9,7 @@ import numpy as np
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case, per_set
-from glmdiag.errors import UnsupportedError
-from glmdiag.protocol import Likelihood, Model, Paths, Shifts
+from glmdiag.protocol import Model, Paths, Shifts, required
 
 Reader = Callable[[Shifts], Array]  # one row of output per fit, such as `Measure.of` or `coef_of`
 
@@ -23,8 +22,8 @@ def delete_cases(
     model: Model, readers: Sequence[Reader], work: Work, *, exact: bool = True, cases: IntArray | None = None
 ) -> Answers:
     """The status of each deletion, then what each of `readers` makes of it."""
-    cases = np.arange(len(model.y)) if cases is None else cases
-    if not exact and isinstance(model, Likelihood):
+    cases = np.arange(len(model.active)) if cases is None else cases
+    if not exact and model.one_step is not None:
         return delete_sets(model, list(cases[:, None]), readers, work, exact=False)
     ask = partial(_deleted if exact else _extrapolated, readers)
     return per_case(model.paths(len(cases)), cases, ask, work, "Deleting cases")
@@ -36,25 +35,25 @@ def delete_sets(
     """As `delete_cases`, for whole sets."""
     if exact:
         paths = model.paths(len(sets))
-        size = max(1, min(paths.batch_size, len(sets) // 16))
+        size = paths.batch_size if model.refits_only else max(1, min(paths.batch_size, len(sets) // 16))
         return per_set(sets, partial(_read_sets, paths.without, readers), work, size)
-    if not isinstance(model, Likelihood):
-        raise UnsupportedError("This model has no one-step deletion of a group. Use exact=True.")
-    return per_set(sets, partial(_read_sets, model.one_step, readers), work)
+    one_step = required(model.one_step, "exact=False for groups", "one_step", "Use exact=True.")
+    return per_set(sets, partial(_read_sets, one_step.without, readers), work)
 
 
 def held_out_scores(model: Model, work: Work, readers: Sequence[Reader] = ()) -> Answers:
     """The status of each deletion, the case's score in the fit without it, then what `readers` give."""
-    cases = np.arange(len(model.y))
+    predictor = required(model.predictor, "Leaving one out", "predictor", "Use influence().dfbeta.")
+    cases = np.arange(len(model.active))
     status, change, *others = per_case(
         model.paths(len(cases)), cases, partial(_held_out, readers), work, "Leaving out"
     )
-    return status, np.where(status == 0, model.scores + change, np.nan), *others
+    return status, np.where(status == 0, predictor.scores + change, np.nan), *others
 
 
 def derivatives(model: Model, work: Work) -> Array:
     """(n, q) the derivative of the coefficients in each case weight, from below."""
-    cases = np.arange(len(model.y))
+    cases = np.arange(len(model.active))
     (slopes,) = per_case(model.paths(0), cases, _coef_slopes, work, "Differentiating")
     slopes /= np.where(model.active, model.case_weights, 1.0)[:, None]
     return slopes

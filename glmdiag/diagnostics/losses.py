@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from glmdiag._typing import Array
 from glmdiag.errors import GlmdiagError
-from glmdiag.protocol import Model
+from glmdiag.protocol import CaseLoss
 
 _STEP = 1e-5
 _ON_THE_KINK = 1e-9
@@ -26,13 +26,13 @@ class ScoreLoss(Protocol):
 
 @dataclass(frozen=True)
 class OwnLoss:
-    model: Model
+    loss: CaseLoss
 
     def value(self, scores: Array) -> Array:
-        return self.model.loss(scores, self.model.y)
+        return self.loss.value(scores, self.loss.y)
 
     def slope(self, scores: Array, direction: Array) -> Array:
-        return self.model.loss_slope(np.broadcast_to(scores, direction.shape), self.model.y, direction)
+        return self.loss.slope(np.broadcast_to(scores, direction.shape), self.loss.y, direction)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,18 @@ from glmdiag._checks import one_of
 from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss, OwnLoss, ScoreLoss
 from glmdiag.diagnostics.quadrature import integrate
-from glmdiag.errors import GlmdiagError, UnsupportedError
-from glmdiag.protocol import Likelihood, Model, Paths, PiecewisePaths, Shifts, Status
+from glmdiag.errors import GlmdiagError
+from glmdiag.protocol import (
+    Cook,
+    Likelihood,
+    Model,
+    Paths,
+    PiecewisePaths,
+    Predictor,
+    Shifts,
+    Status,
+    required,
+)
 
 _NUMBERS_AT_ONCE = 1 << 17
 _ROUNDING_FLOOR = 1e-26  # the square of a change that is only rounding
@@ -50,12 +60,12 @@ class Measure(ABC):
 
 
 @dataclass(frozen=True)
-class Cook(Measure):
-    likelihood: Likelihood
+class CooksDistance(Measure):
+    cook: Cook
     name, title = "cook", "Cook's distance"
 
     def _of(self, shifts: Shifts) -> Array:
-        return self.likelihood.cook_distance(shifts)
+        return self.cook.distance(shifts)
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,7 @@ class Displacement(Measure):
         return self.likelihood.displacement(shifts)
 
     def curvature(self, slopes: Shifts) -> Array:
-        return self.likelihood.displacement_curvature(slopes)
+        return self.likelihood.curvature(slopes)
 
 
 class MarginDifference(Measure):
@@ -82,8 +92,11 @@ class MarginDifference(Measure):
         )
 
 
+@dataclass(frozen=True)
 class CaseByCase(Measure):
     """A measure that needs every case's score."""
+
+    predictor: Predictor
 
     @abstractmethod
     def _of_changes(self, changes: Array) -> Array:
@@ -97,7 +110,7 @@ class CaseByCase(Measure):
         return self._in_chunks(self._of_changes, shifts)
 
     def _in_chunks(self, function: Callable[[Array], Array], shifts: Shifts) -> Array:
-        step = max(1, _NUMBERS_AT_ONCE // len(self.model.y))
+        step = max(1, _NUMBERS_AT_ONCE // len(self.model.active))
         starts = range(0, len(shifts.status), step)
         return np.concatenate([function(shifts.scores(slice(start, start + step))) for start in starts])
 
@@ -124,22 +137,22 @@ class CaseByCase(Measure):
 @dataclass(frozen=True)
 class LossDifference(CaseByCase):
     loss: ScoreLoss
-    hinge: bool
+    piecewise_linear: bool
     name, title = "loss", "Loss difference"
 
     @cached_property
     def _full(self) -> Array:
-        return self.loss.value(self.model.scores)
+        return self.loss.value(self.predictor.scores)
 
     def _differences(self, changes: Array) -> Array:
-        return self.loss.value(self.model.scores + changes) - self._full
+        return self.loss.value(self.predictor.scores + changes) - self._full
 
     def _of_changes(self, changes: Array) -> Array:
         return self._mean(self._differences(changes) ** 2)
 
     def curvature(self, slopes: Shifts) -> Array:
         def of_rates(rates: Array) -> Array:
-            return 2 * self._mean((self.loss.slope(self.model.scores, -rates) * rates) ** 2)
+            return 2 * self._mean((self.loss.slope(self.predictor.scores, -rates) * rates) ** 2)
 
         with np.errstate(all="ignore"):
             return self._in_chunks(of_rates, slopes)
@@ -157,7 +170,7 @@ class LossDifference(CaseByCase):
 
         u, v = self._differences(before), self._differences(after)
         # A convex loss that is linear at the midpoint is linear throughout, and its square has a closed form.
-        if self.hinge and np.allclose(
+        if self.piecewise_linear and np.allclose(
             self._differences((before + after) / 2), (u + v) / 2, rtol=0, atol=1e-9
         ):
             return self._mean(u * u + u * v + v * v) / 3
@@ -169,7 +182,7 @@ class Classification(CaseByCase):
 
     @cached_property
     def _lead(self) -> Array:
-        return self.model.scores - self.model.threshold
+        return self.predictor.scores - self.predictor.threshold
 
     def _flipped(self, changes: Array) -> Array:
         return (self._lead + changes > 0) != (self._lead > 0)
@@ -197,7 +210,7 @@ class Classification(CaseByCase):
             omega = np.maximum(np.linspace(1, 0, size + 1) ** 2, 1e-12)  # the fit at 0 need not exist
             changes = paths.at(np.full(size + 1, case), omega).scores(slice(None))
             fine, coarse = self._area_between(omega, changes), self._area_between(omega[::2], changes[::2])
-            if abs(fine - coarse) <= _LABEL_TOLERANCE * (fine + 1 / len(self.model.y)):
+            if abs(fine - coarse) <= _LABEL_TOLERANCE * (fine + 1 / len(self.model.active)):
                 return fine
             size *= 4
         return np.nan
@@ -206,36 +219,29 @@ class Classification(CaseByCase):
 def choose_measure(model: Model, measure: str | None, loss: LossChoice) -> Measure:
     """The measure that the caller's `measure` and `loss` name, or the model's default."""
     if measure is None:
-        measure = "loss" if loss is not None else "cook" if isinstance(model, Likelihood) else "margin"
-    one_of("measure", measure, ("cook", "likelihood", "margin", "loss", "classification"))
+        measure = "loss" if loss is not None else model.default_measure or "cook"
+    what = (
+        f"measure={one_of('measure', measure, ('cook', 'likelihood', 'margin', 'loss', 'classification'))!r}"
+    )
     if loss is not None and measure != "loss":
-        raise GlmdiagError(
-            f"loss= belongs to measure='loss', not to measure={measure!r}. Leave one of them out."
-        )
+        raise GlmdiagError(f"loss= belongs to measure='loss', not to {what}. Leave one of them out.")
+    advice = f"Use measure={model.default_measure!r}." if model.default_measure else "Use influence().dfbeta."
+    if measure == "cook":
+        return CooksDistance(model, required(model.cook, "Cook's distance", "cook", advice))
+    if measure == "likelihood":
+        return Displacement(model, required(model.likelihood, what, "likelihood", advice))
+    predictor = required(model.predictor, what, "predictor", advice)
     if measure == "margin":
         return MarginDifference(model)
-    if measure in ("cook", "likelihood"):
-        if not isinstance(model, Likelihood):
-            raise UnsupportedError(
-                f"measure={measure!r} needs a likelihood, which this model lacks. Use 'margin', 'loss' or "
-                "'classification'."
-            )
-        return Cook(model, model) if measure == "cook" else Displacement(model, model)
     if measure == "loss" and loss is None:
-        return LossDifference(model, OwnLoss(model), hinge=not isinstance(model, Likelihood))
-    return _classifier_measure(model, loss)
-
-
-def _classifier_measure(model: Model, loss: LossChoice) -> Measure:
+        own = required(model.loss, what, "loss", advice)
+        return LossDifference(model, predictor, OwnLoss(own), own.piecewise_linear)
     if loss is not None and not callable(loss):
         one_of("loss", loss, (*MARGIN_LOSSES, "zero_one"))
-    if model.signs is None:
-        asked = "measure='classification'" if loss is None else "A loss of the margin"
-        raise UnsupportedError(
-            f"{asked} needs a binary response. Use measure='margin', or measure='loss' for the model's own loss."
-        )
+    advice = "Use measure='margin', or measure='loss' for the model's own loss."
+    signs = required(predictor.signs, what if loss is None else "A loss of the margin", "classes", advice)
     if callable(loss):
-        return LossDifference(model, MarginLoss(model.signs, loss), hinge=False)
+        return LossDifference(model, predictor, MarginLoss(signs, loss), False)
     if loss is None or loss == "zero_one":
-        return Classification(model)  # a 0-1 loss changes exactly when the label does
-    return LossDifference(model, MarginLoss(model.signs, *MARGIN_LOSSES[loss]), hinge=loss == "hinge")
+        return Classification(model, predictor)  # a 0-1 loss changes exactly when the label does
+    return LossDifference(model, predictor, MarginLoss(signs, *MARGIN_LOSSES[loss]), loss == "hinge")

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import derivatives
-from glmdiag.protocol import Differentiable, Likelihood, Model
+from glmdiag.protocol import CaseLoss, Differentiable, Model
 from glmdiag.solvers.operator import Solver
 
 
@@ -28,8 +28,8 @@ class Target(Protocol):
 def total_derivatives(model: Differentiable, target: Target, solver: Solver | None = None) -> Array:
     """(n,) ``dh/dc_i``, from one solve."""
     gradient, direct = target.partials(model)
-    if isinstance(target, HeldOutLoss) and isinstance(model, Model):
-        direct = direct + target.from_kinks(model)
+    if isinstance(target, HeldOutLoss):
+        direct = direct + target.from_kinks(cast(Model, model))
     return model.case_derivatives(gradient, solver) + direct
 
 
@@ -85,16 +85,19 @@ class TStatistic:
     contrast: Array
 
     def value(self, model: Any) -> float:
-        variance = model.variance(self.contrast)
+        variance = model.wald.variance(self.contrast)
         return float(self.contrast @ model.coef / np.sqrt(variance)) if variance > 0 else np.nan
 
-    def partials(self, model: Any) -> tuple[Array, Array]:
-        likelihood: Likelihood = model
-        variance = likelihood.variance(self.contrast)
+    def rates(self, model: Any) -> tuple[float, float]:
+        """Its derivatives in the estimate and in the variance."""
+        variance = model.wald.variance(self.contrast)
         error = np.sqrt(variance) if variance > 0 else np.nan
-        per_variance = -(self.contrast @ model.coef) / (2 * error**3)
-        by_coef, by_weight = likelihood.variance_derivatives(self.contrast)
-        return self.contrast / error + per_variance * by_coef, per_variance * by_weight
+        return 1 / error, -(self.contrast @ model.coef) / (2 * error**3)
+
+    def partials(self, model: Any) -> tuple[Array, Array]:
+        per_estimate, per_variance = self.rates(model)
+        by_coef, by_weight = model.wald.variance_derivatives(self.contrast)
+        return per_estimate * self.contrast + per_variance * by_coef, per_variance * by_weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,27 +105,28 @@ class HeldOutLoss:
     """The unweighted mean loss on other rows."""
 
     name: str
+    loss: CaseLoss
     features: Matrix
     offset: Array | float
     y: Array
 
     def value(self, model: Model) -> float:
-        return float(np.mean(model.loss(self.features @ model.coef + self.offset, self.y)))
+        return float(np.mean(self.loss.value(self.features @ model.coef + self.offset, self.y)))
 
     def partials(self, model: Model) -> tuple[Array, float]:
-        slopes = model.loss_slope(self.features @ model.coef + self.offset, self.y)
+        slopes = self.loss.slope(self.features @ model.coef + self.offset, self.y)
         return slopes @ self.features / len(self.y), 0.0
 
     def from_kinks(self, model: Model) -> Array | float:
         """What `partials` misses for rows on a kink of the loss, where the slope depends on which way they move."""
         scores = self.features @ model.coef + self.offset
-        rising, falling = (model.loss_slope(scores, self.y, np.full(len(scores), way)) for way in (1.0, -1.0))
+        rising, falling = (self.loss.slope(scores, self.y, np.full(len(scores), way)) for way in (1.0, -1.0))
         kinked = np.flatnonzero(rising > falling)
         if not len(kinked):
             return 0.0
         rates = derivatives(model, Work()) @ self.features[kinked].T
         # The derivative is from below, so a score moves against its rate.
         slopes = (
-            np.where(rates < 0, rising[kinked], falling[kinked]) - model.loss_slope(scores, self.y)[kinked]
+            np.where(rates < 0, rising[kinked], falling[kinked]) - self.loss.slope(scores, self.y)[kinked]
         )
         return (slopes * rates).sum(axis=1) / len(self.y)

@@ -1,4 +1,4 @@
-"""The data of a GLM, as something to make passes over.
+"""A model's data, as something to make passes over.
 
 A pass applies a function to blocks of rows and combines the small results. That keeps each block in
 cache, and lets rows that are spread over a cluster stand in for rows in memory.
@@ -38,6 +38,10 @@ class Rows(Protocol):
     @property
     def is_sparse(self) -> bool:
         """Whether the model matrix is stored sparsely."""
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations, case weights counting as frequencies."""
 
     def reduce(
         self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = add, *, split: bool = True
@@ -83,6 +87,10 @@ class Block:
     def count(self) -> Array:
         """How many observations each row stands for: none if its prior weight is 0."""
         return np.where(self.prior > 0, self.case, 0.0)
+
+    @property
+    def nobs(self) -> float:
+        return float(self.count.sum())
 
     @property
     def width(self) -> int:
@@ -166,3 +174,9 @@ def gram(X: Matrix, weights: Array) -> Array:
 
 def squared_norms(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
+
+
+def typical_coefficients(X: Matrix, scores: Array) -> Array:
+    """The size at which each column's coefficient alone would give scores of the fitted size."""
+    sizes = np.sqrt(np.asarray((X * X).mean(axis=0)))
+    return (np.sqrt(np.mean(scores**2)) or 1.0) / np.where(sizes > 0, sizes, 1)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import flag, whole_number
+from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.errors import GlmdiagError
-from glmdiag.models.glm.estimates import GlmEstimates
-from glmdiag.models.glm.result import GLMResult
 from glmdiag.report import side_by_side
 from glmdiag.report.document import Summary
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import format_count, format_number
+from glmdiag.results.estimates import Estimates, record_of
 from glmdiag.results.fit import Fit
 
 _GLANCE_ROWS = {
@@ -63,7 +63,7 @@ def table(
     """
     named, cooks = _named(fits), flag("cooks", cooks)
     if flip is not None and not any(_has_term(fit, flip) for fit in named.values()):
-        raise GlmdiagError(f"flip={flip!r} must name a coefficient of at least one of the GLMs in fits.")
+        raise GlmdiagError(f"flip={flip!r} must name a coefficient of at least one of the fits.")
     estimates = {
         name: fit.tidy().set_index("term").reindex(columns=["estimate", "std_error", "p_value"])
         for name, fit in named.items()
@@ -89,18 +89,18 @@ def _named(fits: Any) -> dict[str, Any]:
         named = {
             f"({place})": fit for place, fit in enumerate(fits if isinstance(fits, Sequence) else [fits], 1)
         }
-    strangers = [type(fit).__name__ for fit in named.values() if not isinstance(fit, Fit | GlmEstimates)]
+    strangers = [type(fit).__name__ for fit in named.values() if not isinstance(fit, Estimates)]
     if strangers or not named:
         found = f"a {strangers[0]}" if strangers else "none"
         raise GlmdiagError(
             f"fits must be a list or dict of glmdiag's fits, but it holds {found}. Wrap another library's fit with "
-            "gd.from_statsmodels or gd.from_sklearn."
+            "gd.from_statsmodels, gd.from_sklearn or gd.from_function."
         )
     return named
 
 
 def _has_term(fit: Any, term: str) -> bool:
-    return isinstance(fit, GlmEstimates) and isinstance(term, str) and term in fit.params.dropna()
+    return record_of(fit).names is not None and isinstance(term, str) and term in fit.params.dropna()
 
 
 def _facts(fit: Any, cooks: bool, flip: str | None) -> dict[str, Any]:
@@ -109,11 +109,12 @@ def _facts(fit: Any, cooks: bool, flip: str | None) -> dict[str, Any]:
         del glance["deviance"]
     facts = {row: glance[key] for key, row in _GLANCE_ROWS.items() if pd.notna(glance.get(key))}
     facts |= {row: f"{facts[row]:.3f}" for row in ("R-squared", "Training error") if row in facts}
-    if isinstance(fit, GlmEstimates) and fit.cov_type != "model":
-        facts["Standard errors"] = fit.cov_type + (", clustered" if fit._covariance.clustered else "")
+    model = record_of(fit).model
+    if model.wald is not None and model.wald.kind != "model":
+        facts["Standard errors"] = model.wald.kind
     if fit.status != "ok":
         return {**facts, "Status": fit.status}
-    if cooks and isinstance(fit, Fit):
+    if cooks and isinstance(fit, Fit) and model.default_measure:
         facts |= _largest_distance(fit)
     if flip is not None and _has_term(fit, flip):
         count = fit.robustness(flip, changes=["sign"]).table.loc["sign", "n_dropped"]
@@ -123,9 +124,8 @@ def _facts(fit: Any, cooks: bool, flip: str | None) -> dict[str, Any]:
 
 def _largest_distance(fit: Fit) -> dict[str, str]:
     distances = fit.cooks_distance(exact=True)
-    row = (
-        "Largest Cook's distance (case)" if isinstance(fit, GLMResult) else "Largest margin difference (case)"
-    )
+    title = choose_measure(record_of(fit).model, None, None).title
+    row = f"Largest {title if title.startswith('Cook') else title.lower()} (case)"
     # A deletion that leaves no fit outranks any distance.
     worst = int(np.argmax(distances.fillna(np.inf).to_numpy()))
     value = "no fit" if np.isnan(distances.iloc[worst]) else format_number(distances.iloc[worst], 3)

@@ -1,15 +1,15 @@
 """How results show themselves."""
 
-from abc import ABC, abstractmethod
+from typing import Any
 
 from glmdiag.report.document import Summary
 
 
-class Shown(ABC):
+class Shown:
     """An object that prints as text, and shows as HTML in a notebook."""
 
-    @abstractmethod
-    def _shown(self) -> Summary: ...
+    def _shown(self: Any) -> Summary:
+        return self.summary()
 
     def __repr__(self) -> str:
         return self._shown().as_text()

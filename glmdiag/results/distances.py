@@ -1,8 +1,7 @@
 """Deletion of every case or group, with labels: what `cooks_distance` and `Influence` share."""
 
-import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,26 @@ from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, members_of
 from glmdiag.diagnostics.deletion import Reader, coef_of, delete_cases, delete_sets
-from glmdiag.diagnostics.measures import LossChoice, choose_measure
+from glmdiag.diagnostics.measures import LossChoice, Measure, choose_measure
 from glmdiag.errors import ConvergenceWarning, warn
-from glmdiag.protocol import Status
+from glmdiag.formula import CaseIndex
+from glmdiag.protocol import Shifts, Status
 from glmdiag.report.numbers import count_of
 from glmdiag.results.labels import marked
+from glmdiag.results.record import Record
 
-if TYPE_CHECKING:
-    from glmdiag.results.fit import Fit
+
+class Groups(NamedTuple):
+    """Each case's group, and the groups' labels; or no codes, and the cases' labels."""
+
+    codes: IntArray | None
+    labels: pd.Index
+
+    @classmethod
+    def of(cls, cases: CaseIndex, by: Any) -> "Groups":
+        return (
+            by if isinstance(by, cls) else cls(None, cases.labels) if by is None else cls(*cases.groups(by))
+        )
 
 
 class Distances:
@@ -27,23 +38,31 @@ class Distances:
 
     def __init__(
         self,
-        fit: "Fit",
+        fit: Record,
         exact: bool | None,
         by: Any,
         work: Work,
         measure: str | None = None,
         loss: LossChoice = None,
     ) -> None:
-        self.fit, self.work, self.measure = fit, work, choose_measure(fit._model, measure, loss)
-        self.exact = self.measure.name != "cook" if exact is None else flag("exact", exact)
-        self.codes: IntArray | None
-        self.codes, self.index = (None, fit._design.labels) if by is None else fit._design.groups(by)
+        self.fit, self.work, self._asked = fit, work, (measure, loss)
+        self._has_measure = (measure, loss, fit.model.default_measure) != (None, None, None)
+        one_step_by_default = (
+            self._has_measure and self.measure.name == "cook" and fit.model.one_step is not None
+        )
+        self.exact = not one_step_by_default if exact is None else flag("exact", exact)
+        self.codes, self.index = Groups.of(fit.cases, by)
         self._found: Answers | None = None
+
+    @cached_property
+    def measure(self) -> Measure:
+        return choose_measure(self.fit.model, *self._asked)
 
     @property
     def is_classical(self) -> bool:
         """Whether R's closed forms are the answer."""
-        return self.measure.name == "cook" and not self.exact and self.codes is None
+        by_one_step = not self.exact and self.fit.model.one_step is not None
+        return by_one_step and self.measure.name == "cook" and self.codes is None
 
     @property
     def status(self) -> IntArray:
@@ -55,41 +74,38 @@ class Distances:
 
     def coef_changes(self) -> Array:
         """The fit without each unit, less the full fit."""
-        self.fit._require_room_for_coefficients(len(self.index))
+        self.fit.require_room_for_coefficients(len(self.index))
         return self._answers(coef_of)[2]
 
     def otherwise(self, *, exact: bool) -> "Distances":
         """The same deletions, exact or not."""
-        if exact == self.exact:
-            return self
-        other = copy.copy(self)
-        other.exact, other._found = exact, None
-        return other
+        groups = Groups(self.codes, self.index)
+        return self if exact == self.exact else Distances(self.fit, exact, groups, self.work, *self._asked)
 
     def series(self) -> pd.Series:
-        values = pd.Series(self.values, self.index, name="cooks_distance", copy=True)
-        return marked(values, exact=self.exact, measure=self.measure.name)
+        facts = {"exact": self.exact, "measure": self.measure.name}
+        return marked(pd.Series(self.values, self.index, name="cooks_distance", copy=True), **facts)
 
     def _answers(self, *more: Reader) -> Answers:
         if self._found is None or len(self._found) < 2 + len(more):
-            self._found = self._delete([self.measure.of, *more])
+            self._found = self._delete([self.measure.of if self._has_measure else _no_distance, *more])
         return self._found
 
     def _delete(self, readers: list[Reader]) -> Answers:
-        model, count = self.fit._model, len(self.index)
+        model, count = self.fit.model, len(self.index)
         if model.status != Status.OK:
             nothing = np.full(count, np.nan), np.full((count, len(model.coef) * (len(readers) - 1)), np.nan)
             return np.full(count, model.status, np.int8), *nothing[: len(readers)]
-        if self.is_classical and len(readers) == 1:
-            return self.fit._one_step_cook()
+        if self.is_classical and model.one_step is not None and len(readers) == 1:
+            return model.one_step.distances()
         if not self.exact:
-            self.fit._before_first_order()
+            model.warn_of_derivatives()
         if self.codes is None:
             answers = delete_cases(model, readers, self.work, exact=self.exact)
         else:
             answers = delete_sets(model, self.groups, readers, self.work, exact=self.exact)
         warn_of_failures(answers[0])
-        if self.exact and self.measure.name == "margin":
+        if self.exact and self._has_measure and self.measure.name == "margin":
             warn_if_flat(answers[1])
         return answers
 
@@ -97,6 +113,10 @@ class Distances:
     def groups(self) -> list[IntArray]:
         assert self.codes is not None
         return members_of(self.codes, len(self.index))
+
+
+def _no_distance(shifts: Shifts) -> Array:
+    return np.full(len(shifts.status), np.nan)
 
 
 def warn_of_failures(status: IntArray) -> None:

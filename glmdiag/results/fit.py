@@ -1,134 +1,58 @@
 """What every fit in memory offers, written once against the model protocol."""
 
-from abc import abstractmethod
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import listing, one_of
-from glmdiag._memory import require_memory
-from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag._checks import one_of
+from glmdiag._typing import IntArray
 from glmdiag._work import Work
-from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.diagnostics.measures import LossChoice
-from glmdiag.diagnostics.targets import Target
-from glmdiag.errors import DataError, GlmdiagError, UnsupportedError
-from glmdiag.formula import Design, NewRows
-from glmdiag.protocol import Model
+from glmdiag.errors import DataError, GlmdiagError
+from glmdiag.formula import Design
+from glmdiag.protocol import refuse, required
 from glmdiag.report.document import Summary
+from glmdiag.results.description import Description
 from glmdiag.results.distances import Distances
+from glmdiag.results.estimates import Estimates
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.influence import Influence
-from glmdiag.results.labels import STATUS_NAMES, locate, locate_one, marked, spread, status_series
+from glmdiag.results.labels import (
+    checked_case_weights,
+    locate_one,
+    matrix_frame,
+    with_columns,
+)
 from glmdiag.results.path import CaseWeightPath
+from glmdiag.results.prediction import leave_one_out, score_rows
+from glmdiag.results.record import Record
+from glmdiag.results.robustness import Robustness, assess_robustness
 from glmdiag.results.storage import Stored
-from glmdiag.results.subset import Subset, find_subset
-from glmdiag.results.wording import describe_counts
+from glmdiag.results.subset import Subset, SubsetQuestion, find_subset, positions_in
+from glmdiag.results.subset.selection import LabelledUnits
 
 
-class Fit(Stored):
-    """A fitted model with the labels of its data."""
+class Fit(Estimates, Stored):
+    """A fitted model with the labels of its data. A subclass gives `_record`, and may replace the views' classes."""
 
-    _design: Design
-    _model: Model
+    _description: ClassVar[type[Description]] = Description
+    _influence: ClassVar[type[Influence]] = Influence
+    _path: ClassVar[type[CaseWeightPath]] = CaseWeightPath
 
-    # What each kind of model supplies
+    def _using(self, n_jobs: int | None, progress: bool | None) -> tuple[Record, Work]:
+        """The record to question, and how to spread the work."""
+        return self._record, Work(n_jobs, progress)
 
-    @property
-    @abstractmethod
-    def params(self) -> pd.Series:
-        """The coefficients."""
-
-    @abstractmethod
-    def summary(self) -> Summary:
-        """Describe the fit and the cases that matter."""
+    def _shown(self) -> Summary:
+        return self._description(self).brief()
 
     @property
-    @abstractmethod
-    def _weights(self) -> Array:
-        """Each case's whole weight in the objective."""
-
-    @abstractmethod
-    def _with(self, model: Any) -> Self:
-        """The same kind of result around a refit."""
-
-    @abstractmethod
-    def _with_lam(self, lam: float) -> "Fit": ...
-
-    @abstractmethod
-    def _influence(self, exact: bool | None, solver: Any, by: Any, work: Work) -> Influence: ...
-
-    @abstractmethod
-    def _path(self, case: int) -> CaseWeightPath: ...
-
-    @abstractmethod
-    def _new_rows(self, newdata: Any, *, response: bool = False) -> NewRows: ...
-
-    @abstractmethod
-    def _scores(self, rows: NewRows | None) -> Array:
-        """The scores of encoded rows, or of the fitted ones."""
-
-    @abstractmethod
-    def _predictions(self, scores: Array) -> Any:
-        """Scores on the scale of the response."""
-
-    @abstractmethod
-    def _case_columns(self) -> pd.DataFrame:
-        """What `augment` adds."""
-
-    @abstractmethod
-    def _require_optimum(self, what: str) -> None: ...
-
-    @abstractmethod
-    def _write_report(self, path: str | PathLike[str]) -> Path: ...
-
-    def _one_step_cook(self) -> tuple[IntArray, Array]:
-        """The status of each case's one-step deletion, and Cook's distance in closed form."""
-        raise UnsupportedError("This model has no likelihood, and so no Cook's metric.")
-
-    def _is_smooth_for(self, target: Target) -> bool:
-        """Whether the target is continuous in every case weight at this fit, as a derivative requires."""
-        return True
-
-    def _before_first_order(self) -> None:
-        """Warn if derivatives say nothing about this fit."""
-
-    def _require_standard_errors(self) -> None:
-        raise UnsupportedError(
-            "This model has no standard errors. Target a coefficient, a prediction or a test loss."
-        )
-
-    def _describe_cases(self) -> str:
-        design, deleted = self._design, int(np.count_nonzero(self._model.case_weights == 0))
-        return describe_counts(
-            self.nobs,
-            missing=design.n_missing,
-            outside=len(design.frame) - len(design.rows) - design.n_missing,
-            deleted=deleted,
-            weightless=int(np.count_nonzero(~self._model.active)) - deleted,
-        )
-
-    def _positions(self, cases: Any, argument: str) -> IntArray:
-        return (
-            cases._cases_in(self._design)
-            if isinstance(cases, Subset)
-            else locate(self._design, cases, argument)
-        )
-
-    def _features(self, X: Matrix) -> Matrix:
-        return self._model.features(X)
-
-    def _coefficient_units(self) -> Array:
-        X = self._design.X
-        sizes = np.sqrt(np.asarray((X * X).mean(axis=0)))
-        return (np.sqrt(np.mean(self._model.scores[self._model.active] ** 2)) or 1.0) / np.where(
-            sizes > 0, sizes, 1
-        )
-
-    # The fit itself
+    def _design(self) -> Design:
+        cases = self._record.cases
+        return cases if isinstance(cases, Design) else refuse("A formula or a model matrix", "predictor")
 
     @property
     def formula(self) -> str:
@@ -136,27 +60,9 @@ class Fit(Stored):
         return self._design.formula
 
     @property
-    def status(self) -> str:
-        """``"ok"``, or why the fit does not fully exist, such as ``"separated"``."""
-        return STATUS_NAMES[self._model.status]
-
-    @property
-    def nobs(self) -> int | float:
-        """The number of cases of positive weight, case weights counting as frequencies. R: ``nobs``."""
-        total = float(self._model.case_weights[self._model.active].sum())
-        return int(total) if total.is_integer() else total
-
-    @property
     def model_matrix(self) -> pd.DataFrame:
         """The design, cases by coefficients; it has sparse columns if it is stored so. R: ``model.matrix``."""
-        X, index, names = self._design.X, self._design.labels, list(self._design.names)
-        if isinstance(X, np.ndarray):
-            return pd.DataFrame(X, index, names, copy=True)
-        by_column = X.tocsc()
-        columns = (by_column[:, [j]].toarray()[:, 0] for j in range(len(names)))
-        return pd.DataFrame(
-            dict(zip(names, (pd.arrays.SparseArray(c, fill_value=0.0) for c in columns), strict=True)), index
-        )
+        return matrix_frame(self._design)
 
     def decision_function(self, newdata: Any = None) -> pd.Series:
         """Give the score: a GLM's linear predictor, offset included, or an SVM's decision value f.
@@ -179,11 +85,11 @@ class Fit(Stored):
         >>> fit.decision_function({"LI": [1.0, 2.0]}).round(3).tolist()
         [-0.88, 2.017]
         """
+        record = self._record
+        predictor = required(record.model.predictor, "Predicting", "predictor")
         if newdata is None:
-            return pd.Series(self._scores(None), self._design.labels, name="score", copy=True)
-        rows = self._new_rows(newdata)
-        scores = spread(self._scores(rows), np.flatnonzero(rows.complete), len(rows.complete))
-        return pd.Series(scores, rows.labels, name="score")
+            return record.by_case(predictor.scores, "score")
+        return score_rows(record.new_rows(newdata), predictor.scores_of)
 
     def predict(self, newdata: Any = None, type: str = "response") -> pd.Series:
         """Predict the response: a GLM's mean, or an SVM's class.
@@ -212,7 +118,9 @@ class Fit(Stored):
         scores = self.decision_function(newdata)
         if type == "link":
             return scores
-        return pd.Series(self._predictions(scores.to_numpy()), scores.index, name=self._design.response.name)
+        return pd.Series(
+            self._record.predictions(scores.to_numpy()), scores.index, name=self._design.response.name
+        )
 
     def refit(self, *, drop: Any = None, case_weights: Any = None) -> Self:
         """Fit again without some cases, or with other case weights.
@@ -240,19 +148,18 @@ class Fit(Stored):
         """
         if drop is None and case_weights is None:
             raise GlmdiagError("refit needs drop= (row labels or a Subset), case_weights=, or both.")
-        weights = self._model.case_weights.copy()
-        if case_weights is not None:
-            weights = self._design.case_values(case_weights, "case_weights")
-            if (weights < 0).any():
-                raise DataError(
-                    f"case_weights is negative in rows {listing(self._design.labels[weights < 0])}; use 0 or more."
-                )
+        model, cases = self._record.model, self._record.cases
+        weights = (
+            model.case_weights.copy() if case_weights is None else checked_case_weights(cases, case_weights)
+        )
         if drop is not None:
-            weights[self._positions(drop, "drop")] = 0
-        if not (weights * (1 if self._design.weights is None else self._design.weights)).any():
+            weights[positions_in(cases, drop, "drop")] = 0
+        if not weights[model.active | (model.case_weights == 0)].any():
             raise DataError("refit would leave no case with positive weight. Drop fewer cases.")
-        changed: IntArray = np.flatnonzero(weights != self._model.case_weights)
-        return self._with(self._model.refit(changed, weights[changed]))
+        if not model.takes_weights and np.any(weights * (1 - weights)):
+            refuse("case_weights=", "weights", "Use drop=, or give the function a weights argument.")
+        changed: IntArray = np.flatnonzero(weights != model.case_weights)
+        return self._record.wrap(model.refit(changed, weights[changed]))
 
     # Which cases the fit rests on
 
@@ -295,7 +202,8 @@ class Fit(Stored):
         >>> fit.influence().dfbetas.loc[20].round(2).tolist()
         [0.4, -1.62, 1.64, -0.36]
         """
-        return self._influence(exact, solver, by, Work(n_jobs, progress))
+        record, work = self._using(n_jobs, progress)
+        return self._influence(record, exact, solver, by, work)
 
     def cooks_distance(
         self,
@@ -340,7 +248,8 @@ class Fit(Stored):
         >>> [round(float(fit.cooks_distance(exact=exact)[24]), 2) for exact in (False, True)]
         [0.58, 1.11]
         """
-        return Distances(self, exact, by, Work(n_jobs, progress), measure, loss).series()
+        record, work = self._using(n_jobs, progress)
+        return Distances(record, exact, by, work, measure, loss).series()
 
     def most_influential_subset(
         self,
@@ -392,8 +301,60 @@ class Fit(Stored):
         >>> len(subset.cases), round(subset.before), round(subset.after)
         (4, 1794, 1062)
         """
-        work = Work(n_jobs, progress)
-        return find_subset(self, alpha, h, size=size, direction=direction, method=method, by=by, work=work)
+        record, work = self._using(n_jobs, progress)
+        labelled = LabelledUnits.of(record.cases, record.model.active, by)
+        return Subset(
+            *find_subset(record, SubsetQuestion.of(labelled, alpha, size, direction, method), h, work)
+        )
+
+    def robustness(
+        self,
+        term: Any,
+        *,
+        changes: Any = None,
+        level: float = 0.95,
+        max_fraction: float = 0.1,
+        by: Any = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Robustness:
+        """Find how few cases must be deleted to overturn a result. Each answer is confirmed by a refit.
+
+        These are the questions of R's zaminfluence, answered by a search and not by the linear approximation.
+        For least squares, a change of sign also gets a proved lower bound.
+
+        Parameters
+        ----------
+        term : str or array_like
+            A coefficient's name, or a linear combination.
+        changes : sequence of {"sign", "significance", "both"}, optional
+            Change the sign; lose or gain significance; be significant with the opposite sign. By default all
+            three, or the sign alone for a fit without standard errors.
+        level : float, default 0.95
+            The confidence level. Standard errors are of the fit's own kind.
+        max_fraction : float, default 0.1
+            Give up beyond this share of the cases.
+        by : str, list of str, array_like or Series, optional
+            Delete whole groups.
+        n_jobs : int, optional
+            Threads; all cores by default.
+        progress : bool, optional
+            Whether to show a progress bar; by default one appears after two seconds.
+
+        Returns
+        -------
+        Robustness
+            A table with a row per change, and the cases.
+
+        Examples
+        --------
+        >>> fit = gd.lm("re78 ~ treat", gd.datasets.load("nsw"))
+        >>> fit.robustness("treat", changes=["significance", "sign"]).table["n_dropped"].tolist()
+        [4, 17]
+        """
+        record, work = self._using(n_jobs, progress)
+        options = {"changes": changes, "level": level, "max_fraction": max_fraction, "by": by}
+        return Robustness(*assess_robustness(record, term, **options, work=work))
 
     def case_influence_graph(
         self,
@@ -433,9 +394,10 @@ class Fit(Stored):
         omega    0.0   0.5  1.0
         20     0.692  0.12  0.0
         """
-        self._require_optimum("case influence graphs")
-        positions = np.arange(len(self._model.y)) if cases is None else self._positions(cases, "cases")
-        return CaseInfluenceGraph(self, positions, measure, loss, Work(n_jobs, progress))
+        record, work = self._using(n_jobs, progress)
+        every = np.arange(len(record.cases.rows))
+        positions = every if cases is None else positions_in(record.cases, cases, "cases")
+        return CaseInfluenceGraph(record, positions, measure, loss, work)
 
     def case_weight_path(self, case: Any) -> CaseWeightPath:
         """Follow the whole fit as one case's weight omega slides from 1 to 0 (Lee, Tu and Zhu).
@@ -458,8 +420,7 @@ class Fit(Stored):
         >>> round(float(fit.case_weight_path(131).params(0.5)["treat"]))
         1648
         """
-        self._require_optimum("a case-weight path")
-        return self._path(locate_one(self._design, case))
+        return self._path(self._record, locate_one(self._record.cases, case))
 
     def leave_one_out(self, *, n_jobs: int | None = None, progress: bool | None = None) -> pd.DataFrame:
         """Predict each case from the exact fit without it.
@@ -484,17 +445,30 @@ class Fit(Stored):
         >>> round(float(fit.leave_one_out()["loss"].mean()), 3)
         0.595
         """
-        self._require_optimum("leave-one-out fits")
-        status, scores = held_out_scores(self._model, Work(n_jobs, progress))
-        columns = {
-            "score": scores,
-            "prediction": self._predictions(scores),
-            "loss": self._model.loss(scores, self._model.y),
-            "status": status_series(status, self._design.labels).array,
-        }
-        return marked(pd.DataFrame(columns, self._design.labels), exact=True)
+        return leave_one_out(*self._using(n_jobs, progress))
 
     # Reporting
+
+    def summary(self, *, top: int = 5) -> Summary:
+        """Describe the fit as R's ``summary`` does, and then the cases that matter, deleted exactly.
+
+        Parameters
+        ----------
+        top : int, default 5
+            How many cases to list.
+
+        Returns
+        -------
+        Summary
+            It prints as text and shows as HTML in a notebook; see also its `as_latex` and `as_markdown`.
+
+        Examples
+        --------
+        >>> print(gd.lm("re78 ~ treat", gd.datasets.load("nsw")).summary())
+        Linear model: re78 ~ treat
+        ...
+        """
+        return self._description(self, *self._using(None, None)).summary(top)
 
     def augment(self) -> pd.DataFrame:
         """Add fitted values and case statistics to the data, as broom's ``augment``.
@@ -509,9 +483,12 @@ class Fit(Stored):
         >>> gd.lm("y ~ x", gd.datasets.load("cloth")).augment().columns.tolist()
         ['x', 'y', '.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std_resid']
         """
-        frame = self._design.frame
-        added = self._case_columns().set_axis(self._design.rows).reindex(range(len(frame)))
-        return frame.assign(**{name: column.array for name, column in added.items()})
+        cases = self._record.cases
+        return with_columns(cases.frame, self._case_columns().set_axis(cases.rows))
+
+    def _case_columns(self) -> pd.DataFrame:
+        """What `augment` adds."""
+        return self.influence().to_frame().rename(columns={"cooks_distance": "cooksd"}).add_prefix(".")
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write one self-contained HTML page: findings in plain words, the summary and the plots.
@@ -533,13 +510,4 @@ class Fit(Stored):
         ...     gd.lm("y ~ x", gd.datasets.load("cloth")).report(f"{folder}/cloth.html").name
         'cloth.html'
         """
-        return self._write_report(path)
-
-    def _require_room_for_coefficients(self, rows: int) -> None:
-        width = len(self._design.names)
-        require_memory(
-            2 * rows * width,
-            f"A table of {rows:,} cases by {width:,} coefficients",
-            "Use influence().on(h), which gives one quantity's influence from a single solve.",
-            UnsupportedError,
-        )
+        return self._description(self, *self._using(None, None)).report(path)

@@ -1,7 +1,7 @@
 """Case influence graphs, with labels."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,14 @@ from glmdiag.report.document import Note, Summary, Table
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
 from glmdiag.results.distances import warn_of_failures
+from glmdiag.results.estimates import record_of
 from glmdiag.results.labels import marked, ranked, status_series
+from glmdiag.results.path import require_paths
+from glmdiag.results.record import Record
 from glmdiag.results.storage import Stored, nameable
 
-if TYPE_CHECKING:
-    from glmdiag.results.fit import Fit
 
-
-class CaseInfluenceGraph(Shown, Stored, kind="graph"):
+class CaseInfluenceGraph(Shown, Stored):
     """A measure ``M_i(omega)`` of the change in the fit, as the weight of case i falls from 1 to 0.
 
     All values come from exact fits. A fit's `case_influence_graph` method makes one.
@@ -38,10 +38,11 @@ class CaseInfluenceGraph(Shown, Stored, kind="graph"):
     """
 
     def __init__(
-        self, fit: "Fit", cases: IntArray, measure: str | None, loss: LossChoice, work: Work
+        self, fit: Record, cases: IntArray, measure: str | None, loss: LossChoice, work: Work
     ) -> None:
-        self._fit, self._loss, self._index = fit, loss, fit._design.labels[cases]
-        self._graphs = Graphs(choose_measure(fit._model, measure, loss), cases, work)
+        require_paths(fit, "case influence graphs")
+        self._fit, self._loss, self._index = fit, loss, fit.cases.labels[cases]
+        self._graphs = Graphs(choose_measure(fit.model, measure, loss), cases, work)
 
     @property
     def measure(self) -> str:
@@ -156,7 +157,7 @@ class CaseInfluenceGraph(Shown, Stored, kind="graph"):
                 "Predicted labels change in steps, so their local influence is 0 for every case. Use global_influence."
             )
         else:
-            self._fit._before_first_order()
+            self._fit.model.warn_of_derivatives()
         return self._graphs.curvatures()
 
     def _series(self, values: Array, name: str) -> pd.Series:
@@ -184,8 +185,8 @@ class CaseInfluenceGraph(Shown, Stored, kind="graph"):
     def _state(self) -> State:
         # The 0-1 loss is computed as the classification measure, and is stored as that.
         loss = nameable(self._loss, "loss") if self.measure == "loss" else None
-        return {"fit": self._fit, "cases": self._graphs.cases, "measure": self.measure, "loss": loss}
+        return {"fit": self._fit.result(), "cases": self._graphs.cases, "measure": self.measure, "loss": loss}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        return cls(state["fit"], state["cases"], state["measure"], state["loss"], Work())
+        return cls(record_of(state["fit"]), state["cases"], state["measure"], state["loss"], Work())

@@ -1,9 +1,7 @@
 """Every case's influence on a fit."""
 
-from abc import abstractmethod
-from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,19 +13,20 @@ from glmdiag.diagnostics.deletion import derivatives
 from glmdiag.diagnostics.targets import Target, total_derivatives
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import index_from_state, index_to_state
-from glmdiag.protocol import Status
+from glmdiag.protocol import Status, refuse, required
 from glmdiag.report.document import Note, Summary, Table
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
-from glmdiag.results.distances import Distances
-from glmdiag.results.labels import marked, ranked, status_series
+from glmdiag.results.distances import Distances, Groups
+from glmdiag.results.estimates import record_of
+from glmdiag.results.labels import marked, ranked, side_by_side, status_series
+from glmdiag.results.record import Record
 from glmdiag.results.storage import Stored
 from glmdiag.results.targets import resolve_target
 from glmdiag.solvers.choice import resolve_solver, solver_from_state, solver_to_state
-from glmdiag.solvers.operator import Solver
+from glmdiag.solvers.operator import Solution, Solver
 
-if TYPE_CHECKING:
-    from glmdiag.results.fit import Fit
+_FLAG_AT = 4.0
 
 
 class Influence(Shown, Stored):
@@ -44,8 +43,10 @@ class Influence(Shown, Stored):
     [16, 20]
     """
 
-    def __init__(self, fit: "Fit", exact: bool | None, solver: Any, by: Any, work: Work) -> None:
+    def __init__(self, fit: Record, exact: bool | None, solver: Any, by: Any, work: Work) -> None:
         self._fit, self._deleted = fit, Distances(fit, exact, by, work)
+        if solver != "auto":
+            required(fit.model.quadratic, "solver=", "quadratic", "Leave it out.")
         chosen = resolve_solver(solver, dim=0)
         # Left to itself a model reuses the factor from its fit, or iterates if it is too wide for one.
         self._solver: Solver | None = None if solver == "auto" else chosen
@@ -63,14 +64,13 @@ class Influence(Shown, Stored):
         that jumps.
         """
         fit = self._fit
-        aliased = fit.params.isna().to_numpy()
-        if fit._model.status != Status.OK:
-            return self._by_coefficient(np.full((len(self._deleted.index), len(aliased)), np.nan), aliased)
-        fit._require_room_for_coefficients(len(fit._model.y))
-        fit._before_first_order()
+        if fit.model.status != Status.OK:
+            return self._by_coefficient(np.full((len(self._deleted.index), len(fit.terms)), np.nan))
+        fit.require_room_for_coefficients(len(fit.model.active))
+        fit.model.warn_of_derivatives()
         slopes = self._coef_derivatives()
         slopes *= fit.nobs
-        return self._by_coefficient(slopes, aliased)
+        return self._by_coefficient(slopes)
 
     def on(self, h: Any) -> pd.Series:
         """Give each case's influence on one quantity, ``n dh/dc_i``, from one solve and one pass.
@@ -95,9 +95,9 @@ class Influence(Shown, Stored):
         292
         """
         fit = self._fit
-        fit._require_optimum("the influence on a target")
+        fit.model.require_optimum("the influence on a target")
         target = resolve_target(h, fit)
-        fit._before_first_order()
+        fit.model.warn_of_derivatives()
         values = fit.nobs * self._target_derivatives(target)
         solver = "auto" if self._solver is None else self._solver.name
         return marked(pd.Series(values, self._deleted.index, name=target.name), solver=solver)
@@ -108,8 +108,40 @@ class Influence(Shown, Stored):
 
         Where an exact deletion loses rank or separates, the coefficients that it still determines are given.
         """
-        aliased = self._fit.params.isna().to_numpy()
-        return marked(self._by_coefficient(self._dfbeta(), aliased), exact=self.exact)
+        return marked(self._by_coefficient(self._dfbeta()), exact=self.exact)
+
+    @cached_property
+    def dfbetas(self) -> pd.DataFrame:
+        """`dfbeta` in standard errors. R: ``dfbetas``.
+
+        For a GLM the divisor is ``s sqrt(diag(A^-1))``, with s estimated without the case, or from all for a group.
+        """
+        return marked(self._by_coefficient(self._dfbetas()), exact=self.exact)
+
+    @property
+    def hat(self) -> pd.Series:
+        """The leverage ``h = W x' A^-1 x``. R: ``hatvalues``."""
+        return self._classical("hat")
+
+    @property
+    def rstandard(self) -> pd.Series:
+        """``r / sqrt(phi (1 - h))``, r being the Pearson residual. R: ``rstandard``."""
+        return self._classical("rstandard")
+
+    @property
+    def rstudent(self) -> pd.Series:
+        """``r / (s sqrt(1 - h))``, s being the scale without the case. R: ``rstudent``."""
+        return self._classical("rstudent")
+
+    @property
+    def dffits(self) -> pd.Series:
+        """The scaled one-step change of the case's own linear predictor. R: ``dffits``."""
+        return self._classical("dffits")
+
+    @property
+    def covratio(self) -> pd.Series:
+        """The factor by which deletion changes the determinant of the covariance. R: ``covratio``."""
+        return self._classical("covratio")
 
     @property
     def cooks_distance(self) -> pd.Series:
@@ -122,9 +154,14 @@ class Influence(Shown, Stored):
         return status_series(self._deleted.status, self._deleted.index)
 
     @property
-    @abstractmethod
     def cutoffs(self) -> pd.Series:
-        """The values beyond which a statistic flags a case."""
+        """The values beyond which a statistic flags a case.
+
+        By default, four times the mean distance: the rule ``4 / n`` for Cook's, whose mean is near ``1 / n``.
+        """
+        distances = self.cooks_distance
+        counted = distances if self._deleted.codes is not None else distances[self._fit.model.active]
+        return pd.Series({"cooks_distance": _FLAG_AT * counted.mean()}, name="cutoff")
 
     @property
     def flagged(self) -> pd.Series:
@@ -133,21 +170,104 @@ class Influence(Shown, Stored):
             self._beyond_cutoffs() | (self._deleted.status != Status.OK), self._deleted.index, name="flagged"
         )
 
-    @abstractmethod
-    def to_frame(self) -> pd.DataFrame:
-        """Gather the statistics in one table."""
+    def at(self, newdata: Any, *, se: bool = False) -> Any:
+        """Evaluate the influence function ``-H^-1 grad loss(x, y)`` at points that need not be in the data.
 
-    plot: Callable[..., Any]  # its options depend on the model
+        R has no counterpart.
+
+        Parameters
+        ----------
+        newdata : DataFrame or dict
+            Predictors and response.
+        se : bool, default False
+            Whether to give delta-method standard errors too. They hold for a point fixed in advance, not for one
+            picked because it is extreme.
+
+        Returns
+        -------
+        DataFrame or pair of DataFrames
+            Points by coefficients; with `se`, the values and their standard errors.
+
+        Examples
+        --------
+        >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
+        >>> value, error = fit.influence().at({"LI": [1.5], "r": [0]}, se=True)
+        >>> round(float(value["LI"][0]), 1), round(float(error["LI"][0]), 1)
+        (-10.0, 11.1)
+        """
+        refuse("at()", "quadratic", "Use on(gd.targets.prediction(newdata)).")
+
+    def solve(self, v: Any) -> Solution:
+        """Solve ``H x = v`` with this object's solver, H being the observed mean Hessian.
+
+        Parameters
+        ----------
+        v : array_like, Series or dict
+            One number per coefficient.
+
+        Returns
+        -------
+        gd.solvers.Solution
+            `x` (NaN for aliased coefficients), `residual`, `converged`, `hvp_count` and `history`.
+
+        Examples
+        --------
+        >>> fit = gd.lm("y ~ x", gd.datasets.load("cloth"))
+        >>> fit.influence(solver="cg").solve([1, 0]).x.round(2).tolist()
+        [8.98, -1.36]
+        """
+        refuse("solve()", "quadratic", "Use on(h).")
+
+    def to_frame(self) -> pd.DataFrame:
+        """Gather the statistics in one table.
+
+        Returns
+        -------
+        DataFrame
+            A row per case or group: its distance if the fit has one, its status, and its `dfbeta`.
+        """
+        dfbeta = self.dfbeta.add_prefix("dfbeta_")  # asked first, so that one round of deletions serves all
+        return marked(side_by_side([self._brief_frame(), dfbeta]), exact=self.exact)
+
+    def plot(self, *, label: int = 3, ax: Any = None) -> Any:
+        """Draw each case's distance against its position.
+
+        Parameters
+        ----------
+        label : int, default 3
+            How many notable cases to name.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+        """
+        from glmdiag.report.plots import index_plot
+
+        name = self._deleted.measure.title + ("" if self._is_true_deletion else " (one-step)")
+        return index_plot(
+            self.cooks_distance, ylabel=name, cutoff=self.cutoffs["cooks_distance"], ax=ax, label=label
+        )
+
+    def _classical(self, name: str) -> pd.Series:
+        refuse(name, "one_step", "Use cooks_distance, dfbeta or to_frame().")
+
+    def _dfbetas(self) -> Array:
+        wald = required(self._fit.model.wald, "dfbetas", "wald", "Use dfbeta.")
+        errors = np.sqrt(wald.covariance.diagonal())
+        return self._dfbeta() / np.where(errors > 0, errors, np.nan)
 
     @property
     def _is_true_deletion(self) -> bool:
         return self.exact
 
     def _coef_derivatives(self) -> Array:
-        return self._per_unit(derivatives(self._fit._model, self._deleted.work))
+        return self._per_unit(derivatives(self._fit.model, self._deleted.work))
 
     def _target_derivatives(self, target: Target) -> Array:
-        return self._per_unit(total_derivatives(self._fit._model, target, self._solver))
+        return self._per_unit(total_derivatives(self._fit.model, target, self._solver))
 
     def _beyond_cutoffs(self) -> BoolArray:
         return self._deleted.values > self.cutoffs["cooks_distance"]
@@ -161,30 +281,25 @@ class Influence(Shown, Stored):
         if codes is None:
             return values
         totals = np.zeros((len(self._deleted.index), *values.shape[1:]))
-        np.add.at(totals, codes, (values.T * self._fit._model.case_weights).T)
+        np.add.at(totals, codes, (values.T * self._fit.model.case_weights).T)
         return totals
 
-    def _by_coefficient(self, values: Array, aliased: BoolArray) -> pd.DataFrame:
-        values[:, aliased] = np.nan
-        return pd.DataFrame(values, self._deleted.index, list(self._fit._design.names), copy=False)
-
-    def _refuse(self, member: str, why: str) -> NoReturn:
-        raise UnsupportedError(f"{member} is not available: {why}")
-
-    def _distance_plot(self, ax: Any, label: int) -> Any:
-        from glmdiag.report.plots import index_plot
-
-        name = self._deleted.measure.title + ("" if self._is_true_deletion else " (one-step)")
-        return index_plot(
-            self.cooks_distance, ylabel=name, cutoff=self.cutoffs["cooks_distance"], ax=ax, label=label
-        )
+    def _by_coefficient(self, values: Array) -> pd.DataFrame:
+        values[:, self._fit.model.undetermined] = np.nan
+        return pd.DataFrame(values, self._deleted.index, self._fit.terms, copy=False)
 
     def _brief_frame(self) -> pd.DataFrame:
-        return self.to_frame()
+        return side_by_side(
+            [self.cooks_distance, self.status] if self._fit.model.default_measure else [self.status]
+        )
 
     def _shown(self) -> Summary:
         units = count_of(len(self._deleted.index), "case" if self._deleted.codes is None else "group")
         title = f"Influence of {units}, by {'exact' if self._is_true_deletion else 'one-step'} deletion"
+        if self._fit.model.default_measure is None:
+            return Summary(
+                title, [Note("dfbeta has the change that each makes, and to_frame() its status too.")]
+            )
         try:
             top = self._brief_frame().iloc[ranked(self._deleted.values, 5)]
         except UnsupportedError as error:
@@ -194,7 +309,7 @@ class Influence(Shown, Stored):
     def _state(self) -> State:
         deleted = self._deleted
         return {
-            "fit": self._fit,
+            "fit": self._fit.result(),
             "exact": self.exact,
             "solver": "auto" if self._solver is None else solver_to_state(self._solver),
             "groups": None if deleted.codes is None else (deleted.codes, index_to_state(deleted.index)),
@@ -203,10 +318,5 @@ class Influence(Shown, Stored):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         solver = state["solver"] if state["solver"] == "auto" else solver_from_state(state["solver"])
-        influence = cls(state["fit"], state["exact"], solver, None, Work())
-        if state["groups"] is not None:
-            influence._deleted.codes, influence._deleted.index = (
-                state["groups"][0],
-                index_from_state(state["groups"][1]),
-            )
-        return influence
+        groups = state["groups"] and Groups(state["groups"][0], index_from_state(state["groups"][1]))
+        return cls(record_of(state["fit"]), state["exact"], solver, groups, Work())

@@ -8,7 +8,7 @@ import pandas as pd
 from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, IntArray
 from glmdiag.errors import DataError
-from glmdiag.formula import Design
+from glmdiag.formula import CaseIndex, Design
 from glmdiag.protocol import Status
 
 STATUS_NAMES = [status.name.lower() for status in Status]
@@ -26,9 +26,39 @@ def marked(output: Any, **facts: Any) -> Any:
     return output
 
 
-def locate(design: Design, cases: Any, argument: str) -> IntArray:
+def side_by_side(parts: list[Any]) -> pd.DataFrame:
+    """Series and frames with the same index as one frame, though its labels may repeat."""
+    return pd.concat([part.reset_index(drop=True) for part in parts], axis=1).set_axis(parts[0].index)
+
+
+def with_columns(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """A frame with more columns, which are indexed by position and may lack some rows."""
+    return frame.assign(**{name: column.array for name, column in added.reindex(range(len(frame))).items()})
+
+
+def matrix_frame(design: Design) -> pd.DataFrame:
+    X, index, names = design.X, design.labels, list(design.names)
+    if isinstance(X, np.ndarray):
+        return pd.DataFrame(X, index, names, copy=True)
+    by_column = X.tocsc()
+    columns = (by_column[:, [j]].toarray()[:, 0] for j in range(len(names)))
+    return pd.DataFrame(
+        dict(zip(names, (pd.arrays.SparseArray(c, fill_value=0.0) for c in columns), strict=True)), index
+    )
+
+
+def checked_case_weights(known: CaseIndex, given: Any) -> Array:
+    weights = known.case_values(given, "case_weights")
+    if (weights < 0).any():
+        raise DataError(
+            f"case_weights is negative in rows {listing(known.labels[weights < 0])}; use 0 or more."
+        )
+    return weights
+
+
+def locate(known: CaseIndex, cases: Any, argument: str) -> IntArray:
     """The positions among the fitted rows of a label, several labels, or a mask."""
-    index = design.labels
+    index = known.labels
     one_tuple = (
         isinstance(cases, tuple) and isinstance(index, pd.MultiIndex) and not isinstance(cases[0], tuple)
     )
@@ -38,7 +68,7 @@ def locate(design: Design, cases: Any, argument: str) -> IntArray:
         cases = list(cases)
     if len(cases) and index.inferred_type != "boolean" and pd.api.types.infer_dtype(cases) == "boolean":
         return np.flatnonzero(
-            design.case_values(pd.Series(cases) if hasattr(cases, "iloc") else cases, argument)
+            known.case_values(pd.Series(cases) if hasattr(cases, "iloc") else cases, argument)
         )
     wanted = list(dict.fromkeys(cases))
     if not wanted:
@@ -47,13 +77,13 @@ def locate(design: Design, cases: Any, argument: str) -> IntArray:
     found = _find(index[~repeated], wanted)
     if (found < 0).any():
         raise _not_found(
-            design, [label for label, place in zip(wanted, found, strict=True) if place < 0], argument
+            known, [label for label, place in zip(wanted, found, strict=True) if place < 0], argument
         )
     return np.flatnonzero(~repeated)[found]
 
 
-def locate_one(design: Design, case: Any) -> int:
-    positions = locate(design, case, "case")
+def locate_one(known: CaseIndex, case: Any) -> int:
+    positions = locate(known, case, "case")
     if len(positions) != 1:
         raise DataError(f"case must be one row label, but it names {len(positions)} rows.")
     return int(positions[0])
@@ -66,25 +96,25 @@ def _find(index: pd.Index, labels: list[Any]) -> IntArray:
         return np.full(len(labels), -1)
 
 
-def _not_found(design: Design, labels: list[Any], argument: str) -> DataError:
+def _not_found(known: CaseIndex, labels: list[Any], argument: str) -> DataError:
     def among(index: pd.Index) -> list[Any]:
         return [
             label for label, place in zip(labels, _find(index.unique(), labels), strict=True) if place >= 0
         ]
 
-    if repeated := among(design.labels):
+    if repeated := among(known.labels):
         return DataError(
             f"{argument}: more than one row is labelled {listing(repeated)}. Give the data a unique index, as "
             "with data.reset_index(drop=True)."
         )
-    if left_out := among(design.frame.index):
+    if left_out := among(known.frame.index):
         return DataError(
             f"{argument}: {listing(left_out)} is not in the fit, because of a missing value or subset=. Leave it out."
         )
-    near = suggestion(labels[0], design.labels[:2000]) if isinstance(labels[0], str) else ""
+    near = suggestion(labels[0], known.labels[:2000]) if isinstance(labels[0], str) else ""
     return DataError(
         f"{argument}: no row is labelled {listing(labels)}. Cases are named by the data's index, which starts "
-        f"{listing(design.labels[:3])}.{near}"
+        f"{listing(known.labels[:3])}.{near}"
     )
 
 

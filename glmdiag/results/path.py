@@ -1,6 +1,6 @@
 """The fit as a function of one case's weight."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,23 @@ from glmdiag._checks import number
 from glmdiag._keys import State
 from glmdiag._typing import Array
 from glmdiag.errors import UnsupportedError
+from glmdiag.protocol import refuse, required
 from glmdiag.report.document import Summary, Table
 from glmdiag.report.labels import label_text
 from glmdiag.results.display import Shown
+from glmdiag.results.estimates import record_of
 from glmdiag.results.labels import STATUS_NAMES
+from glmdiag.results.record import Record
 from glmdiag.results.storage import Stored
 
-if TYPE_CHECKING:
-    from glmdiag.results.fit import Fit
+
+def require_paths(fit: Record, what: str) -> None:
+    fit.model.require_optimum(what)
+    if not fit.model.takes_weights:
+        refuse(f"Following {what}", "weights", "Give the function a weights argument.")
 
 
-class CaseWeightPath(Shown, Stored, kind="path"):
+class CaseWeightPath(Shown, Stored):
     """The exact fit as one case's weight is multiplied by omega, from 1 (the fit) to 0 (deletion).
 
     A fit's `case_weight_path` method makes one.
@@ -31,13 +37,14 @@ class CaseWeightPath(Shown, Stored, kind="path"):
     [2.9, 3.5, 4.5]
     """
 
-    def __init__(self, fit: "Fit", position: int) -> None:
+    def __init__(self, fit: Record, position: int) -> None:
+        require_paths(fit, "a case-weight path")
         self._fit, self._position = fit, position
 
     @property
     def case(self) -> Any:
         """The case's label."""
-        return self._fit._design.labels[self._position]
+        return self._fit.cases.labels[self._position]
 
     @property
     def exact(self) -> bool:
@@ -47,7 +54,7 @@ class CaseWeightPath(Shown, Stored, kind="path"):
     @property
     def status(self) -> str:
         """``"ok"``, or why the fit at omega = 0 does not exist."""
-        return STATUS_NAMES[self._fit._model.paths(1).at(np.array([self._position]), np.zeros(1)).status[0]]
+        return STATUS_NAMES[self._fit.model.paths(1).at(np.array([self._position]), np.zeros(1)).status[0]]
 
     def decision_function(self, omega: float) -> pd.Series:
         """Give every case's score at omega.
@@ -109,23 +116,28 @@ class CaseWeightPath(Shown, Stored, kind="path"):
         omega = np.linspace(1, 0, 41)
         return score_path(omega, self._own_scores(omega), case=self.case, ylabel="Linear predictor", ax=ax)
 
-    def _refit(self, omega: float) -> "Fit":
-        model, cases = self._fit._model, np.array([self._position])
-        return self._fit._with(model.refit(cases, number("omega", omega, 0, 1) * model.case_weights[cases]))
+    def _refit(self, omega: float) -> Any:
+        model, cases = self._fit.model, np.array([self._position])
+        return self._fit.wrap(model.refit(cases, number("omega", omega, 0, 1) * model.case_weights[cases]))
 
     def _own_scores(self, omega: Array) -> Array:
-        model, cases = self._fit._model, np.full(len(omega), self._position)
+        model, cases = self._fit.model, np.full(len(omega), self._position)
+        scores = required(model.predictor, "This plot", "predictor", "Use params(omega).").scores
         shifts = model.paths(len(omega)).at(cases, omega)
-        return np.where(shifts.status == 0, model.scores[cases] + shifts.score_of(cases), np.nan)
+        return np.where(shifts.status == 0, scores[cases] + shifts.score_of(cases), np.nan)
 
     def _shown(self) -> Summary:
         omega = np.linspace(1, 0, 5)
-        table = pd.DataFrame({"its own score": self._own_scores(omega)}, pd.Index(omega, name="omega"))
+        index = pd.Index(omega, name="omega")
+        if self._fit.model.predictor is None:
+            table = pd.DataFrame(map(self.params, omega)).set_axis(index)
+        else:
+            table = pd.DataFrame({"its own score": self._own_scores(omega)}, index)
         return Summary(f"Exact case-weight path of case {label_text(self.case)}", [Table(table)])
 
     def _state(self) -> State:
-        return {"fit": self._fit, "position": self._position}
+        return {"fit": self._fit.result(), "position": self._position}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        return cls(state["fit"], state["position"])
+        return cls(record_of(state["fit"]), state["position"])

@@ -2,28 +2,57 @@
 
 Pickles name `restore` and nothing else of the package, so classes and modules are free to move. That name,
 the kinds and the keys of each state are the stored format. To change one, raise `FORMAT_VERSION`, migrate
-older states in `restore`, and add a fixture for the new version beside the old ones in tests/results.
+older states as they are read, and add a fixture for the new version beside the old ones in tests/results.
 """
 
 import pickle
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from pkgutil import resolve_name
+from typing import Any, ClassVar, NoReturn, Self
 
 from glmdiag._keys import State
 from glmdiag.errors import GlmdiagError, UnsupportedError
 
 FORMAT_VERSION = 1
 
+KINDS = {
+    "graph": "results.graph:CaseInfluenceGraph",
+    "influence": "results.influence:Influence",
+    "path": "results.path:CaseWeightPath",
+    "robustness": "results.robustness:Robustness",
+    "subset": "results.subset:Subset",
+    "tuning": "results.tuning:Tuning",
+    "glm": "models.glm.result:GLMResult",
+    "glm_influence": "models.glm.influence:GLMInfluence",
+    "guarantees": "models.glm.guarantees:Guarantees",
+    "influence_convergence": "models.glm.convergence:InfluenceConvergence",
+    "svm": "models.svm.result:SVMResult",
+    "svm_influence": "models.svm.influence:SVMInfluence",
+    "svm_path": "models.svm.path:SVMPath",
+}
 
-class Stored(ABC):
-    """A result that pickles. A subclass names its kind: ``class Subset(Stored, kind="subset")``."""
 
-    _kinds: ClassVar[dict[str, type["Stored"]]] = {}
-    _kind: ClassVar[str]
+class Immutable:
+    """Results do not change, so a copy is the result itself, even of one that cannot be pickled."""
 
-    def __init_subclass__(cls, kind: str | None = None) -> None:
-        if kind is not None:
-            cls._kind, Stored._kinds[kind] = kind, cls
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __copy__(self) -> Self:
+        return self
+
+
+class Unsaved(Immutable):
+    """A result that holds something which must not be pickled with it."""
+
+    _WHY_UNSAVED: ClassVar[str]
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError(f"This result cannot be saved, because {self._WHY_UNSAVED}")
+
+
+class Stored(Immutable, ABC):
+    """A result that pickles. Its class has a line in `KINDS`."""
 
     @abstractmethod
     def _state(self) -> State:
@@ -34,26 +63,22 @@ class Stored(ABC):
     def _from_state(cls, state: State) -> Self: ...
 
     def __getstate__(self) -> State:
-        return {"version": FORMAT_VERSION, "kind": self._kind, **self._state()}
+        (kind,) = (kind for kind, place in KINDS.items() if place.endswith(f":{type(self).__name__}"))
+        return {"version": FORMAT_VERSION, "kind": kind, **self._state()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (self.__getstate__(),)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self  # results do not change, and one that cannot be pickled should still copy
-
-    def __copy__(self) -> Self:
-        return self
-
 
 def restore(state: State) -> Stored:
     """Rebuild a pickled result."""
-    if state["version"] > FORMAT_VERSION or state["kind"] not in Stored._kinds:
+    if state["version"] > FORMAT_VERSION or state["kind"] not in KINDS:
         raise GlmdiagError(
             f"This result ({state['kind']}, format {state['version']}) was saved by a newer glmdiag; this one "
             f"reads formats up to {FORMAT_VERSION}. Upgrade glmdiag to open it."
         )
-    return Stored._kinds[state["kind"]]._from_state(state)
+    cls = resolve_name(f"glmdiag.{KINDS[state['kind']]}")
+    return cls._from_state(state)
 
 
 def nameable(value: Any, argument: str) -> Any:

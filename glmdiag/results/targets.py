@@ -2,51 +2,38 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmdiag._checks import listing, suggestion
-from glmdiag._typing import Array, BoolArray, Matrix
+from glmdiag._typing import Array, BoolArray
 from glmdiag.diagnostics.targets import HeldOutLoss, Linear, Smooth, Target, TStatistic
 from glmdiag.errors import DataError, GlmdiagError
-from glmdiag.formula import NewRows, linear_combination
-from glmdiag.targets import _Request
+from glmdiag.formula import linear_combination
+from glmdiag.protocol import required
+from glmdiag.results.record import Record
+from glmdiag.targets import TargetRequest
 
 
-class Addressable(Protocol):
-    """What a fit tells about itself so that targets can refer to it."""
-
-    @property
-    def params(self) -> pd.Series:
-        """NaN for aliased coefficients."""
-
-    def _new_rows(self, newdata: Any, *, response: bool = False) -> NewRows:
-        """Encoded rows, the response coded as the model's."""
-
-    def _features(self, X: Matrix) -> Matrix:
-        """What multiplies the model's coefficients in the scores of encoded rows."""
-
-    def _coefficient_units(self) -> Array:
-        """A typical size for each coefficient."""
-
-    def _require_standard_errors(self) -> None: ...
-
-
-def resolve_target(h: Any, fit: Addressable) -> Target:
+def resolve_target(h: Any, fit: Record) -> Target:
     if h is None:
         raise GlmdiagError(
             "h is required: the quantity to follow. Give a coefficient's name, a combination such as 'a - b', a "
             "function of params, or one of gd.targets."
         )
-    request = h if isinstance(h, _Request) else _Request("function" if callable(h) else "combination", h)
+    request = (
+        h if isinstance(h, TargetRequest) else TargetRequest("function" if callable(h) else "combination", h)
+    )
     if request.kind == "function":
         return _smooth(request, fit)
     if request.kind in ("prediction", "test_loss"):
         return _at_new_rows(request, fit)
     if request.kind == "t_statistic":
-        fit._require_standard_errors()
+        required(
+            fit.model.wald, "A t statistic", "wald", "Target a coefficient, a prediction or a test loss."
+        )
         combination = contrast_of(request.subject, fit.params, "term")
         return TStatistic(f"t statistic of {combination.name}", combination.contrast)
     return contrast_of(request.subject, fit.params, "h")
@@ -114,7 +101,7 @@ class _OfParams:
         return as_vector(self._call(coef), self.names, "The gradient of h")
 
 
-def _smooth(request: _Request, fit: Addressable) -> Smooth:
+def _smooth(request: TargetRequest, fit: Record) -> Smooth:
     if not callable(request.subject) or not (request.gradient is None or callable(request.gradient)):
         raise GlmdiagError("gd.targets.function(h, gradient=) takes functions of the params Series.")
     params = fit.params
@@ -126,11 +113,11 @@ def _smooth(request: _Request, fit: Addressable) -> Smooth:
         )
     gradient = None if request.gradient is None else _OfParams(request.gradient, params.index, aliased).vector
     name = getattr(request.subject, "__name__", "h")
-    return Smooth("h" if name == "<lambda>" else name, value, gradient, fit._coefficient_units())
+    return Smooth("h" if name == "<lambda>" else name, value, gradient, fit.model.coefficient_sizes())
 
 
-def _at_new_rows(request: _Request, fit: Addressable) -> Target:
-    rows = fit._new_rows(request.subject, response=request.kind == "test_loss")
+def _at_new_rows(request: TargetRequest, fit: Record) -> Target:
+    rows = fit.new_rows(request.subject, response=request.kind == "test_loss")
     if not len(rows.complete):
         raise DataError(f"gd.targets.{request.kind}: newdata has no rows.")
     if not rows.complete.all():
@@ -138,7 +125,10 @@ def _at_new_rows(request: _Request, fit: Addressable) -> Target:
             f"gd.targets.{request.kind}: newdata has missing values in rows {listing(rows.labels[~rows.complete])}. "
             "Drop or complete them."
         )
-    features, offset = fit._features(rows.X), 0.0 if rows.offset is None else rows.offset
+    features = required(fit.model.predictor, "A prediction", "predictor").features(rows.X)
+    offset = 0.0 if rows.offset is None else rows.offset
     if rows.response is not None:
-        return HeldOutLoss("test loss", features, offset, rows.response)
+        return HeldOutLoss(
+            "test loss", required(fit.model.loss, "A test loss", "loss"), features, offset, rows.response
+        )
     return Linear("prediction", np.asarray(features.mean(axis=0)), float(np.mean(offset)))

@@ -11,9 +11,10 @@ from glmdiag._typing import Array
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, warn
-from glmdiag.protocol import Likelihood, Model, Status
+from glmdiag.protocol import CaseLoss, Model, Predictor, Status, required
 from glmdiag.report.document import Facts, Summary, Table
 from glmdiag.results.display import Shown
+from glmdiag.results.estimates import record_of
 from glmdiag.results.fit import Fit
 from glmdiag.results.labels import marked
 from glmdiag.results.storage import Stored
@@ -21,7 +22,7 @@ from glmdiag.results.storage import Stored
 _TITLES = {"loss": "Leave-one-out loss", "error": "Leave-one-out error rate"}
 
 
-class Tuning(Shown, Stored, kind="tuning"):
+class Tuning(Shown, Stored):
     """The leave-one-out performance of each penalty, as `gd.tune` returns it.
 
     Attributes
@@ -126,24 +127,24 @@ def tune(
     10.0
     """
     if not isinstance(fit, Fit):
-        raise UnsupportedError(
-            f"tune needs a GLM or an SVM that was fitted in memory, not a {type(fit).__name__}."
-        )
+        raise UnsupportedError(f"tune needs a model that was fitted in memory, not a {type(fit).__name__}.")
+    model, with_lam = record_of(fit).model, required(record_of(fit).with_lam, "tune", "penalty")
+    loss, predictor = required(model.loss, "tune", "loss"), required(model.predictor, "tune", "predictor")
     grid = sorted({number("lam", each, 0) for each in np.ravel(np.array(lam, dtype=object)).tolist()})
     if not grid:
         raise GlmdiagError("lam is empty. Give the penalties to try, such as np.logspace(-2, 2, 9).")
-    default = "loss" if isinstance(fit._model, Likelihood) else "error"
+    default = "error" if loss.piecewise_linear and predictor.signs is not None else "loss"
     criterion = one_of("criterion", default if criterion is None else criterion, _TITLES)
-    if criterion == "error" and fit._model.signs is None:
-        raise UnsupportedError("criterion='error' needs a binary response. Use criterion='loss'.")
+    if criterion == "error":
+        required(predictor.signs, "criterion='error'", "classes", "Use criterion='loss'.")
 
     work = Work(n_jobs, progress)
     scores = []
     with work.bar("Tuning", len(grid)) as bar:
         for each in grid:
-            scores.append(_held_out(fit._with_lam(each)._model, Work(n_jobs, False)))
+            scores.append(_held_out(record_of(with_lam(each)).model, Work(n_jobs, False)))
             bar.advance()
-    table = pd.DataFrame(_assess(fit._model, fit._weights, np.array(scores))).assign(lam=grid)
+    table = pd.DataFrame(_assess(loss, predictor, np.array(scores))).assign(lam=grid)
     # Means over different cases cannot be compared, so a penalty that leaves more of them undefined is out.
     eligible = table[table["undefined"] == table["undefined"].min()].dropna(subset=criterion)
     if eligible.empty:
@@ -155,23 +156,25 @@ def tune(
             f"{best['undefined']:,.0f} of the cases leave no fit when deleted, at any lam; the means leave them out."
         )
     return Tuning(
-        fit._with_lam(float(best["lam"])),
+        with_lam(float(best["lam"])),
         {name: column.to_numpy() for name, column in table.items()},
         criterion,
     )
 
 
 def _held_out(model: Model, work: Work) -> Array:
-    return held_out_scores(model, work)[1] if model.status == Status.OK else np.full(len(model.y), np.nan)
+    return (
+        held_out_scores(model, work)[1] if model.status == Status.OK else np.full(len(model.active), np.nan)
+    )
 
 
-def _assess(model: Model, weights: Array, scores: Array) -> dict[str, Array]:
+def _assess(loss: CaseLoss, predictor: Predictor, scores: Array) -> dict[str, Array]:
     """Means and their standard errors, for each row of held-out scores."""
-    values = {"loss": model.loss(scores, model.y)}
-    if model.signs is not None:
-        values["error"] = ((scores > model.threshold) != (model.signs > 0)).astype(float)
-    undefined = ~np.isfinite(values["loss"]) & model.active
-    counted = model.active & ~(undefined & (undefined.sum(axis=1) == undefined.sum(axis=1).min())[:, None])
+    values, weights = {"loss": loss.value(scores, loss.y)}, loss.weights
+    if predictor.signs is not None:
+        values["error"] = ((scores > predictor.threshold) != (predictor.signs > 0)).astype(float)
+    undefined = ~np.isfinite(values["loss"]) & (weights > 0)
+    counted = (weights > 0) & ~(undefined & (undefined.sum(axis=1) == undefined.sum(axis=1).min())[:, None])
     columns = {}
     with np.errstate(all="ignore"):
         share = counted * weights / (counted @ weights)[:, None]

@@ -3,31 +3,26 @@
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-
-from glmdiag.report.document import Note, SummaryBlock, Table
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of
 
-_MOST_ESTIMATES = 20
+CONSEQUENCES = {
+    "rank_lost": "some coefficient is no longer determined",
+    "separated": "the data are separated",
+    "not_converged": "the fit does not converge",
+    "class_lost": "one class has no case left",
+    "failed": "the fit raises an error",
+}
 
 
-def estimates_only(params: pd.Series) -> list[SummaryBlock]:
-    """The first few coefficients, without tests."""
-    table = Table(params.iloc[:_MOST_ESTIMATES].to_frame("Estimate"), formats={"Estimate": "estimate"})
-    more = len(params) - _MOST_ESTIMATES
-    return (
-        [table, Note(f"{count_of(more, 'more coefficient')} not shown; see params.")] if more > 0 else [table]
-    )
-
-
-def describe_counts(nobs: float, *, missing: int, outside: int, deleted: int, weightless: int) -> str:
-    """How many cases a fit used, and what became of the other rows."""
+def describe_counts(nobs: float, *counts: Any) -> str:
+    """How many cases a fit used, and what became of the other rows. Each count is among the one before."""
+    rows, chosen, complete, kept, active = counts
     others = {
-        "dropped for missing values": missing,
-        "outside the subset": outside,
-        "deleted": deleted,
-        "of weight 0": weightless,
+        "dropped for missing values": chosen - complete,
+        "outside the subset": rows - chosen,
+        "deleted": complete - kept,
+        "of weight 0": kept - active,
     }
     remarks = "; ".join(f"{count_of(count, 'row')} {fate}" for fate, count in others.items() if count)
     return f"{nobs:,.10g}" + (f" ({remarks})" if remarks else "")

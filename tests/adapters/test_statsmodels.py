@@ -259,5 +259,5 @@ def test_the_users_fit_is_neither_changed_nor_kept():
     for old, new in zip(before[1:], (result.model.exog, result.model.endog, result.params), strict=True):
         np.testing.assert_array_equal(old, new)
     pd.testing.assert_frame_equal(data, DATA)
-    assert not np.shares_memory(fit._design.X, result.model.exog)
+    assert not np.shares_memory(fit._cases.X, result.model.exog)
     assert b"statsmodels." not in pickle.dumps(fit)

@@ -66,7 +66,7 @@ def test_the_linear_selection_takes_only_what_helps_and_breaks_ties_by_position(
 
 def test_a_updates_at_least_squares_is_exact():
     fit = fit_to(sample(n=60), weights="w", lam=2.0).refit(case_weights=1.0 + np.arange(60) % 2)
-    land = SubsetObjective(fit._model, resolve_target("a - b", fit), -1.0, Units(fit._model.active))
+    land = SubsetObjective(fit._model, resolve_target("a - b", fit._record), -1.0, Units(fit._model.active))
     updates = updates_at(land.visit(np.array([3, 9, 20])), 10)
     rise, restored, deleted = updates.swaps(1)[0]
     before = updates.change

@@ -49,6 +49,10 @@ def test_case_statistics(name):
     influence = fit.influence()
     for member, values in r["cases"].items():
         agree(getattr(influence, member), values)
+    # Distances span many orders of magnitude, so each is held to its own size.
+    np.testing.assert_allclose(
+        influence.cooks_distance, np.array(r["cases"]["cooks_distance"], float), rtol=2e-6
+    )
 
 
 @having("flagged")

@@ -68,18 +68,29 @@ def test_constants_against_per_case_matrices(family, lam):
     noise = np.einsum("ija,ab,ijb->", noise, inverse, noise) / n**2
     steepest = (np.max(curvature * (X**2).sum(axis=1)) + lam / n) / mu
 
-    result = fit.guarantees(delta=0.1, alpha=0.2, tol=0.01)
-    errors = p_star**2 / mu / n * np.log(30) ** 3, p_star / 0.64 / mu / n * np.log(10 * n)
-    assert_allclose(scalars(result), [p_star, mu, top / mu, steepest, noise, *errors], rtol=1e-7)
-    assert_allclose(result.sample_size_scale, 3 / mu * np.log(10) + np.log(30))
-    needed = 100 * p_star**2
-    costs = [
-        [n * np.sqrt(top / mu), (top / mu) ** 1.5 * needed],
-        [100 * noise + steepest] * 2,
-        [n + steepest, steepest * (1 + needed)],
-        [n + np.sqrt(n * steepest), steepest * (np.sqrt(needed) + needed)],
-    ]
-    assert_allclose(result.costs.loc[["cg", "sgd", "svrg", "accelerated_svrg"]], costs, rtol=1e-7)
+    assert_allclose(scalars(fit.guarantees())[:5], [p_star, mu, top / mu, steepest, noise], rtol=1e-7)
+
+
+def test_the_theorems_for_a_problem_that_is_solved_by_hand():
+    # H is diag(1, 4) and every residual is 1 in size, so G = H, p_star = 2, mu_star = 1 and kappa = 4. A case's
+    # Hessian has the norm 5, and differs from H by 2 off the diagonal, which gives a noise of 2.
+    data = pd.DataFrame({"x": np.tile([2.0, 2, -2, -2], 25), "y": np.tile([1.0, -1], 50)})
+    result = gd.lm("y ~ x", data).guarantees(delta=2 / np.e**2, alpha=0.5, tol=0.25)  # log(p / delta) = 2
+    assert_allclose(scalars(result), [2, 1, 4, 5, 2, 0.32, 0.47296184])
+    assert_allclose(result.sample_size_scale, 4.61370564)
+    costs = {"cg": [200, 128], "sgd": [13, 13], "svrg": [105, 85], "accelerated_svrg": [122.36068, 100]}
+    assert_allclose(result.costs.loc[list(costs)], list(costs.values()))
+
+
+def test_the_error_scales_fall_as_the_talk_says():
+    small, large = (fit_of("binomial", pd.concat([DATA] * copies)).guarantees() for copies in (1, 16))
+    assert small.influence_error_scale / large.influence_error_scale == pytest.approx(16)
+    assert 8 < small.subset_error_scale / large.subset_error_scale < 16  # 1/n, but for a logarithm
+    assert large.costs.loc["cg", "computational"] == pytest.approx(
+        16 * small.costs.loc["cg", "computational"]
+    )
+    assert_allclose(large.costs["total"], small.costs["total"])
+    assert_allclose(large.costs.loc["sgd"], small.costs.loc["sgd"])
 
 
 def test_p_star_is_p_times_the_dispersion_for_a_correct_model():

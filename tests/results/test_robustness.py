@@ -116,7 +116,9 @@ def test_the_bound_is_never_false(design, monkeypatch):
             np.put_along_axis(kept, np.array([units.cases(np.array(each)) for each in sets]), 0, axis=1)
             grams = np.einsum("si,ip,iq->spq", kept, X, X) + np.diag([0, lam])
             best = np.linalg.solve(grams, ((kept * y) @ X)[..., None])[:, 1].max() - fit.params["a"]
-            land = SubsetObjective(fit._model, resolve_target("a", fit), 1.0, units, goal=best * (1 - 1e-7))
+            land = SubsetObjective(
+                fit._model, resolve_target("a", fit._record), 1.0, units, goal=best * (1 - 1e-7)
+            )
             fewest = bounds.prove_minimum(land, 5).fewest
             assert fewest == size if design == "binary" else fewest <= size
             proved += fewest > 1
@@ -136,7 +138,7 @@ def test_sets_that_lose_rank_prove_nothing():
     check = fit_to(sample(), formula="y ~ a + C(pmin(k, 6))").robustness(
         "a", changes="sign", by="k", max_fraction=0.5
     )
-    assert check.table.loc["sign", "lower_bound"] == 1 and "undetermined" in repr(check)
+    assert check.table.loc["sign", "lower_bound"] == 1 and "no longer determined" in repr(check)
 
 
 def test_it_pickles_and_plots(nsw):
@@ -153,7 +155,7 @@ def test_it_pickles_and_plots(nsw):
     [
         ({"changes": []}, "empty"),
         ({"changes": ["sing"]}, "'sign'"),
-        ({"changes": None}, "changes"),
+        ({"changes": 3}, "changes"),
         ({"level": 95}, "level"),
         ({"max_fraction": 0.001}, "max_fraction=0.025"),
         ({"max_fraction": 2}, "max_fraction"),

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import glmdiag as gd
-from glmdiag.results.storage import FORMAT_VERSION, Stored, restore
+from glmdiag.results.storage import FORMAT_VERSION, KINDS, restore
 from tests.results.stored import FOLDER, make_results, read_numbers
 from tests.samples import sample, two_classes
 
@@ -59,7 +59,7 @@ def opens_whole(stored):
 
 
 def test_a_round_trip_changes_nothing(results):
-    assert {result._kind for result in results.values()} == set(Stored._kinds)
+    assert {result.__getstate__()["kind"] for result in results.values()} == set(KINDS) - {"influence"}
     for name, result in results.items():
         loaded = pickle.loads(pickle.dumps(result))
         np.testing.assert_allclose(

@@ -73,7 +73,7 @@ def test_groups_give_all_their_rows(data):
 @pytest.mark.parametrize("method", ["linear", "greedy", "search"])
 def test_groups_that_all_lose_rank_give_a_warning(data, method):
     fit = fit_to(data, formula="y ~ a + C(k)")
-    with pytest.warns(gd.GlmdiagWarning, match="empty.*undetermined"):
+    with pytest.warns(gd.GlmdiagWarning, match="empty.*no longer determined"):
         subset = fit.most_influential_subset(h="a", size=2, by="k", method=method)
     assert subset.change == 0 and "No deletion was found" in repr(subset)
 

@@ -194,7 +194,7 @@ def test_bad_retraining():
     ],
 )
 def test_what_is_not_offered_says_why(ask):
-    with pytest.raises(gd.UnsupportedError, match=r"not available for a torch module: .+\. .+"):
+    with pytest.raises(gd.UnsupportedError, match=r"needs .+, which this fit lacks\. .+"):
         ask(twins()[1])
 
 

@@ -1,7 +1,7 @@
 """GLMs on Dask frames: the passes that a fit in memory makes over blocks of rows, made over partitions.
 
-`scheduling` is the only module that builds Dask graphs. `rows` turns partitions into rows to pass over, and
-`excerpt` lets a few rows of such a fit, on a worker or on the client, stand in for a fit in memory.
+`scheduling` is the only module that builds Dask graphs. `rows` turns partitions into rows to pass over.
+`totals` is what the workers get of a fit, and `gathering` brings a few rows to the client as a model's cases.
 """
 
 from glmdiag.adapters.dask.fitting import fit_partitions

@@ -34,11 +34,7 @@ class Cases:
 
     @cached_property
     def block(self) -> Block:
-        design = self.design
-        columns = {"weights": design.weights, "offset": design.offset, "cluster": design.cluster}
-        return replace(
-            make_block(self.family, design.X, design.response, design.labels, **columns), case=self.case
-        )
+        return make_block(self.family, self.design, self.case)
 
     def __getitem__(self, rows: IntArray) -> "Cases":
         return self._with(

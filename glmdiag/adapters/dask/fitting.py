@@ -6,6 +6,7 @@ from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
+from dask.dataframe.utils import make_meta
 
 from glmdiag.adapters.dask.cases import Cases
 from glmdiag.adapters.dask.formula import Reader, learn_recipe
@@ -47,7 +48,7 @@ def fit_partitions(
     given = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset}
     extended, columns = _as_columns(data, {name: value for name, value in given.items() if value is not None})
     unnamed = frozenset(name for name in columns if not isinstance(given[name], str))
-    reader = Reader.of(formula, extended._meta, env, columns, unnamed)
+    reader = Reader.of(formula, make_meta(extended), env, columns, unnamed)
     partitions = Partitions(extended, reader.columns)
     recipe, census = learn_recipe(reader, partitions.reduce, missing=missing, sparse=sparse)
     design = recipe.blank
@@ -62,17 +63,9 @@ def fit_partitions(
     look = source.reduce(partial(FirstLook.of, stride))
     warn_about_counts(design.response.name, look.doubt)
     enough = len(look.sample) >= 10 * len(design.names)
-    source = replace(source, sample=look.sample.block if enough else None, examples=look.examples)
-    covariance, spec, aliases = fit_rows(
-        PartitionRows.of(source),
-        spec,
-        design.names,
-        has_intercept=design.has_intercept,
-        clustered=cluster is not None,
-        weighted=weights is not None,
-    )
-    vars(covariance.fit).setdefault("nobs", look.nobs)
-    return DaskGLMResult(covariance, spec, aliases)
+    sample = look.sample.block if enough else None
+    source = replace(source, sample=sample, nobs=look.nobs, examples=look.examples)
+    return DaskGLMResult(*fit_rows(PartitionRows.of(source), spec, look.examples.design))
 
 
 def _as_columns(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, str]]:
@@ -107,7 +100,7 @@ class FirstLook:
         # At random, because every k-th row may follow a pattern in the data.
         chosen = np.random.default_rng(int(cases.positions[0])).random(len(cases)) * stride < 1
         doubt = doubt_about_counts(cases.family, block)
-        return cls(float(block.count.sum()), doubt, cases[np.flatnonzero(chosen)], _examples(cases))
+        return cls(block.nobs, doubt, cases[np.flatnonzero(chosen)], _examples(cases))
 
     def __add__(self, later: "FirstLook") -> "FirstLook":
         examples = _examples(self.examples + later.examples)

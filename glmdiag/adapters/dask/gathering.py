@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmdiag._checks import is_lazy
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray
 from glmdiag.adapters.dask.cases import Cases
 from glmdiag.adapters.dask.rows import Loader, Source
-from glmdiag.adapters.dask.scheduling import is_lazy
 from glmdiag.errors import DataError, UnsupportedError
 from glmdiag.results.labels import locate, ranked
 

@@ -1,34 +1,43 @@
 """Every case's influence on a fit to a Dask frame, as lazy collections."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from operator import methodcaller
+from typing import Any, NoReturn, cast
 
 import pandas as pd
 
-from glmdiag.adapters.dask.excerpt import QUIET, Excerpt, refuse_pickling
-from glmdiag.diagnostics.targets import Target, total_derivatives
-from glmdiag.errors import UnsupportedError
-from glmdiag.models.glm.influence import cutoffs_of
+from glmdiag._work import Work
+from glmdiag.adapters.dask.lazy import by_case
+from glmdiag.adapters.dask.rows import Source
+from glmdiag.adapters.dask.totals import Derivatives, Statistics
+from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.models.glm.influence import GLMInfluence
+from glmdiag.models.glm.statistics import CLASSICAL, cutoffs_of
+from glmdiag.protocol import refuse
+from glmdiag.results.record import Record
+from glmdiag.results.storage import Unsaved
+from glmdiag.results.targets import resolve_target
 
-if TYPE_CHECKING:
-    from glmdiag.adapters.dask.result import DaskGLMResult
+WHY_UNSAVED = "it holds a Dask frame. Save its tidy(), cov_params() or augment().to_parquet(...) instead."
 
 
-def _member(name: str, excerpt: Excerpt) -> Any:
-    value = getattr(excerpt._influence(False, "auto", None, QUIET), name)
-    return value() if name == "to_frame" else value
+def in_memory_only(name: str) -> Any:
+    """A method that a fit in memory has."""
+
+    def method(self: object, *arguments: Any, **options: Any) -> NoReturn:
+        """Raise, since this needs the data in memory."""
+        refuse(
+            f"{name}()", "memory", "Fit a sample of the Dask frame, such as data.sample(frac=0.01).compute()."
+        )
+
+    return method
 
 
 def _lazy(name: str, doc: str) -> property:
-    return property(lambda self: self._fit._collection(partial(_member, name)), doc=doc)
+    return property(methodcaller("_members", name), doc=doc)
 
 
-def _influence_on(target: Target, excerpt: Excerpt) -> pd.Series:
-    values = excerpt.nobs * total_derivatives(excerpt._model, target)
-    return pd.Series(values, excerpt._design.labels, name=target.name)
-
-
-class DaskInfluence:
+class DaskInfluence(Unsaved):
     """`Influence` for a Dask frame. Per-case members are lazy Dask collections, partitioned as the data are.
 
     Deletion statistics are R's one-step values. For exact ones, name the cases: ``influence(cases=...)``.
@@ -41,7 +50,8 @@ class DaskInfluence:
     16
     """
 
-    exact = False
+    exact, _WHY_UNSAVED = False, WHY_UNSAVED
+    plot, solve = in_memory_only("plot"), in_memory_only("solve")
 
     function = _lazy("function", "The influence function ``-H^-1 grad loss_i``, cases by coefficients.")
     dfbeta = _lazy("dfbeta", "The coefficients less those without the case. R: ``dfbeta``.")
@@ -55,13 +65,16 @@ class DaskInfluence:
     status = _lazy("status", '``"ok"``, or why the fit without the case does not exist.')
     flagged = _lazy("flagged", "Whether a case passes any of the `cutoffs`, or leaves no fit when deleted.")
 
-    def __init__(self, fit: "DaskGLMResult") -> None:
-        self._fit = fit
+    def __init__(self, fit: Record, source: Source) -> None:
+        self._fit, self._model, self._source = fit, cast(GlmModel, fit.model), source
+
+    def _members(self, *names: str) -> Any:
+        return by_case(self._source, partial(Statistics.of(self._model.inference).members, names))
 
     @property
     def cutoffs(self) -> pd.Series:
         """The values beyond which a statistic flags a case, as in R's ``influence.measures``."""
-        return cutoffs_of(self._fit._inference)
+        return cutoffs_of(self._model.inference)
 
     def on(self, h: Any) -> Any:
         """Give each case's influence on one quantity, ``n dh/dc_i``.
@@ -76,26 +89,15 @@ class DaskInfluence:
         dask.dataframe.Series
             By case.
         """
-        self._fit._require_optimum("the influence on a target")
-        target = self._fit._target(h)
-        return self._fit._collection(partial(_influence_on, target))
+        self._model.require_optimum("the influence on a target")
+        target = resolve_target(h, self._fit)
+        return by_case(
+            self._source, partial(Derivatives.of(self._model, target).influence, target.name, self._fit.nobs)
+        )
 
     def at(self, newdata: Any, *, se: bool = False) -> Any:
-        """Evaluate the influence function at points that need not be in the data.
-
-        Parameters
-        ----------
-        newdata : DataFrame or dict
-            Predictors and response, in memory.
-        se : bool, default False
-            Standard errors are not offered for a Dask frame.
-
-        Returns
-        -------
-        DataFrame
-            Points by coefficients.
-        """
-        return self._fit._home._influence(False, "auto", None, QUIET).at(newdata, se=se)
+        """Evaluate the influence function at new points in memory, without `se`; see `GLMInfluence.at`."""
+        return GLMInfluence(self._fit, False, "auto", None, Work()).at(newdata, se=se)
 
     def to_frame(self) -> Any:
         """Gather the statistics in one table, as R's ``influence.measures``.
@@ -105,27 +107,7 @@ class DaskInfluence:
         dask.dataframe.DataFrame
             A row per case. Computing it takes one pass.
         """
-        return self._fit._collection(partial(_member, "to_frame"))
-
-    def __getattr__(self, name: str) -> Any:
-        return not_offered(self, name, {"plot", "solve"})
+        return self._members(*CLASSICAL, "cooks_distance", "status", "flagged", "dfbetas")
 
     def __repr__(self) -> str:
         return f"Influence of {self._fit.nobs:,.10g} cases, by one-step deletion. Its members are Dask collections."
-
-    def __reduce__(self) -> NoReturn:
-        refuse_pickling()
-
-
-def not_offered(owner: object, name: str, known: set[str]) -> Any:
-    """For ``__getattr__``: a method that says why it is missing, if a result in memory has it."""
-    if name not in known:
-        raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
-
-    def refuse(*arguments: Any, **options: Any) -> NoReturn:
-        raise UnsupportedError(
-            f"{name}() needs the data in memory, so a fit to a Dask frame does not offer it. Fit a sample, such "
-            "as data.sample(frac=0.01).compute()."
-        )
-
-    return refuse

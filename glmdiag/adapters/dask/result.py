@@ -1,47 +1,61 @@
 """A GLM fitted to a Dask frame, as users hold it."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from operator import methodcaller
-from typing import Any, NoReturn, Self
+from functools import partial
+from operator import attrgetter
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
-from glmdiag._checks import flag, one_of, whole_number
-from glmdiag._typing import Array
+from glmdiag._checks import flag, is_lazy, one_of, whole_number
 from glmdiag._work import Work
 from glmdiag.adapters.dask.cases import Cases
-from glmdiag.adapters.dask.excerpt import Envoy, Excerpt, refuse_pickling
 from glmdiag.adapters.dask.gathering import leading_cases, named_cases
-from glmdiag.adapters.dask.influence import DaskInfluence, not_offered
-from glmdiag.adapters.dask.model import PartModel, detached, refitted, source_of
-from glmdiag.adapters.dask.rows import Reweighting, Source
-from glmdiag.adapters.dask.scheduling import Partitions, is_lazy, require_frame
-from glmdiag.adapters.dask.subsets import DaskSubset, assess_dask_robustness, cases_of, find_dask_subset
-from glmdiag.diagnostics.targets import Linear, Target, TStatistic
+from glmdiag.adapters.dask.influence import WHY_UNSAVED, DaskInfluence, in_memory_only
+from glmdiag.adapters.dask.lazy import augmented, by_case, by_new_row
+from glmdiag.adapters.dask.rows import PartitionRows, Reweighting, Source
+from glmdiag.adapters.dask.scheduling import Partitions, require_frame
+from glmdiag.adapters.dask.subsets import DaskSubset, Search, cases_of
+from glmdiag.adapters.dask.totals import Fitted, Statistics
 from glmdiag.errors import DataError, GlmdiagError, UnsupportedError
-from glmdiag.models.glm.core.covariance import Covariance
+from glmdiag.models.glm.core.cases import FittedCases
+from glmdiag.models.glm.core.inference import Inference
+from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.models.glm.describe import GlmDescription
 from glmdiag.models.glm.estimates import GlmEstimates
 from glmdiag.models.glm.fitting import warn_of_status
+from glmdiag.models.glm.influence import GLMInfluence
 from glmdiag.models.glm.spec import GlmSpec
-from glmdiag.numerics.coordinates import NullSpace
 from glmdiag.numerics.rows import Block
-from glmdiag.protocol import Status
+from glmdiag.protocol import refuse
 from glmdiag.report.document import Summary
-from glmdiag.results.display import Shown
+from glmdiag.results.distances import Distances
 from glmdiag.results.graph import CaseInfluenceGraph
-from glmdiag.results.labels import STATUS_NAMES
+from glmdiag.results.labels import locate_one, matrix_frame
 from glmdiag.results.path import CaseWeightPath
+from glmdiag.results.prediction import leave_one_out
+from glmdiag.results.record import Record
 from glmdiag.results.robustness import Robustness
+from glmdiag.results.storage import Unsaved
 from glmdiag.results.subset import Subset
-from glmdiag.results.targets import resolve_target
-
-_IN_MEMORY_ONLY = {"plot", "report", "guarantees", "influence_convergence"}
+from glmdiag.results.wording import describe_counts
 
 
-class DaskGLMResult(GlmEstimates, Shown):
+class _Description(GlmDescription):
+    def counts(self) -> str:
+        fit = self.model.inference
+        source = cast(PartitionRows, fit.problem.rows).source
+        rows = [
+            sum(each) for each in (source.census.n_rows, source.census.n_chosen, source.census.n_complete)
+        ]
+        unweighted = source.reweighting.column is None and not len(source.reweighting.positions)
+        kept = (rows[-1], int(fit.nobs)) if unweighted else fit.problem.rows.reduce(_count_kept, split=False)
+        return describe_counts(self.record.nobs, *rows, *kept)
+
+
+class DaskGLMResult(GlmEstimates, Unsaved):
     """A generalised linear model fitted to a Dask frame, as `gd.glm` and `gd.lm` return it.
 
     Its members mean what they do in `GLMResult`. Output for every case is a lazy Dask collection. Exact
@@ -56,30 +70,23 @@ class DaskGLMResult(GlmEstimates, Shown):
     ({24: 0.58}, {24: 1.11})
     """
 
-    def __init__(self, covariance: Covariance, spec: GlmSpec, aliases: NullSpace | None) -> None:
-        self._covariance, self._spec, self._aliases = covariance, spec, aliases
-        design = self._source.recipe.blank
-        self._names, self._response, self._encoding = design.names, design.response, design.encoding
+    _WHY_UNSAVED = WHY_UNSAVED
+    plot, report, guarantees, influence_convergence = map(
+        in_memory_only, ("plot", "report", "guarantees", "influence_convergence")
+    )
 
-    @property
-    def formula(self) -> str:
-        """The formula as it was given."""
-        return self._home.formula
-
-    @property
-    def status(self) -> str:
-        """``"ok"``, or why the fit does not fully exist, such as ``"separated"``."""
-        return STATUS_NAMES[self._inference.estimate.status]
-
-    @property
-    def nobs(self) -> int | float:
-        """The number of cases of positive weight, case weights counting as frequencies."""
-        return self._home.nobs
+    def __init__(self, fit: Inference, spec: GlmSpec) -> None:
+        self._source = cast(PartitionRows, fit.problem.rows).source
+        examples = self._source.examples
+        cases = FittedCases(fit, examples.block, partial(self._source.rows_at, examples))
+        super().__init__(
+            examples.design, GlmModel(cases, spec.cov, examples.design.cluster is not None), spec
+        )
 
     @property
     def model_matrix(self) -> Any:
         """The design, cases by coefficients, as a Dask frame."""
-        return self._collection(_model_matrix, statistics=False)
+        return by_case(self._source, _model_matrix)
 
     @property
     def fittedvalues(self) -> Any:
@@ -88,16 +95,17 @@ class DaskGLMResult(GlmEstimates, Shown):
 
     def residuals(self, type: str = "deviance") -> Any:
         """Give the residuals as a Dask Series; see `GLMResult.residuals`."""
-        return self._collection(methodcaller("residuals", type), statistics=False)
+        return by_case(self._source, partial(Fitted.of(self._inference).residuals, type))
 
     def predict(self, newdata: Any = None, type: str = "response") -> Any:
         """Predict the mean; see `GLMResult.predict`. The result is lazy unless `newdata` is in memory."""
+        predict = partial(Fitted.of(self._inference).predict, one_of("type", type, ("response", "link")))
         if newdata is None:
-            return self._collection(methodcaller("predict", None, type), statistics=False)
+            return by_case(self._source, predict)
         if not is_lazy(newdata):
-            return self._home.predict(newdata, type)
+            return predict(self._source.examples, newdata)
         require_frame(newdata, "newdata")
-        return self._envoy(statistics=False).predictions(self._source, newdata, type)
+        return by_new_row(self._source, newdata, predict)
 
     def decision_function(self, newdata: Any = None) -> Any:
         """Give the linear predictor; see `predict`."""
@@ -105,14 +113,14 @@ class DaskGLMResult(GlmEstimates, Shown):
 
     def augment(self) -> Any:
         """Add fitted values and case statistics to the data, lazily; see `GLMResult.augment`."""
-        return self._envoy().augmented(self._source)
+        return augmented(self._source, Statistics.of(self._inference).augmented)
 
     def summary(self, *, top: int = 5) -> Summary:
         """Describe the fit and the cases that matter, deleted exactly; see `GLMResult.summary`."""
-        if not whole_number("top", top, 0) or self._inference.estimate.status != Status.OK:
-            return self._home.summary(top=0)
-        leaders = leading_cases(self._source, self._envoy().scoring(_notability), 4 * top)
-        return self._excerpt(leaders.cases).summary(top=top)
+        if not whole_number("top", top, 0) or not _Description(self).has_cases():
+            return _Description(self).summary(0)
+        leaders = leading_cases(self._source, Statistics.of(self._inference).notability, 4 * top)
+        return _Description(self, self._record_of(leaders.cases)).summary(top)
 
     def refit(self, *, drop: Any = None, case_weights: str | None = None) -> Self:
         """Fit again; see `GLMResult.refit`. `drop` is labels or a `Subset`, and `case_weights` names a column."""
@@ -120,11 +128,12 @@ class DaskGLMResult(GlmEstimates, Shown):
             raise GlmdiagError("refit needs drop= (row labels or a Subset), case_weights=, or both.")
         source = self._source if case_weights is None else _weighted_by(self._source, case_weights)
         if drop is not None:
-            positions = self._named(drop, "drop").positions
-            source = source.reweighted(positions, np.zeros(len(positions)))
-        if not (nobs := source.reduce(_count)):
+            dropped = _named(source, drop, "drop")
+            source = source.reweighted(dropped, np.zeros(len(dropped)))
+        if not source.nobs:
             raise DataError("refit would leave no case with positive weight. Drop fewer cases.")
-        return self._with(refitted(self._covariance, source, nobs))
+        fit = self._inference
+        return self._of(fit.at(replace(fit.problem, rows=PartitionRows.of(source)), fit.estimate))
 
     def influence(
         self,
@@ -139,14 +148,16 @@ class DaskGLMResult(GlmEstimates, Shown):
         """Give a lazy `DaskInfluence`, or an `Influence` of the `cases` named; see `GLMResult.influence`."""
         _refuse_groups(by)
         if solver not in ("auto", "direct"):
-            raise UnsupportedError(
-                "A fit to a Dask frame has its Hessian at hand, so the solver is 'direct'."
+            refuse(
+                "solver=",
+                "memory",
+                "A fit to a Dask frame has its Hessian at hand, so its solver is 'direct'.",
             )
         if cases is not None or (exact is not None and flag("exact", exact)):
-            return self._chosen(cases, "Exact deletion").influence(
-                exact=exact, n_jobs=n_jobs, progress=progress
+            return GLMInfluence(
+                self._chosen(cases, "Exact deletion"), exact, "auto", None, Work(n_jobs, progress)
             )
-        return DaskInfluence(self)
+        return DaskInfluence(self._record, self._source)
 
     def cooks_distance(
         self,
@@ -163,15 +174,15 @@ class DaskGLMResult(GlmEstimates, Shown):
         _refuse_groups(by)
         _check_measure(measure, loss)
         if cases is None and measure in (None, "cook") and not (exact is not None and flag("exact", exact)):
-            return DaskInfluence(self).cooks_distance
+            return self.influence().cooks_distance
         chosen = self._chosen(cases, "Anything but the one-step Cook's distance")
-        return chosen.cooks_distance(exact=exact, measure=measure, n_jobs=n_jobs, progress=progress)
+        return Distances(chosen, exact, None, Work(n_jobs, progress), measure).series()
 
     def leave_one_out(
         self, cases: Any = None, *, n_jobs: int | None = None, progress: bool | None = None
     ) -> pd.DataFrame:
         """Predict each of the `cases` named from the exact fit without it; see `GLMResult.leave_one_out`."""
-        return self._chosen(cases, "Leaving one out").leave_one_out(n_jobs=n_jobs, progress=progress)
+        return leave_one_out(self._chosen(cases, "Leaving one out"), Work(n_jobs, progress))
 
     def case_influence_graph(
         self,
@@ -185,11 +196,14 @@ class DaskGLMResult(GlmEstimates, Shown):
         """Follow a measure as the weight of each named case falls; see `GLMResult.case_influence_graph`."""
         _check_measure(measure, loss)
         chosen = self._chosen(cases, "A case influence graph")
-        return chosen.case_influence_graph(measure=measure, n_jobs=n_jobs, progress=progress)
+        return CaseInfluenceGraph(
+            chosen, np.arange(len(chosen.cases.rows)), measure, None, Work(n_jobs, progress)
+        )
 
     def case_weight_path(self, case: Any) -> CaseWeightPath:
         """Follow the whole fit as one case's weight falls; see `GLMResult.case_weight_path`."""
-        return self._excerpt(self._named(case, "case")).case_weight_path(case)
+        record = self._record_of(_named(self._source, case, "case"))
+        return CaseWeightPath(record, locate_one(record.cases, case))
 
     def most_influential_subset(
         self,
@@ -205,13 +219,13 @@ class DaskGLMResult(GlmEstimates, Shown):
     ) -> DaskSubset:
         """Search the leading rows, by "greedy" or "linear"; see `GLMResult.most_influential_subset`."""
         _refuse_groups(by)
-        return find_dask_subset(self, alpha, h, size, direction, method, Work(n_jobs, progress))
+        return self._search().subset(alpha, h, size, direction, method, Work(n_jobs, progress))
 
     def robustness(
         self,
         term: Any,
         *,
-        changes: Any = ("sign", "significance", "both"),
+        changes: Any = None,
         level: float = 0.95,
         max_fraction: float = 0.1,
         by: Any = None,
@@ -220,76 +234,46 @@ class DaskGLMResult(GlmEstimates, Shown):
     ) -> Robustness:
         """Find how few of the leading rows overturn a result; see `GLMResult.robustness`. It proves no bound."""
         _refuse_groups(by)
-        return assess_dask_robustness(self, term, changes, level, max_fraction, Work(n_jobs, progress))
-
-    def __getattr__(self, name: str) -> Any:
-        return not_offered(self, name, _IN_MEMORY_ONLY)
-
-    def __reduce__(self) -> NoReturn:
-        refuse_pickling()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self  # results do not change
-
-    def __copy__(self) -> Self:
-        return self
+        return self._search().robustness(term, changes, level, max_fraction, Work(n_jobs, progress))
 
     @property
-    def _source(self) -> Source:
-        return source_of(self._inference)
+    def _record(self) -> Record:
+        return self._record_for(self._cases, self._model)
 
-    @cached_property
-    def _home(self) -> Excerpt:
-        """For whatever concerns no case in particular."""
-        return self._excerpt(self._source.examples)
+    def _record_of(self, cases: Cases) -> Record:
+        """This fit, with some gathered rows as its cases."""
+        gathered = FittedCases(self._inference, cases.block, partial(self._source.rows_at, cases))
+        return self._record_for(cases.design, self._model.of(gathered))
 
-    @cached_property
-    def _n_active(self) -> int:
-        reweighting = self._source.reweighting
-        if reweighting.column is None and np.isin(reweighting.weights, (0, 1)).all():
-            return int(self.nobs)
-        return self._inference.problem.rows.reduce(_count_active, split=False)
-
-    def _with(self, covariance: Covariance) -> Self:
-        warn_of_status(covariance.fit, self._names)
-        return type(self)(covariance, self._spec, self._aliases)
-
-    def _excerpt(self, cases: Cases) -> Excerpt:
-        return Excerpt(PartModel(self._covariance, cases), self._spec, self._aliases, self._with)
-
-    def _named(self, cases: Any, argument: str) -> Cases:
-        if isinstance(cases, Subset):
-            return cases_of(cases, self._source)
-        return named_cases(self._source, cases, argument)
-
-    def _chosen(self, cases: Any, what: str) -> Excerpt:
+    def _chosen(self, cases: Any, what: str) -> Record:
         if cases is None:
-            raise UnsupportedError(
-                f"{what} is out of reach for every row of a Dask frame. Name the cases, as in "
-                "cases=fit.cooks_distance().nlargest(10).compute().index."
-            )
-        if not len(found := self._named(cases, "cases")):
+            example = "cases=fit.cooks_distance().nlargest(10).compute().index"
+            refuse(f"{what}, for every row,", "memory", f"Name the cases of a Dask frame, as in {example}.")
+        if not len(found := _named(self._source, cases, "cases")):
             raise DataError("cases names no case. Give one or more row labels.")
-        return self._excerpt(found)
+        return self._record_of(found)
 
-    def _envoy(self, *, statistics: bool = True) -> Envoy:
-        if statistics:
-            self._warn_if_perfect()
-        model = self._home._model
-        known = {"variances": dict(model.variances), "sensitivities": dict(model.sensitivities)}
-        return Envoy(detached(self._covariance, statistics=statistics), self._spec, self._aliases, known)
+    def _search(self) -> Search:
+        reweighting = self._source.reweighting
+        unweighted = reweighting.column is None and np.isin(reweighting.weights, (0, 1)).all()
+        n_active = (
+            int(self.nobs) if unweighted else self._inference.problem.rows.reduce(_count_kept, split=False)[1]
+        )
+        return Search(self._record, self._source, self._record_of, n_active)
 
-    def _collection(self, ask: Callable[[Excerpt], Any], *, statistics: bool = True) -> Any:
-        return self._envoy(statistics=statistics).collection(self._source, ask)
+    def _of(self, fit: Inference) -> Self:
+        warn_of_status(fit, self._cases.names)
+        return type(self)(fit, self._spec)
 
-    def _target(self, h: Any) -> Target:
-        """A target with the derivatives of `h` at this fit, which a worker can find from the next envoy."""
-        target = resolve_target(h, self._home)
-        gradient, _ = target.partials(self._home._model)
-        return target if isinstance(target, TStatistic) else Linear(target.name, gradient)
+    def _with(self, model: GlmModel) -> Self:
+        return self._of(model.inference)
 
     def _shown(self) -> Summary:
-        return self._home._shown()
+        return _Description(self).brief()
+
+
+def _named(source: Source, cases: Any, argument: str) -> Cases:
+    return cases_of(cases, source) if isinstance(cases, Subset) else named_cases(source, cases, argument)
 
 
 def _weighted_by(source: Source, column: Any) -> Source:
@@ -298,43 +282,31 @@ def _weighted_by(source: Source, column: Any) -> Source:
         raise UnsupportedError("With a Dask frame, case_weights must name one of its columns.")
     if column not in reader.all_columns:
         raise DataError(
-            f"case_weights={column!r} must name a column. {reader.table(data._meta).no_column(column)}"
+            f"case_weights={column!r} must name a column. {reader.table(make_meta(data)).no_column(column)}"
         )
-    return replace(
+    source = replace(
         source, partitions=Partitions(data, [*reader.columns, column]), reweighting=Reweighting(column)
     )
+    return replace(source, nobs=source.reduce(attrgetter("block.nobs")))
 
 
 def _refuse_groups(by: Any) -> None:
     if by is not None:
-        raise UnsupportedError(
-            "by= is not offered for a Dask frame, whose groups may span partitions. For their first-order effects, "
-            "sum influence().on(h) by group; to delete one, fit with subset=."
-        )
+        advice = "For a Dask frame's groups, sum influence().on(h) by group; to delete one, fit with subset=."
+        refuse("by=", "memory", advice)
 
 
 def _check_measure(measure: str | None, loss: Any) -> None:
     if loss is not None or measure in ("loss", "classification"):
-        raise UnsupportedError(
-            "That measure needs every case's score in every reweighted fit, which a Dask frame does not offer. Use "
-            "measure='cook', 'likelihood' or 'margin'."
-        )
+        refuse("That measure", "memory", "For a Dask frame, use measure='cook', 'likelihood' or 'margin'.")
     if measure is not None:
         one_of("measure", measure, ("cook", "likelihood", "margin"))
 
 
-def _model_matrix(excerpt: Excerpt) -> pd.DataFrame:
-    return excerpt.model_matrix
+def _model_matrix(cases: Cases) -> pd.DataFrame:
+    return matrix_frame(cases.design)
 
 
-def _notability(excerpt: Excerpt) -> list[Array]:
-    classical = excerpt._model.classical
-    return [classical.cooks_distance(), classical.hat()]
-
-
-def _count(cases: Cases) -> float:
-    return float(cases.block.count.sum())
-
-
-def _count_active(block: Block) -> int:
-    return int(np.count_nonzero(block.weight))
+def _count_kept(block: Block) -> tuple[int, int]:
+    """The rows that are not deleted, and those of positive weight."""
+    return int(np.count_nonzero(block.case)), int(np.count_nonzero(block.weight))

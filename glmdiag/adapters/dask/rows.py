@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
 
-from glmdiag._checks import listing
 from glmdiag._typing import Array, IntArray
 from glmdiag.adapters.dask.cases import Cases
 from glmdiag.adapters.dask.formula import Census, Recipe
@@ -15,6 +15,7 @@ from glmdiag.adapters.dask.scheduling import Job, Partitions
 from glmdiag.errors import DataError
 from glmdiag.models.glm.core.families import Family
 from glmdiag.numerics.rows import Block, add
+from glmdiag.results.labels import checked_case_weights
 
 T = TypeVar("T")
 
@@ -59,11 +60,7 @@ class Loader:
         design = self.recipe.design(table)
         case = np.ones(len(design.rows))
         if reweighting.column is not None and len(case):
-            case = design.case_values(reweighting.column, "case_weights")
-            if (case < 0).any():
-                raise DataError(
-                    f"case_weights is negative in rows {listing(design.labels[case < 0])}; use 0 or more."
-                )
+            case = checked_case_weights(design, reweighting.column)
         design = replace(design, rows=design.rows + self.start)
         case[np.searchsorted(design.rows, reweighting.positions)] = reweighting.weights
         return Cases(design, self.family, case)
@@ -79,6 +76,7 @@ class Source:
     family: Family
     reweighting: Reweighting = field(default_factory=Reweighting)
     sample: Block | None = None  # enough rows to start Newton's method near its end
+    nobs: float = 0.0
     examples: Any = None  # a few cases, to show what output looks like
 
     @property
@@ -86,8 +84,13 @@ class Source:
         """The position of each partition's first row, and last the number of rows."""
         return np.cumsum([0, *self.census.n_rows])
 
-    def reweighted(self, positions: IntArray, weights: Array) -> "Source":
-        return replace(self, reweighting=self.reweighting.changed(positions, weights))
+    def reweighted(self, cases: Cases, weights: Array) -> "Source":
+        """`cases` must come from this source."""
+        nobs = self.nobs + float((weights - cases.case) @ (cases.block.prior > 0))
+        return replace(self, reweighting=self.reweighting.changed(cases.positions, weights), nobs=nobs)
+
+    def rows_at(self, cases: Cases, weights: Array) -> "PartitionRows":
+        return PartitionRows.of(self.reweighted(cases, weights))
 
     def jobs(self, function: Callable[[Loader, Any], Any]) -> list[Job]:
         """`function` of each partition's loader and frame."""
@@ -113,9 +116,9 @@ def on_cases(function: Callable[[Cases], T], load: Loader, frame: Any) -> T | No
 
 @dataclass(frozen=True, eq=False)
 class PartitionRows:
-    """See `Rows`. A deep copy leaves the data behind: that is how a fit is sent to the workers."""
+    """See `Rows`."""
 
-    held: Source | None
+    source: Source
     shape: Block  # no rows, and the columns that the steps give
     steps: tuple[Callable[[Block], Block], ...] = ()
 
@@ -124,9 +127,8 @@ class PartitionRows:
         return cls(source, source.examples.block[np.zeros(0, np.intp)])
 
     @property
-    def source(self) -> Source:
-        assert self.held is not None, "a worker asked for a sum over all the rows that was not sent along"
-        return self.held
+    def nobs(self) -> float:
+        return self.reduce(attrgetter("nobs"), split=False) if self.steps else self.source.nobs
 
     @property
     def width(self) -> int:
@@ -142,14 +144,11 @@ class PartitionRows:
         return self.source.reduce(partial(_reduce_block, self.steps, function, combine, split), combine)
 
     def map(self, function: Callable[[Block], Block]) -> "PartitionRows":
-        return PartitionRows(self.held, function(self.shape), (*self.steps, function))
+        return PartitionRows(self.source, function(self.shape), (*self.steps, function))
 
     def thinned(self) -> Block | None:
         sample = self.source.sample
         return None if sample is None else _mapped(self.steps, sample)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "PartitionRows":
-        return replace(self, held=None)
 
 
 def _mapped(steps: tuple[Callable[[Block], Block], ...], block: Block) -> Block:

@@ -14,10 +14,6 @@ Job = Callable[[Any], Any]  # of one partition, as a pandas frame
 _FAN_IN = 8
 
 
-def is_lazy(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
-
-
 def require_frame(data: Any, argument: str) -> None:
     if not isinstance(data, dd.DataFrame):
         raise DataError(f"{argument} must be a Dask DataFrame, not a Dask {type(data).__name__}.")

@@ -4,41 +4,51 @@ The search is the one used in memory. Each of its refits is a fit to all the par
 reports is exact. It cannot choose a row that was not gathered, and so it proves nothing.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from glmdiag._checks import number, one_of
-from glmdiag._typing import Array, IntArray
+from glmdiag._typing import IntArray
 from glmdiag._work import Work
 from glmdiag.adapters.dask.cases import Cases
-from glmdiag.adapters.dask.excerpt import Excerpt, refuse_pickling
 from glmdiag.adapters.dask.gathering import Leaders, cases_at, leading_cases
+from glmdiag.adapters.dask.influence import WHY_UNSAVED
 from glmdiag.adapters.dask.rows import Source
+from glmdiag.adapters.dask.totals import Derivatives
 from glmdiag.diagnostics.subsets.linear import allowance, share_of
 from glmdiag.diagnostics.subsets.methods import METHODS
-from glmdiag.diagnostics.targets import Target, total_derivatives
-from glmdiag.errors import DataError, UnsupportedError
+from glmdiag.diagnostics.targets import Target
+from glmdiag.diagnostics.wald import WaldTest
+from glmdiag.errors import DataError
+from glmdiag.formula import Design
+from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.protocol import refuse
+from glmdiag.results.record import Record
 from glmdiag.results.robustness import Robustness, assess_robustness
 from glmdiag.results.robustness.assessing import checked_changes, deletion_limit
-from glmdiag.results.robustness.evidence import FitEvidence, WaldTest
-from glmdiag.results.subset import Subset, find_subset
-from glmdiag.results.targets import contrast_of
-
-if TYPE_CHECKING:
-    from glmdiag.adapters.dask.result import DaskGLMResult
+from glmdiag.results.storage import Unsaved
+from glmdiag.results.subset import Subset, SubsetQuestion, find_subset, selection_of
+from glmdiag.results.subset.finding import FoundSubset
+from glmdiag.results.subset.selection import LabelledUnits
+from glmdiag.results.targets import contrast_of, resolve_target
 
 _SPARE_CANDIDATES = 2_000
 _MOST_NUMBERS = 1 << 23  # of the model matrix, in the rows that a robustness check may delete
 
 
-class DaskSubset(Subset):
+class DaskSubset(Unsaved, Subset):
     """A `Subset` of a Dask frame. Its `positions` count through the partitions, as ``data.compute()`` does."""
 
-    _starts: IntArray
+    _WHY_UNSAVED = WHY_UNSAVED
+
+    def __init__(self, found: FoundSubset, starts: IntArray) -> None:
+        super().__init__(*found._replace(selection=replace(found.selection, n_rows=int(starts[-1]))))
+        self._starts = starts
 
     @property
     def locations(self) -> pd.DataFrame:
@@ -48,22 +58,19 @@ class DaskSubset(Subset):
             {"partition": partition, "position": self.positions - self._starts[partition]}, self.cases
         )
 
-    def _state(self) -> NoReturn:
-        refuse_pickling()
-
 
 def cases_of(subset: Subset, source: Source) -> Cases:
     """The cases of a subset that was found in the same rows, by a fit of any formula, in memory or not."""
-    selection = subset._selection
-    origin = selection.design
-    assert origin is not None
-    n_rows = subset._starts[-1] if isinstance(subset, DaskSubset) else len(origin.frame)
-    if n_rows == source.starts[-1]:
+    selection = selection_of(subset)
+    origin = selection.origin
+    if (selection.n_rows or len(origin.frame)) == source.starts[-1]:
         cases = cases_at(source, selection.positions)
         there, here = np.searchsorted(origin.rows, selection.positions), cases.design
-        comparable = origin.response.name == here.response.name
+        response = origin.response if isinstance(origin, Design) else None
         if origin.labels[there].tolist() == here.labels.tolist() and (
-            not comparable or np.array_equal(origin.response.values[there], here.response.values)
+            response is None
+            or response.name != here.response.name
+            or np.array_equal(response.values[there], here.response.values)
         ):
             return cases
     raise DataError(
@@ -72,55 +79,74 @@ def cases_of(subset: Subset, source: Source) -> Cases:
     )
 
 
-def _rises(target: Target, signs: tuple[float, ...], excerpt: Excerpt) -> list[Array]:
-    """For each sign, the rise of ``sign * target`` on deleting each case: to first order, then by one step."""
-    model = excerpt._model
-    gradient, direct = target.partials(model)
-    first_order = -model.case_weights * total_derivatives(model, target)
-    one_step = np.nan_to_num(model.deletion_effects(gradient) - direct * model.case_weights)
-    return [sign * each for sign in signs for each in (first_order, one_step)]
+@dataclass(frozen=True)
+class Search:
+    """A fit's record, with the way to the record of any rows that are gathered."""
 
+    fit: Record
+    source: Source
+    record_of: Callable[[Cases], Record]
+    n_active: int
 
-def _candidates(fit: "DaskGLMResult", target: Target, signs: tuple[float, ...], count: int) -> Leaders:
-    return leading_cases(fit._source, fit._envoy().scoring(partial(_rises, target, signs)), count)
+    def _leaders(self, target: Target, signs: tuple[float, ...], count: int) -> Leaders:
+        derivatives = Derivatives.of(cast(GlmModel, self.fit.model), target)
+        return leading_cases(self.source, partial(derivatives.rises, signs), count)
 
+    def subset(
+        self, alpha: float | None, h: Any, size: int | None, direction: str, method: str, work: Work
+    ) -> DaskSubset:
+        sign = 1.0 if one_of("direction", direction, ("increase", "decrease")) == "increase" else -1.0
+        if one_of("method", method, METHODS) not in ("greedy", "linear"):
+            refuse(
+                f"method={method!r}",
+                "memory",
+                "Each refit reads the whole Dask frame, so use 'greedy' or 'linear'.",
+            )
+        self.fit.model.require_optimum("a most influential subset")
+        allowed, share = allowance(alpha, size, self.n_active)
+        # Greedy deletion moves the fit, after which other rows may lead.
+        count = allowed * (2 if method == "greedy" else 1) + _SPARE_CANDIDATES
+        leaders = self._leaders(resolve_target(h, self.fit), (sign,), count)
+        record = self.record_of(leaders.cases)
+        labelled = LabelledUnits.of(record.cases, record.model.active, None)
+        found = find_subset(record, SubsetQuestion(labelled, direction, method, allowed, share), h, work)
+        # The search takes the candidates for all the cases. That cancels everywhere but in these facts.
+        facts = replace(found.facts, total=self.n_active, superquantile=_superquantile(leaders, share))
+        return DaskSubset(found._replace(facts=facts), self.source.starts)
 
-def find_dask_subset(
-    fit: "DaskGLMResult",
-    alpha: float | None,
-    h: Any,
-    size: int | None,
-    direction: str,
-    method: str,
-    work: Work,
-) -> DaskSubset:
-    sign = 1.0 if one_of("direction", direction, ("increase", "decrease")) == "increase" else -1.0
-    if one_of("method", method, METHODS) not in ("greedy", "linear"):
-        raise UnsupportedError(
-            f"method={method!r} refits too often for a Dask frame, where each refit reads all the data. Use "
-            "'greedy' or 'linear'."
+    def robustness(
+        self, term: Any, changes: Any, level: float, max_fraction: float, work: Work
+    ) -> Robustness:
+        model = cast(GlmModel, self.fit.model)
+        changes, level = checked_changes(changes, model), number("level", level, 0, 1, strict=True)
+        model.require_optimum("a robustness check")
+        target = contrast_of(term, self.fit.params, "term")
+        test = WaldTest.of(model, target.contrast, level)
+        size, reach = abs(test.estimate), test.half_width
+        distances = {"sign": size, "significance": abs(size - reach), "both": size + reach}
+        most = min(deletion_limit(max_fraction, self.n_active, "case"), _MOST_NUMBERS // len(model.coef))
+        leaders, limit = self._enough_leaders(target, max(distances[change] for change in changes), most)
+
+        options = {
+            "changes": changes,
+            "level": level,
+            "max_fraction": min((limit + 0.5) / len(leaders.cases), 1.0),
+        }
+        question, outcomes, evidence = assess_robustness(
+            self.record_of(leaders.cases), term, **options, by=None, work=work
         )
-    fit._require_optimum("a most influential subset")
-    n = fit._n_active
-    allowed, share = allowance(alpha, size, n)
-    # Greedy deletion moves the fit, after which other rows may lead.
-    count = allowed * (2 if method == "greedy" else 1) + _SPARE_CANDIDATES
-    leaders = _candidates(fit, fit._target(h), (sign,), count)
-    found = find_subset(
-        fit._excerpt(leaders.cases),
-        None,
-        h,
-        size=allowed,
-        direction=direction,
-        method=method,
-        by=None,
-        work=work,
-    )
-    # The search takes the candidates for all the cases. That cancels everywhere but in these facts.
-    facts = replace(found._facts, total=n, superquantile=_superquantile(leaders, share))
-    subset = DaskSubset(facts, found._selection, found._make_refit, found._make_curve)
-    subset._starts = fit._source.starts
-    return subset
+        proof = "costly" if "sign" in changes and model.inference.loss.quadratic else None
+        return Robustness(replace(question, total=self.n_active, proof=proof), outcomes, evidence)
+
+    def _enough_leaders(self, target: Target, distance: float, most: int) -> tuple[Leaders, int]:
+        """Gather from both tails until, to first order, half of the rows allowed would move the target enough."""
+        limit = min(_SPARE_CANDIDATES, most)
+        while True:
+            leaders = self._leaders(target, (1.0, -1.0), limit + _SPARE_CANDIDATES)
+            rises = np.sort(leaders.scores[:, 0])
+            if limit == most or min(-rises[: limit // 2].sum(), rises[::-1][: limit // 2].sum()) > distance:
+                return leaders, limit
+            limit = min(4 * limit, most)
 
 
 def _superquantile(leaders: Leaders, share: float) -> float:
@@ -131,50 +157,3 @@ def _superquantile(leaders: Leaders, share: float) -> float:
     return float(
         (-n * leaders.totals[0] - lowest[:count].sum() - split * lowest[count]) / (n - count - split)
     )
-
-
-class _Evidence(FitEvidence):
-    @property
-    def can_draw_rows(self) -> bool:
-        return False  # only the candidates are at hand
-
-
-def assess_dask_robustness(
-    fit: "DaskGLMResult", term: Any, changes: Any, level: float, max_fraction: float, work: Work
-) -> Robustness:
-    changes, level = checked_changes(changes), number("level", level, 0, 1, strict=True)
-    fit._require_optimum("a robustness check")
-    n, target = fit._n_active, contrast_of(term, fit.params, "term")
-    test = WaldTest(target.contrast, level, fit.use_t)
-    estimate, _, upper = test.interval(fit._home._model)
-    size, reach = abs(estimate), upper - estimate
-    distances = {"sign": size, "significance": abs(size - reach), "both": size + reach}
-    most = min(deletion_limit(max_fraction, n, "case"), _MOST_NUMBERS // len(fit._names))
-    leaders, limit = _enough_candidates(fit, target, max(distances[change] for change in changes), most)
-
-    share = min((limit + 0.5) / len(leaders.cases), 1.0)
-    found = assess_robustness(
-        fit._excerpt(leaders.cases),
-        term,
-        changes=changes,
-        level=level,
-        max_fraction=share,
-        by=None,
-        work=work,
-    )
-    proof = "costly" if "sign" in changes and fit._spec.least_squares else None
-    question = replace(found._question, total=n, proof=proof)
-    return Robustness(question, found._outcomes, _Evidence(**vars(found._evidence)))
-
-
-def _enough_candidates(
-    fit: "DaskGLMResult", target: Target, distance: float, most: int
-) -> tuple[Leaders, int]:
-    """Gather from both tails until, to first order, half of the rows allowed would move the target far enough."""
-    limit = min(_SPARE_CANDIDATES, most)
-    while True:
-        leaders = _candidates(fit, target, (1.0, -1.0), limit + _SPARE_CANDIDATES)
-        rises = np.sort(leaders.scores[:, 0])
-        if limit == most or min(-rises[: limit // 2].sum(), rises[::-1][: limit // 2].sum()) > distance:
-            return leaders, limit
-        limit = min(4 * limit, most)

@@ -93,10 +93,10 @@ def from_torch(
     """
     _require_module(module)
     from glmdiag.adapters.torch.cases import Cases, checked_dataset
+    from glmdiag.adapters.torch.labels import DatasetIndex
     from glmdiag.adapters.torch.model import Settings, TorchModel
     from glmdiag.adapters.torch.parameters import Parameters
     from glmdiag.adapters.torch.result import TorchResult
-    from glmdiag.adapters.torch.units import case_labels
 
     for argument, function in {"loss": loss, "collate_fn": collate_fn, "retrain": retrain}.items():
         if not callable(function) and (function is not None or argument == "loss"):
@@ -111,7 +111,7 @@ def from_torch(
         raise GlmdiagError('output_layer= applies only with curvature="gauss_newton".')
     settings = Settings(number("lam", lam, 0), number("damping", damping, 0), curvature, output_layer)
     cases = Cases(checked_dataset(data, "data"), loss, whole_number("batch_size", batch_size), collate_fn)
-    index = case_labels(labels, len(cases))
+    index = DatasetIndex.of(cases.data, labels)
     model = TorchModel(
         module, Parameters(module, parameters, penalised), cases, settings, Work(None, progress)
     )

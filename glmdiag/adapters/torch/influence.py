@@ -1,7 +1,7 @@
 """Every case's influence on a torch module."""
 
 from functools import cached_property
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,42 +11,48 @@ from glmdiag._typing import Array, IntArray
 from glmdiag.adapters.torch.model import TorchModel
 from glmdiag.adapters.torch.parameters import as_array
 from glmdiag.adapters.torch.targets import resolve_target
-from glmdiag.adapters.torch.units import units_of
+from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Target, total_derivatives
-from glmdiag.errors import UnsupportedError
+from glmdiag.protocol import refuse
 from glmdiag.report.document import Facts, Note, Summary
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
 from glmdiag.results.labels import marked
+from glmdiag.results.storage import Unsaved
+from glmdiag.results.subset.selection import LabelledUnits
 from glmdiag.solvers.choice import resolve_solver
-from glmdiag.solvers.operator import Solution
+from glmdiag.solvers.operator import Solution, Solver
+
+WHY_UNSAVED = "it holds a torch module. Save its Series, or use torch.save and call gd.from_torch again."
 
 
-class HoldsModule(Shown):
-    """A result that refers to a live module. It cannot be saved, and says what else it cannot do."""
+class HoldsModule(Unsaved, Shown):
+    """A result that refers to a live module. `_REFUSED` gives the capability and advice for each absent member."""
 
-    _REFUSED: ClassVar[dict[str, str]] = {}
+    _WHY_UNSAVED = WHY_UNSAVED
+    _REFUSED: ClassVar[dict[str, tuple[str, str]]] = {}
 
     def __getattr__(self, name: str) -> Any:
         if name in self._REFUSED:
-            refuse(name, self._REFUSED[name])
+            refuse(f"A torch module's {name}", *self._REFUSED[name])
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def __reduce__(self) -> NoReturn:
-        raise UnsupportedError(
-            "This result cannot be saved, because it holds a torch module. Save its Series, or save the module "
-            "with torch.save and call gd.from_torch again."
-        )
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return self
-
-    def __copy__(self) -> Any:
-        return self
+def derivatives(model: TorchModel, units: Units, target: Target, solver: Solver | None) -> Array:
+    return units.total(total_derivatives(model, target, solver))
 
 
-def refuse(what: str, why: str) -> NoReturn:
-    raise UnsupportedError(f"{what} is not available for a torch module: {why}.")
+def self_influence(
+    model: TorchModel, labelled: LabelledUnits, chosen: IntArray, solver: Solver | None
+) -> pd.Series:
+    values, converged = model.self_influence(list(map(labelled.units.cases, chosen[:, None])), solver)
+    series = pd.Series(values / model.curvature.dim, labelled.labels[chosen], name="cooks_distance")
+    return marked(series, exact=False, measure="self_influence", converged=bool(converged.all()))
+
+
+def checked_solver(solver: Any) -> Solver | None:
+    """None leaves the choice to the model."""
+    return None if solver == "auto" else resolve_solver(solver, dim=0)
 
 
 class TorchInfluence(HoldsModule):
@@ -55,23 +61,20 @@ class TorchInfluence(HoldsModule):
     Values are derivatives: they describe adding weight, so deletion has the opposite sign.
     """
 
-    _REFUSED: ClassVar[dict[str, str]] = {
+    _REFUSED: ClassVar[dict[str, tuple[str, str]]] = {
         **dict.fromkeys(
-            ["function", "at", "dfbeta", "dfbetas"],
-            "it has a value for every case and parameter. Use on(h), which follows one quantity",
+            ["function", "at", "dfbeta", "dfbetas"], ("coefficients", "Use on(h), for one quantity.")
         ),
         **dict.fromkeys(
             ["hat", "rstandard", "rstudent", "dffits", "covratio", "cutoffs", "flagged"],
-            "it needs a likelihood and a model matrix. Rank cases by cooks_distance or on(h)",
+            ("one_step", "Rank cases by cooks_distance or on(h)."),
         ),
-        "status": "no case is deleted, so no fit can be lost. The attrs of on(h) say if its solve converged",
+        "status": ("refit", "The attrs of on(h) say if its solve converged."),
     }
 
-    def __init__(self, model: TorchModel, labels: pd.Index, solver: Any, by: Any) -> None:
-        self._model = model
-        self._units, self._index = units_of(labels, model.active, by)
-        self._chosen = resolve_solver(solver, dim=model.curvature.dim, matrix_free=True)
-        self._solver = None if solver == "auto" else self._chosen
+    def __init__(self, model: TorchModel, labelled: LabelledUnits, solver: Any) -> None:
+        self._model, self._labelled, self._solver = model, labelled, checked_solver(solver)
+        self._units, self._index = labelled.units, labelled.labels
 
     @property
     def exact(self) -> bool:
@@ -94,7 +97,13 @@ class TorchInfluence(HoldsModule):
         Series
             Its ``attrs`` hold the `solver`, `residual`, `converged` and `hvp_count` of the solve.
         """
-        return self._on(resolve_target(h, self._model))
+        model, target = self._model, resolve_target(h, self._model)
+        values = model.curvature.n * derivatives(model, self._units, target, self._solver)
+        facts = {
+            name: getattr(model.last_solution, name)
+            for name in ("solver", "residual", "converged", "hvp_count")
+        }
+        return marked(pd.Series(values, self._index, name=target.name), **facts)
 
     def solve(self, v: Any) -> Solution:
         """Solve ``H x = v``, H being the mean curvature with its penalty and damping.
@@ -114,7 +123,7 @@ class TorchInfluence(HoldsModule):
     @cached_property
     def cooks_distance(self) -> pd.Series:
         """Self-influence, ``g_i' (n H)^-1 g_i / p``. It takes a solve for every case."""
-        return self._distances(np.arange(len(self._index)))
+        return self_influence(self._model, self._labelled, np.arange(len(self._index)), self._solver)
 
     def to_frame(self) -> pd.DataFrame:
         """Gather each case's loss and self-influence in one table.
@@ -152,23 +161,13 @@ class TorchInfluence(HoldsModule):
         values = self.on(h)
         return index_plot(values, ylabel=f"Influence on {values.name}", two_sided=True, ax=ax, label=label)
 
-    def _on(self, target: Target) -> pd.Series:
-        model = self._model
-        values: Array = model.curvature.n * self._units.total(total_derivatives(model, target, self._solver))
-        facts = {
-            name: getattr(model.last_solution, name)
-            for name in ("solver", "residual", "converged", "hvp_count")
-        }
-        return marked(pd.Series(values, self._index, name=target.name), **facts)
-
-    def _distances(self, units: IntArray) -> pd.Series:
-        sets = self._units.sets(units) if self._units.grouped else list(units[:, None])
-        values, converged = self._model.self_influence(sets, self._solver)
-        series = pd.Series(values / self._model.curvature.dim, self._index[units], name="cooks_distance")
-        return marked(series, exact=False, measure="self_influence", converged=bool(converged.all()))
-
     def _shown(self) -> Summary:
-        units = count_of(len(self._index), "group" if self._units.grouped else "case")
-        facts = Facts([("Parameters", self._model.curvature.dim), ("Solver", self._chosen.name)])
+        units = count_of(len(self._index), self._labelled.noun)
+        facts = Facts(
+            [
+                ("Parameters", self._model.curvature.dim),
+                ("Solver", self._solver.name if self._solver else "cg"),
+            ]
+        )
         note = Note("on(h) follows one quantity, in one solve; cooks_distance takes a solve for each.")
         return Summary(f"First-order influence of {units} on a torch module", [facts, note])

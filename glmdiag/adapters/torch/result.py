@@ -5,38 +5,42 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import flag, listing, one_of, whole_number
+from glmdiag._checks import flag, listing, whole_number
 from glmdiag._typing import IntArray
-from glmdiag.adapters.torch.influence import HoldsModule, TorchInfluence, refuse
+from glmdiag.adapters.torch.influence import HoldsModule, TorchInfluence, checked_solver, self_influence
+from glmdiag.adapters.torch.labels import DatasetIndex, plain
 from glmdiag.adapters.torch.model import STATIONARY_BELOW, Retrain, TorchModel
 from glmdiag.adapters.torch.subset import NEEDS_RETRAIN, TorchSubset, linear_subset
-from glmdiag.adapters.torch.units import positions_of
-from glmdiag.diagnostics.subsets.methods import METHODS
 from glmdiag.errors import DataError, GlmdiagError
+from glmdiag.protocol import refuse, required
 from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
-from glmdiag.results.labels import ranked
+from glmdiag.results.labels import locate, ranked
+from glmdiag.results.subset import SubsetQuestion, positions_in
+from glmdiag.results.subset.selection import LabelledUnits
 
-_EVERY_POINT = "every point of it is a new training. influence().on(h) gives the slope at full weight"
-_EVERY_CASE = "it needs a new training for every case. Use cooks_distance(), or refit(drop=) for a few"
+_EVERY_POINT = (
+    "weights",
+    "Every point would be a new training. influence().on(h) gives the slope at full weight.",
+)
+_EVERY_CASE = "refit", "Each is a new training. Use cooks_distance(), or refit(drop=) for a few."
 
 
 class TorchResult(HoldsModule):
     """A trained module with its training cases. `gd.from_torch` makes one, and has an example."""
 
-    _REFUSED: ClassVar[dict[str, str]] = {
+    _REFUSED: ClassVar[dict[str, tuple[str, str]]] = {
         **dict.fromkeys(
-            ["predict", "decision_function"], "only loss knows how to call it. Call module yourself"
+            ["predict", "decision_function", "plot"], ("predictor", "Use module, or influence().plot(h).")
         ),
         **dict.fromkeys(
             ["model_matrix", "tidy", "glance", "augment", "report"],
-            "it has no formula and no data frame. Use summary(), params or influence().to_frame()",
+            ("coefficients", "Use summary(), params or influence().to_frame()."),
         ),
-        "robustness": "it needs standard errors. Use most_influential_subset",
-        "plot": "it has no residuals. Use influence().plot(h)",
+        "robustness": ("refit", "Use most_influential_subset."),
     }
 
-    def __init__(self, model: TorchModel, labels: pd.Index, retrain: Retrain | None) -> None:
-        self._model, self._labels, self._retrain = model, labels, retrain
+    def __init__(self, model: TorchModel, cases: DatasetIndex, retrain: Retrain | None) -> None:
+        self._model, self._cases, self._retrain = model, cases, retrain
 
     @property
     def module(self) -> Any:
@@ -91,8 +95,8 @@ class TorchResult(HoldsModule):
             It has ``on(h)`` and ``solve(v)``. Nothing is computed until one of them is called.
         """
         if exact is not None and flag("exact", exact):
-            refuse("exact=True", _EVERY_CASE)
-        return TorchInfluence(self._model, self._labels, solver, by)
+            refuse("exact=True", *_EVERY_CASE)
+        return TorchInfluence(self._model, LabelledUnits.of(self._cases, self._model.active, by), solver)
 
     def cooks_distance(
         self,
@@ -130,11 +134,13 @@ class TorchResult(HoldsModule):
             ``attrs["exact"]`` is False.
         """
         if measure not in (None, "cook") or loss is not None:
-            refuse("Another measure", "it compares retrained fits. Leave measure= and loss= out")
+            refuse("Another measure", "refit", "Leave measure= and loss= out.")
         influence = self.influence(exact=exact, solver=solver, by=by)
         if cases is None:
             return influence.cooks_distance
-        return influence._distances(positions_of(influence._index, cases, "cases"))
+        labelled = LabelledUnits.of(self._cases, self._model.active, by)
+        chosen = locate(DatasetIndex.of(labelled.labels, labelled.labels), plain(cases), "cases")
+        return self_influence(self._model, labelled, chosen, checked_solver(solver))
 
     def most_influential_subset(
         self,
@@ -177,13 +183,20 @@ class TorchResult(HoldsModule):
             Without a `retrain` function, `verified` is False and `after` and `change` are NaN: read
             `predicted_change`.
         """
-        one_of("direction", direction, ("increase", "decrease"))
-        if one_of("method", method, METHODS) != "linear":
-            refuse(f"method={method!r}", 'it needs a new training at every step. Use method="linear"')
+        labelled = LabelledUnits.of(self._cases, self._model.active, by)
+        question = SubsetQuestion.of(labelled, alpha, size, direction, method)
+        if method != "linear":
+            refuse(f"method={method!r}", "refit", 'Use method="linear".')
         if not (retrain is None or callable(retrain)):
             raise GlmdiagError(f"retrain must be a function, not a {type(retrain).__name__}.")
-        fit = self if retrain is None else TorchResult(self._model, self._labels, retrain)
-        return linear_subset(fit, self.influence(solver=solver, by=by), alpha, size, h, direction)
+        retrain = retrain or self._retrain
+
+        def without(positions: IntArray) -> Any:
+            if not len(positions):
+                return self._model, self
+            return retrain and self._retrained(retrain, positions)
+
+        return linear_subset(self._model, question, h, solver, without)
 
     def refit(self, *, drop: Any = None, case_weights: Any = None) -> "TorchResult":
         """Train a copy of the module without some cases, by the `retrain` function.
@@ -201,30 +214,23 @@ class TorchResult(HoldsModule):
             Its `module` is the retrained copy.
         """
         if case_weights is not None:
-            refuse(
-                "case_weights=", "retrain takes cases, not weights. Use drop=, or weight the cases in loss"
-            )
+            refuse("case_weights=", "weights", "Use drop=, or weight the cases in loss.")
         if drop is None:
             raise GlmdiagError("refit needs drop=: labels or a Subset. drop=[] retrains on every case.")
-        if not isinstance(drop, TorchSubset):
-            return self._without(positions_of(self._labels, drop, "drop"))
-        if drop._data is not self._model.network.cases.data:
-            raise DataError(
-                "This subset was found in another dataset. To go by its labels, pass subset.cases."
-            )
-        return self._without(drop.positions)
+        positions = positions_in(self._cases, plain(drop), "drop")
+        return self._retrained(required(self._retrain, "refit", "refit", NEEDS_RETRAIN), positions)[1]
 
     def case_influence_graph(self, cases: Any = None, **options: Any) -> NoReturn:
         """Refuse: every point of a graph would be a new training."""
-        refuse("A case influence graph", _EVERY_POINT)
+        refuse("A case influence graph", *_EVERY_POINT)
 
     def case_weight_path(self, case: Any) -> NoReturn:
         """Refuse: every point of a path would be a new training."""
-        refuse("A case-weight path", _EVERY_POINT)
+        refuse("A case-weight path", *_EVERY_POINT)
 
     def leave_one_out(self, **options: Any) -> NoReturn:
         """Refuse: every case would need a new training."""
-        refuse("leave_one_out", _EVERY_CASE)
+        refuse("leave_one_out", *_EVERY_CASE)
 
     def summary(self, h: Any = None, *, top: int = 5) -> Summary:
         """Describe the module, and list the cases of largest loss, or of most influence on `h`.
@@ -242,7 +248,7 @@ class TorchResult(HoldsModule):
             It prints as text and shows as HTML in a notebook.
         """
         top, network = whole_number("top", top), self._model.network
-        table = pd.DataFrame({"Loss": network.recorded}, self._labels)
+        table = pd.DataFrame({"Loss": network.recorded}, self._cases.labels)
         heading = "Cases of largest loss"
         note = "A large loss need not mean a large influence; summary(h) ranks the cases by influence on h."
         if h is not None:
@@ -255,14 +261,12 @@ class TorchResult(HoldsModule):
         largest = table.iloc[ranked(table.iloc[:, -1].abs().to_numpy(), top)]
         return self._described([Heading(heading), Table(largest), Note(note)])
 
-    def _without(self, positions: IntArray) -> "TorchResult":
-        if self._retrain is None:
-            refuse("refit", NEEDS_RETRAIN)
+    def _retrained(self, retrain: Retrain, positions: IntArray) -> tuple[TorchModel, "TorchResult"]:
         if np.isin(self._model.network.kept, positions).all():
             raise DataError("refit would leave no case. Drop fewer cases.")
-        model = self._model.retrained(self._retrain, positions)
+        model = self._model.retrained(retrain, positions)
         model.warn_unless_stationary("The retrained module")
-        return TorchResult(model, self._labels, self._retrain)
+        return model, TorchResult(model, self._cases, retrain)
 
     def _shown(self) -> Summary:
         return self._described([Note("summary() says more.")])

@@ -1,29 +1,29 @@
 """A torch module's most influential subset, whose effect is verified only if it can be retrained."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmdiag._typing import Array
-from glmdiag.adapters.torch.influence import HoldsModule, TorchInfluence
+from glmdiag._typing import Array, IntArray
+from glmdiag.adapters.torch.influence import WHY_UNSAVED, checked_solver, derivatives
+from glmdiag.adapters.torch.model import TorchModel
 from glmdiag.adapters.torch.targets import resolve_target
-from glmdiag.diagnostics.subsets.linear import allowance, linear_selection, superquantile
-from glmdiag.errors import UnsupportedError
+from glmdiag.diagnostics.subsets.linear import linear_selection
+from glmdiag.protocol import required
 from glmdiag.report.numbers import count_of, format_number
-from glmdiag.results.subset import Selection, Subset, SubsetFacts
+from glmdiag.results.storage import Unsaved
+from glmdiag.results.subset import Subset, SubsetQuestion
 
-if TYPE_CHECKING:
-    from glmdiag.adapters.torch.result import TorchResult
-
-NEEDS_RETRAIN = "glmdiag does not train modules. Pass retrain=, a function that does, to gd.from_torch"
+NEEDS_RETRAIN = "glmdiag does not train modules. Pass retrain=, a function that does, to gd.from_torch."
 
 
-class TorchSubset(HoldsModule, Subset):
+class TorchSubset(Unsaved, Subset):
     """A `Subset` of a torch module's cases. Unless it is `verified`, `after` and `change` are NaN."""
 
-    _data: Any  # the dataset that its positions refer to
+    _WHY_UNSAVED = WHY_UNSAVED
 
     @property
     def verified(self) -> bool:
@@ -48,44 +48,20 @@ class TorchSubset(HoldsModule, Subset):
 
 
 def linear_subset(
-    fit: "TorchResult",
-    influence: TorchInfluence,
-    alpha: float | None,
-    size: int | None,
-    h: Any,
-    direction: str,
+    model: TorchModel, question: SubsetQuestion, h: Any, solver: Any, without: Callable[[IntArray], Any]
 ) -> TorchSubset:
-    model, units, sign = fit._model, influence._units, 1.0 if direction == "increase" else -1.0
-    noun = "group" if units.grouped else "case"
-    allowed, share = allowance(alpha, size, units.count, noun)
-    target = resolve_target(h, model)
-    values = sign * influence._on(target).to_numpy() * units.count / model.curvature.n
-    chosen = linear_selection(values, allowed)
-    positions, before = units.cases(chosen), target.value(model)
-    predicted = np.cumsum(np.r_[0.0, -sign * values[chosen] / units.count])
+    """`without` gives the model and the result without some cases, or None if there is no way to retrain."""
+    units, target = question.labelled.units, resolve_target(h, model)
+    values = question.sign * units.count * derivatives(model, units, target, checked_solver(solver))
+    chosen = linear_selection(values, question.allowed)
+    retrained = without(units.cases(chosen))
+    after = np.nan if retrained is None else target.value(retrained[0])
+    facts, predicted = question.answer(target.name, target.value(model), after, values, chosen)
 
-    refit = None
-    if not len(chosen):
-        refit = fit
-    elif fit._retrain is not None:
-        refit = fit._without(positions)
-    facts = SubsetFacts(
-        target=target.name,
-        direction=direction,
-        method="linear",
-        noun=noun,
-        total=units.count,
-        allowed=allowed,
-        before=before,
-        after=np.nan if refit is None else target.value(refit._model),
-        predicted_change=float(predicted[-1]),
-        superquantile=superquantile(values[units.eligible], share) + 0.0,
-    )
-    selection = Selection(influence._index[chosen], positions)
-    curves = partial(_curves, before + predicted, facts.after)
-    subset = TorchSubset(facts, selection, _no_refit if refit is None else lambda: refit, curves)
-    subset._data = model.network.cases.data
-    return subset
+    def refit() -> Any:
+        return required(retrained, "This subset's refit", "refit", NEEDS_RETRAIN)[1]
+
+    return TorchSubset(facts, question.labelled.select(chosen), refit, partial(_curves, predicted, after))
 
 
 def _curves(predicted: Array, after: float) -> pd.DataFrame:
@@ -93,7 +69,3 @@ def _curves(predicted: Array, after: float) -> pd.DataFrame:
     refitted = np.full(len(predicted), np.nan)
     refitted[[0, -1]] = predicted[0], after
     return pd.DataFrame({"refitted": refitted, "predicted": predicted})
-
-
-def _no_refit() -> NoReturn:
-    raise UnsupportedError(f"This subset has no refit: {NEEDS_RETRAIN}.")

@@ -13,7 +13,7 @@ from glmdiag.adapters.torch.cases import checked_dataset
 from glmdiag.adapters.torch.model import TorchModel
 from glmdiag.diagnostics.targets import Target
 from glmdiag.errors import DataError, GlmdiagError, UnsupportedError
-from glmdiag.targets import _Request
+from glmdiag.targets import TargetRequest
 
 _USE = "Give gd.targets.test_loss(dataset), or a function of the module such as lambda m: m(x)[0, 1]."
 _REFUSALS = {
@@ -64,7 +64,9 @@ class OfModule:
 def resolve_target(h: Any, model: TorchModel) -> Target:
     if h is None:
         raise GlmdiagError(f"h is required: the quantity to follow. {_USE}")
-    request = h if isinstance(h, _Request) else _Request("function" if callable(h) else "combination", h)
+    request = (
+        h if isinstance(h, TargetRequest) else TargetRequest("function" if callable(h) else "combination", h)
+    )
     if request.kind == "test_loss":
         return _test_loss(request.subject, model)
     if request.kind == "function" and request.gradient is None and callable(function := request.subject):

@@ -35,11 +35,15 @@ class Proof:
 
 def prove_minimum(objective: SubsetObjective, most: int) -> Proof | None:
     """Rule out as many of the sizes 1 to `most` as can be; None if that is too costly, or not least squares."""
-    model, units = objective.curved, objective.units
-    if model is None or not objective.exact or len(units.active) * len(objective.model.coef) > _MOST_NUMBERS:
+    quadratic, units = objective.model.quadratic, objective.units
+    if (
+        quadratic is None
+        or not objective.exact
+        or len(units.active) * len(objective.model.coef) > _MOST_NUMBERS
+    ):
         return None
     cases = np.flatnonzero(units.active)
-    z, slope, curvature, direction = model.quadratic(cases, objective.root.partials[0])
+    z, slope, curvature, direction = quadratic.expand(cases, objective.root.partials[0])
     root = np.sqrt(objective.model.case_weights[cases] * curvature)
     z *= root[:, None]
     a, e, goal = z @ direction, root * slope / curvature, objective.goal * (1 - _ROUNDING)

@@ -71,7 +71,7 @@ def enumerate_sets(objective: SubsetObjective, size: int) -> bool:
 
 def _in_batches(objective: SubsetObjective) -> bool:
     """Paths give coefficients only, so a target that also reads the case weights needs whole refits."""
-    return objective.curved is not None and np.ndim(objective.target.partials(objective.model)[1]) == 0
+    return objective.can_update and np.ndim(objective.target.partials(objective.model)[1]) == 0
 
 
 def _batches(objective: SubsetObjective, size: int, most: int) -> Iterator[IntArray]:

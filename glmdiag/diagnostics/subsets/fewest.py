@@ -1,6 +1,6 @@
 """The fewest deletions that overturn a conclusion about a linear combination of coefficients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from glmdiag.diagnostics.subsets.search import improve, weakest_last
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.subsets.updates import updates_at
 from glmdiag.diagnostics.targets import Linear, Target
+from glmdiag.diagnostics.wald import critical_value
 from glmdiag.errors import UnsupportedError
 from glmdiag.protocol import Model, Status
 
@@ -23,8 +24,6 @@ CHANGES = ("sign", "significance", "both")
 
 _CLEARLY = 1e-10  # of a target's size: it must pass 0 by more than rounding
 _ALLOWANCES = 2  # how many searches' worth of effort may go into shrinking a set
-
-Critical = Callable[[Any], float]  # a fit's critical value, which can depend on its degrees of freedom
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +33,25 @@ class ConfidenceLimit:
     name: str
     contrast: Array
     side: float
-    critical: Critical
+    level: float
     must_cover: bool = False  # NaN once the whole interval is past 0, where significance is not lost
 
     def value(self, model: Any) -> float:
-        estimate, variance = float(self.contrast @ model.coef), model.variance(self.contrast)
-        reach = self.critical(model) * np.sqrt(variance) if variance > 0 else np.nan
+        estimate, variance = float(self.contrast @ model.coef), model.wald.variance(self.contrast)
+        reach = critical_value(model.wald, self.level) * np.sqrt(variance) if variance > 0 else np.nan
         return np.nan if self.must_cover and self.side * estimate > reach else estimate + self.side * reach
 
     def partials(self, model: Any) -> tuple[Array, Array]:
         # Some covariances have no derivative. The estimate then guides the search, and refits still judge it.
         with suppress(UnsupportedError):
-            by_coef, by_weight = model.variance_derivatives(self.contrast)
-            rate = self.side * self.critical(model) / (2 * np.sqrt(model.variance(self.contrast)))
+            by_coef, by_weight = model.wald.variance_derivatives(self.contrast)
+            rate = (
+                self.side
+                * critical_value(model.wald, self.level)
+                / (2 * np.sqrt(model.wald.variance(self.contrast)))
+            )
             return self.contrast + rate * by_coef, rate * by_weight
-        return self.contrast, np.zeros(len(model.y))
+        return self.contrast, np.zeros(len(model.active))
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def overturn(
     model: Model,
     term: Linear,
     changes: Sequence[str],
-    critical: Critical,
+    level: float,
     units: Units,
     limit: int,
     work: Work,
@@ -75,7 +78,7 @@ def overturn(
     proofs: dict[str, Proof | None] = {}
     with work.bar("Refitting") as bar:
         for kind in sorted(changes, key=CHANGES.index):
-            target, sign = _aim(model, term, kind, critical)
+            target, sign = _aim(model, term, kind, level)
             distance = -sign * target.value(model)
             goal = distance + _CLEARLY * (distance + typical_change(model, term))
             objective = SubsetObjective(
@@ -100,17 +103,17 @@ def _share_sets(objectives: list[SubsetObjective]) -> None:
 
 def typical_change(model: Model, term: Linear) -> float:
     """A scale for the estimate that does not vanish with it."""
-    return float(np.linalg.norm(model.case_derivatives(term.contrast)))
+    return 0.0 if model.refits_only else float(np.linalg.norm(model.case_derivatives(term.contrast)))
 
 
-def _aim(model: Any, term: Linear, kind: str, critical: Critical) -> tuple[Target, float]:
+def _aim(model: Any, term: Linear, kind: str, level: float) -> tuple[Target, float]:
     """The quantity that must cross 0 for a change, and the way in which it must move."""
     side = 1.0 if term.value(model) >= 0 else -1.0
     if kind == "sign":
         return term, -side
     if kind == "both":
-        return ConfidenceLimit(term.name, term.contrast, side, critical), -side
-    inner = ConfidenceLimit(term.name, term.contrast, -side, critical, must_cover=True)
+        return ConfidenceLimit(term.name, term.contrast, side, level), -side
+    inner = ConfidenceLimit(term.name, term.contrast, -side, level, must_cover=True)
     return inner, -side if side * inner.value(model) > 0 else side
 
 

@@ -17,7 +17,7 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Linear, Target, total_derivatives
-from glmdiag.protocol import Curved, Likelihood, Model, Paths, Shifts, Status
+from glmdiag.protocol import Model, OneStep, Paths, Shifts, Status
 
 NOTHING: IntArray = np.zeros(0, np.intp)
 
@@ -28,17 +28,9 @@ _SERIAL = Work(n_jobs=1, progress=False)
 _NOISE = 1e-11  # of the target's size: differences below this are rounding
 
 
-def refit_cost(model: Model) -> float:
-    """Operations in a refit and its deletion effects. Without curvature, those take a path for each case."""
-    if isinstance(model, Curved):
-        return model.refit_cost
-    n = len(model.y)
-    return 3e6 + 600.0 * n * min(len(model.coef), 60 + n / 100)
-
-
 def affordable_refits(model: Model) -> int:
     """How many refits one stage of a search may make."""
-    return int(np.clip(_OPERATIONS / refit_cost(model), _FEWEST_REFITS, _MOST_REFITS))
+    return int(np.clip(_OPERATIONS / model.refit_cost, _FEWEST_REFITS, _MOST_REFITS))
 
 
 def without(model: Model, cases: IntArray) -> Model:
@@ -52,7 +44,7 @@ def rises(model: Model, target: Target, shifts: Shifts) -> Array:
     if isinstance(target, Linear):
         result[exists] = changes[exists] @ target.contrast
     else:
-        moved = (SimpleNamespace(coef=model.coef + change, loss=model.loss) for change in changes[exists])
+        moved = (SimpleNamespace(coef=model.coef + change) for change in changes[exists])
         result[exists] = np.array([target.value(each) for each in moved]) - target.value(model)
     return result
 
@@ -90,12 +82,14 @@ class SubsetObjective:
         on_refit: Callable[[], None] = lambda: None,
     ) -> None:
         self.model, self.target, self.sign, self.units, self.goal = model, target, sign, units, goal
-        self.smooth = isinstance(model, Curved)
-        self.curved = model if isinstance(model, Curved) and model.can_whiten else None
+        quadratic = model.quadratic
+        self.can_update = quadratic is not None and quadratic.can_whiten
         # Whether rank-one updates predict every refit exactly.
-        self.exact = bool(self.curved and self.curved.is_quadratic and isinstance(target, Linear))
+        self.exact = bool(
+            quadratic and quadratic.can_whiten and quadratic.exact and isinstance(target, Linear)
+        )
         self.before, self.work = target.value(model), work
-        self.refits, self.cost = affordable_refits(model), refit_cost(model)
+        self.refits, self.cost = affordable_refits(model), model.refit_cost
         self.spent = 0.0  # in refits
         self.rejected: Counter[Status] = Counter()
         self.root = Candidate(self, NOTHING, 0.0, model)
@@ -106,10 +100,21 @@ class SubsetObjective:
     @cached_property
     def first_order(self) -> Array:
         """By unit, the rise that the derivative predicts for its deletion."""
+        if not self.model.takes_weights:
+            return np.full(len(self.units.eligible), np.nan)
         slopes = total_derivatives(self.model, self.target)
         return self.units.total(
             np.where(self.model.active, -self.sign * self.model.case_weights * slopes, 0.0)
         )
+
+    @cached_property
+    def single_changes(self) -> Array:
+        """By unit, the exact change on deleting it alone; -inf where that leaves no fit."""
+        units = np.flatnonzero(self.units.eligible)
+        sets = map(self.units.cases, units[:, None])
+        changes = np.full(len(self.units.eligible), -np.inf)
+        changes[units] = list(map(self._change, self.model.refit_each([(each, 0.0 * each) for each in sets])))
+        return changes
 
     @cached_property
     def noise(self) -> float:
@@ -119,9 +124,9 @@ class SubsetObjective:
 
     def sure_to_fail(self, chosen: IntArray) -> BoolArray:
         """Which cases, deleted in this order, are seen to lose rank without the costly refit that proves it."""
-        if self.units.grouped or not isinstance(self.model, Curved):
+        if self.units.grouped or self.model.quadratic is None:
             return np.zeros(len(chosen), bool)
-        failing = self.model.last_of_a_column(chosen)
+        failing = self.model.quadratic.last_of_a_column(chosen)
         self.rejected.update([Status.RANK_LOST] if failing.any() else [])
         return failing
 
@@ -156,7 +161,7 @@ class SubsetObjective:
     def _change(self, model: Model) -> float:
         if model.status != Status.OK:
             self.rejected[model.status] += 1
-            self.spent += _FAILURE_COST
+            self.spent += _FAILURE_COST * (not self.model.refits_only)
             return -np.inf
         change = self.sign * (self.target.value(model) - self.before)
         return change if np.isfinite(change) else -np.inf
@@ -217,10 +222,12 @@ class Candidate:
         objective, units = self.objective, self.objective.units
         free = units.eligible.copy()
         free[self.chosen] = False
-        if not (objective.smooth or isinstance(objective.target, Linear)):
+        if objective.model.refits_only:
+            gains = objective.single_changes  # from the full fit: renewing them would take n refits a step
+        elif objective.model.quadratic is None and not isinstance(objective.target, Linear):
             gains = units.total(self._along_paths())
-        elif units.grouped and objective.curved and isinstance(self.model, Likelihood):
-            gains = self._by_scoring(self.model, np.flatnonzero(free))
+        elif units.grouped and objective.can_update and self.model.one_step is not None:
+            gains = self._by_scoring(self.model.one_step, np.flatnonzero(free))
         else:
             gradient, direct = self.partials
             gains = units.total(self.model.deletion_effects(gradient) + direct)
@@ -231,16 +238,16 @@ class Candidate:
     def _along_paths(self) -> Array:
         """The target itself at each exact deletion: where the loss has kinks, a gradient can miss it all."""
         objective, model = self.objective, self.model
-        cases, ask = np.arange(len(model.y)), partial(_deletion_rises, model, objective.target)
+        cases, ask = np.arange(len(model.active)), partial(_deletion_rises, model, objective.target)
         quiet = replace(objective.work, progress=False)
         return objective.sign * per_case(model.paths(len(cases) // 4), cases, ask, quiet, "")[0]
 
-    def _by_scoring(self, model: Likelihood, groups: IntArray) -> Array:
+    def _by_scoring(self, one_step: OneStep, groups: IntArray) -> Array:
         """One step without each whole group: its cases mask one another, so their effects do not add up."""
         units, (gradient, direct) = self.objective.units, self.partials
         gains = units.total(direct)
         if len(groups):
-            shifts = model.one_step(units.sets(groups))
+            shifts = one_step.without(units.sets(groups))
             gains[groups] += np.where(shifts.status == Status.OK, shifts.coef() @ gradient, np.nan)
         self.objective.spent += 1
         return gains

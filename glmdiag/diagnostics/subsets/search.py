@@ -24,7 +24,8 @@ _SHIFTS = (1, 2, 4, 8, 16)  # in multiples of the predicted change
 
 def improve(objective: SubsetObjective, size: int) -> bool:
     """Look for better sets of at most `size` than the objective has seen; say if the best is now proved."""
-    linear(objective, size)
+    if not objective.model.refits_only:
+        linear(objective, size)
     if enumeration_cost(objective, size) <= objective.refits * objective.cost:
         return enumerate_sets(objective, size)
     _Search(objective, size).run()

@@ -1,6 +1,6 @@
 """Deleting and restoring cases by rank-one updates of a fit's quadratic model, without refitting.
 
-With the cases in S taken out of a `Quadratic`, the Hessian is ``M = I - sum_S w z z'``. Each case
+With the cases in S taken out of a `SecondOrder` model, the Hessian is ``M = I - sum_S w z z'``. Each case
 keeps its slope g at the moved fit, ``a = direction' M^-1 z`` and ``q = z' M^-1 z``. Deleting it then
 raises the target by ``a g / (1 - w q)``, and restoring it lowers it by ``a g / (1 + w q)``. For least squares
 and a linear target this is exact. Otherwise it only proposes, and a refit decides.
@@ -14,7 +14,7 @@ import numpy as np
 from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.subsets.linear import leading
 from glmdiag.diagnostics.subsets.objective import Candidate
-from glmdiag.protocol import Curved
+from glmdiag.protocol import Quadratic
 
 _POOL_NUMBERS = 200_000  # a design with no more entries than this has every case in the pool
 _MOST_NUMBERS = 10_000_000
@@ -27,23 +27,23 @@ _OVERHEAD = 4e4  # operations that the interpreter's share of one step is worth
 def updates_at(candidate: Candidate, steps: int) -> "RankOneUpdates | None":
     """Updates with room for `steps` more deletions; None for groups, or where the model offers none."""
     objective = candidate.objective
-    if objective.curved is None or objective.units.grouped:
+    if not objective.can_update or objective.units.grouped:
         return None
-    model, width = candidate.model, len(candidate.model.coef)
-    assert isinstance(model, Curved)
+    quadratic, width = candidate.model.quadratic, len(candidate.model.coef)
+    assert quadratic is not None
     room = max(_POOL_NUMBERS // width, 3 * steps + 500)
     if objective.units.count <= room:
         pool = np.flatnonzero(objective.units.eligible)
     else:
-        outlying = leading(model.leverages(), 200, above=0.0)
+        outlying = leading(quadratic.leverages(), 200, above=0.0)
         pool = np.unique(np.concatenate([candidate.chosen, leading(candidate.gains, room), outlying]))
-    return RankOneUpdates(candidate, model, pool) if len(pool) * width <= _MOST_NUMBERS else None
+    return RankOneUpdates(candidate, quadratic, pool) if len(pool) * width <= _MOST_NUMBERS else None
 
 
 class RankOneUpdates:
     """Cases are numbered by their place in `pool`, which is sorted."""
 
-    def __init__(self, candidate: Candidate, model: Curved, pool: IntArray) -> None:
+    def __init__(self, candidate: Candidate, quadratic: Quadratic, pool: IntArray) -> None:
         self._objective = objective = candidate.objective
         self.pool, self.change, self._origin = pool, candidate.change, candidate.change
         self.order: list[int] = np.searchsorted(pool, candidate.chosen).tolist()
@@ -52,7 +52,7 @@ class RankOneUpdates:
         self._first_out = self.out.copy()
 
         gradient, direct = candidate.partials
-        self.z, slope, curvature, self._direction = model.quadratic(pool, gradient)
+        self.z, slope, curvature, self._direction = quadratic.expand(pool, gradient)
         weights = objective.model.case_weights[pool]
         # A deleted case may lie outside the loss's domain, and no longer has a direct effect to read off.
         usable = np.isfinite(slope) & np.isfinite(curvature)

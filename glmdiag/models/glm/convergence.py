@@ -1,7 +1,7 @@
 """How fast estimated influence settles, measured on a fit's own data."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from glmdiag._typing import IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.convergence import Experiment, Trials, choose_points, log_log_slope, mean_and_error
 from glmdiag.errors import GlmdiagError, UnsupportedError, warn
+from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.population import Population
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.protocol import Status
@@ -20,18 +21,16 @@ from glmdiag.report.document import Facts, Note, Paragraph, Summary, SummaryBloc
 from glmdiag.report.numbers import format_count
 from glmdiag.results.display import Shown
 from glmdiag.results.labels import STATUS_NAMES
+from glmdiag.results.record import Record
 from glmdiag.results.storage import Stored
 from glmdiag.results.targets import resolve_target
-
-if TYPE_CHECKING:
-    from glmdiag.models.glm.result import GLMResult
 
 _FAILURES = (Status.RANK_LOST, Status.SEPARATED, Status.NOT_CONVERGED)
 
 _KEYS = Keys("status influence subset")
 
 
-class InfluenceConvergence(Shown, Stored, kind="influence_convergence"):
+class InfluenceConvergence(Shown, Stored):
     """The squared error of estimated influence, by sample size, with the full fit as the population.
 
     The errors are those of Fisher et al.: ``|I_n(z) - I(z)|^2`` in the norm of the population's mean Hessian,
@@ -98,7 +97,7 @@ class InfluenceConvergence(Shown, Stored, kind="influence_convergence"):
             Facts(facts),
             Table(table, "Mean squared errors", dict.fromkeys(table.columns[4:], "count")),
         ]
-        if failures := self._failures():
+        if failures := _failures(self._sizes, self._trials.status):
             blocks.append(Paragraph(failures))
         if setting["clustered"]:
             blocks.append(Paragraph("Cases were drawn one by one, so this ignores the fit's clusters."))
@@ -136,22 +135,6 @@ class InfluenceConvergence(Shown, Stored, kind="influence_convergence"):
             f"{slope:.2f} (Monte Carlo standard error {error:.2f})" if np.isfinite(slope) else "not available"
         )
 
-    def _failures(self) -> str:
-        status = self._trials.status
-        counts = [
-            f"{count:,} {STATUS_NAMES[each]}" for each in _FAILURES if (count := np.sum(status == each))
-        ]
-        if not counts:
-            return ""
-        return (
-            f"Of {status.size:,} samples, some had no fit ({', '.join(counts)}), at n = "
-            f"{listing(self._sizes[status.any(axis=1)], 8)}. The errors there are over the other samples, and so "
-            "too hopeful. Use larger sizes."
-        )
-
-    def _shown(self) -> Summary:
-        return self.summary()
-
     def _state(self) -> State:
         return {"sizes": self._sizes, "trials": _KEYS.pack(self._trials), "setting": self._setting}
 
@@ -161,33 +144,33 @@ class InfluenceConvergence(Shown, Stored, kind="influence_convergence"):
 
 
 def measure_convergence(
-    fit: "GLMResult", sizes: Any, repeats: int, seed: int, *, h: Any, alpha: float, work: Work
+    fit: Record, sizes: Any, repeats: int, seed: int, *, h: Any, alpha: float, work: Work
 ) -> InfluenceConvergence:
-    model = fit._model
-    sizes = _checked_sizes(sizes, model.block.width)
+    model = cast(GlmModel, fit.model)
+    sizes = _checked_sizes(sizes, model.cases.block.width)
     repeats, seed = whole_number("repeats", repeats, 2), whole_number("seed", seed, 0)
     alpha = number("alpha", alpha, 0, 1, strict=True)
-    fit._require_optimum("the convergence of influence")
-    if is_wide(model.block):
+    model.require_optimum("the convergence of influence")
+    if is_wide(model.cases.block):
         raise UnsupportedError(
-            f"influence_convergence() compares all {model.block.width:,} coefficients' influence in every sample, "
+            f"influence_convergence() compares all {len(model.coef):,} coefficients' influence in every sample, "
             "which is out of reach for a model this wide. Try it on a model with fewer columns."
         )
-    fit._warn_if_perfect()
+    model.inference.warn_if_perfect()
     target = resolve_target(fit.params.last_valid_index() if h is None else h, fit)
 
     experiment = Experiment(Population.of(model, *choose_points(model, seed)), target, alpha, seed)
     setting = {
-        "formula": fit.formula,
+        "formula": fit.result().formula,
         "nobs": fit.nobs,
         "target": target.name,
         "alpha": alpha,
-        "clustered": model.covariance.clustered,
+        "clustered": model.wald.sandwich.clustered,
     }
-    result = InfluenceConvergence(np.array(sizes), experiment.run(sizes, repeats, work), setting)
-    if failures := result._failures():
+    trials = experiment.run(sizes, repeats, work)
+    if failures := _failures(np.array(sizes), trials.status):
         warn(failures)
-    return result
+    return InfluenceConvergence(np.array(sizes), trials, setting)
 
 
 def _checked_sizes(sizes: Any, width: int) -> list[int]:
@@ -205,3 +188,14 @@ def _checked_sizes(sizes: Any, width: int) -> list[int]:
 def _as_int(size: Any) -> Any:
     """Sizes such as 1e4, or those of ``np.geomspace``, come as floats."""
     return round(size) if isinstance(size, float) and np.isfinite(size) else size
+
+
+def _failures(sizes: IntArray, status: IntArray) -> str:
+    counts = [f"{count:,} {STATUS_NAMES[each]}" for each in _FAILURES if (count := np.sum(status == each))]
+    if not counts:
+        return ""
+    return (
+        f"Of {status.size:,} samples, some had no fit ({', '.join(counts)}), at n = "
+        f"{listing(sizes[status.any(axis=1)], 8)}. The errors there are over the other samples, and so "
+        "too hopeful. Use larger sizes."
+    )

@@ -8,12 +8,12 @@ import numpy as np
 from glmdiag._checks import listing
 from glmdiag._typing import Array
 from glmdiag.errors import ConvergenceWarning, DataError, FitError, SeparationWarning, UnsupportedError, warn
+from glmdiag.formula import Design
 from glmdiag.models.glm.core.covariance import Covariance
 from glmdiag.models.glm.core.fit import first_fit
 from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.theta import estimate_theta
 from glmdiag.models.glm.spec import GlmSpec
-from glmdiag.numerics.coordinates import NullSpace
 from glmdiag.numerics.rows import Rows
 from glmdiag.protocol import Status
 
@@ -24,10 +24,13 @@ def ridge_of(spec: GlmSpec, width: int, has_intercept: bool) -> Array:
     return ridge
 
 
-def fit_rows(
-    rows: Rows, spec: GlmSpec, names: Sequence[str], *, has_intercept: bool, clustered: bool, weighted: bool
-) -> tuple[Covariance, GlmSpec, NullSpace | None]:
-    """Fit; return the fit with its covariance, the options with theta filled in, and any aliases."""
+def fit_rows(rows: Rows, spec: GlmSpec, design: Design) -> tuple[Inference, GlmSpec]:
+    """Fit; return the fit, and the options with theta filled in. `design` need hold no rows."""
+    has_intercept, clustered, weighted = (
+        design.has_intercept,
+        design.cluster is not None,
+        design.weights is not None,
+    )
     if clustered and spec.cov in ("HC2", "HC3") and (weighted or spec.lam or not spec.least_squares):
         raise UnsupportedError(
             f"cov={spec.cov!r} with clusters is only offered for unweighted, unpenalised least squares. Use "
@@ -47,17 +50,16 @@ def fit_rows(
                 "Use family='poisson'.",
                 ConvergenceWarning,
             )
-    fit = Inference(problem, estimate, has_intercept, spec.theta_estimated)
-    covariance = Covariance(fit, spec.cov, clustered)
-    if clustered and covariance.n_clusters < 2:
+    fit = Inference(problem, estimate, has_intercept, spec.theta_estimated, aliases)
+    if clustered and Covariance(fit, spec.cov, clustered).n_clusters < 2:
         raise DataError("cluster= puts every case in the same cluster. Clustered errors need two or more.")
     if estimate.status == Status.NOT_CONVERGED and not np.isfinite(fit.totals.deviance):
         raise FitError(
             f"No coefficients were found at which link={spec.link!r} gives every row a mean that family="
             f"{spec.family!r} allows. Use the family's default link, or link='log'."
         )
-    warn_of_status(fit, names)
-    return covariance, spec, aliases
+    warn_of_status(fit, design.names)
+    return fit, spec
 
 
 def explain_status(fit: Inference, names: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """What the theorems of Fisher et al. say about a fit."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import pandas as pd
 
@@ -9,24 +9,19 @@ from glmdiag._keys import Keys, State
 from glmdiag._memory import require_memory
 from glmdiag.diagnostics.guarantees import Theorems
 from glmdiag.errors import UnsupportedError
-from glmdiag.models.glm.convergence import InfluenceConvergence, measure_convergence
+from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.population import Constants, is_self_concordant, measure_constants
 from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.report.numbers import format_count, format_number
 from glmdiag.results.display import Shown
 from glmdiag.results.storage import Stored
 
-if TYPE_CHECKING:
-    from glmdiag.models.glm.result import GLMResult
-
-__all__ = ["Guarantees", "InfluenceConvergence", "measure_convergence"]
-
 _MATRICES = 8  # how many of size p by p are alive at once
 
 _KEYS = Keys("n p p_star mu_star kappa kappa_case sgd_noise largest_gradient largest_hessian")
 
 
-class Guarantees(Shown, Stored, kind="guarantees"):
+class Guarantees(Shown, Stored):
     """The quantities in the theorems of Fisher et al., estimated at a fit.
 
     H is the observed mean Hessian, penalty included, and G the mean of ``g_i g_i'`` over the cases' gradients.
@@ -45,30 +40,6 @@ class Guarantees(Shown, Stored, kind="guarantees"):
         self._theorems = Theorems(
             constants.n, constants.p, constants.p_star, constants.mu_star, setting["delta"]
         )
-
-    @classmethod
-    def _of(cls, fit: "GLMResult", *, delta: float, alpha: float, tol: float) -> Self:
-        model = fit._model
-        setting = {
-            "delta": number("delta", delta, 0, 1, strict=True),
-            "alpha": number("alpha", alpha, 0, 1, strict=True),
-            "tol": number("tol", tol, 0, strict=True),
-            "formula": fit.formula,
-            "family": fit.family,
-            "link": fit.link,
-            "self_concordant": is_self_concordant(model.fit.loss),
-            "clustered": model.covariance.clustered,
-        }
-        fit._require_optimum("guarantees")
-        width = model.block.width
-        require_memory(
-            _MATRICES * width**2,
-            f"guarantees() works with {width:,} by {width:,} matrices, and so",
-            "To see what a solve costs, read hvp_count and history from influence(solver='cg').solve(v).",
-            UnsupportedError,
-        )
-        fit._warn_if_perfect()
-        return cls(measure_constants(model), setting | {"dispersion": float(fit.scale)})
 
     @property
     def p_star(self) -> float:
@@ -241,12 +212,35 @@ class Guarantees(Shown, Stored, kind="guarantees"):
             ),
         ]
 
-    def _shown(self) -> Summary:
-        return self.summary()
-
     def _state(self) -> State:
         return {"constants": _KEYS.pack(self._constants), "setting": self._setting}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
         return cls(Constants(*_KEYS.unpack(state["constants"])), state["setting"])
+
+
+def measure_guarantees(
+    model: GlmModel, formula: str, *, delta: float, alpha: float, tol: float
+) -> Guarantees:
+    fit = model.inference
+    setting = {
+        "delta": number("delta", delta, 0, 1, strict=True),
+        "alpha": number("alpha", alpha, 0, 1, strict=True),
+        "tol": number("tol", tol, 0, strict=True),
+        "formula": formula,
+        "family": fit.loss.family.name,
+        "link": fit.loss.link.name,
+        "self_concordant": is_self_concordant(fit.loss),
+        "clustered": model.wald.sandwich.clustered,
+    }
+    fit.require_optimum("guarantees")
+    width = fit.rows.width
+    require_memory(
+        _MATRICES * width**2,
+        f"guarantees() works with {width:,} by {width:,} matrices, and so",
+        "To see what a solve costs, read hvp_count and history from influence(solver='cg').solve(v).",
+        UnsupportedError,
+    )
+    fit.warn_if_perfect()
+    return Guarantees(measure_constants(model), setting | {"dispersion": float(fit.dispersion)})

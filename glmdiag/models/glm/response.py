@@ -1,15 +1,19 @@
 """A response as a family needs it: coded, and checked against the family's range."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmdiag._checks import listing
-from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag._typing import Array, BoolArray
 from glmdiag.errors import DataError, warn
-from glmdiag.formula import Response
+from glmdiag.formula import Design, NewRows, Response
 from glmdiag.models.glm.core.families import Binomial, Family, Gaussian, Poisson, is_whole
+from glmdiag.models.glm.core.losses import Loss
+from glmdiag.numerics.coordinates import NullSpace
 from glmdiag.numerics.rows import Block
+from glmdiag.report.numbers import count_of
 
 
 class Coded(NamedTuple):
@@ -17,22 +21,32 @@ class Coded(NamedTuple):
     trials: Array | None
 
 
-def make_block(
-    family: Family,
-    X: Matrix,
-    response: Response,
-    labels: Any,
-    *,
-    weights: Array | None = None,
-    offset: Array | None = None,
-    cluster: IntArray | None = None,
-) -> Block:
-    """Gather rows for a model, every case weight 1."""
-    y, trials = code_response(family, response, labels)
+def make_block(family: Family, design: Design, case_weights: Array | None = None) -> Block:
+    y, trials = code_response(family, design.response, design.labels)
     ones = np.ones(len(y))
-    prior = ones if weights is None else weights
-    offset = np.zeros(len(y)) if offset is None else offset
-    return Block(X, y, prior if trials is None else prior * trials, ones, offset, trials, cluster)
+    prior = ones if design.weights is None else design.weights
+    prior, case = prior if trials is None else prior * trials, ones if case_weights is None else case_weights
+    offset = np.zeros(len(y)) if design.offset is None else design.offset
+    return Block(design.X, y, prior, case, offset, trials, design.cluster)
+
+
+def encode_rows(
+    design: Design, loss: Loss, aliases: NullSpace | None, newdata: Any, response: bool
+) -> NewRows:
+    """New rows, their response coded as the fit's."""
+    rows = design.encoding.encode(newdata, response=response)
+    if aliases is not None and (odd := np.count_nonzero(aliases.components(rows.X).any(axis=1))):
+        warn(
+            f"In {count_of(odd, 'row')} of newdata the columns do not depend on each other as they did in the "
+            "fit, so results there hang on which coefficient was aliased. Remove the redundant term."
+        )
+    if rows.response is None:
+        return rows
+    y, trials = code_response(
+        loss.family, replace(design.response, values=rows.response), rows.labels[rows.complete]
+    )
+    weights = np.ones(len(y)) if rows.weights is None else rows.weights
+    return replace(rows, response=y, weights=weights if trials is None else weights * trials)
 
 
 def code_response(family: Family, response: Response, labels: Any) -> Coded:

@@ -1,7 +1,7 @@
 """An SVM's influence statistics, from its exact paths."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,24 +11,21 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.diagnostics.graphs import Graphs
 from glmdiag.diagnostics.measures import choose_measure
-from glmdiag.diagnostics.targets import Target
+from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.protocol import Status
 from glmdiag.results.distances import warn_of_failures
 from glmdiag.results.influence import Influence
-from glmdiag.results.labels import marked, status_series
-
-if TYPE_CHECKING:
-    from glmdiag.models.svm.result import SVMResult
+from glmdiag.results.labels import marked, side_by_side, status_series
+from glmdiag.results.record import Record
 
 SETS = ["left", "elbow", "right"]
-_FLAG_AT = 4.0
 _NUDGE = 1e-6
 
 
-def case_table(fit: "SVMResult", work: Work) -> pd.DataFrame:
+def case_table(fit: Record, work: Work) -> pd.DataFrame:
     """Every case's place in the fit, and every exact measure of it."""
-    fit._require_optimum("case statistics")
-    model, labels = fit._model, fit._design.labels
+    fit.model.require_optimum("case statistics")
+    model, labels = cast(Any, fit.model), fit.cases.labels
     measures = [choose_measure(model, name, None) for name in ("margin", "loss", "classification")]
     status, scores, *distances = held_out_scores(model, work, [measure.of for measure in measures])
     warn_of_failures(status)
@@ -51,16 +48,7 @@ def case_table(fit: "SVMResult", work: Work) -> pd.DataFrame:
     return marked(pd.DataFrame(columns, labels), exact=True)
 
 
-def _needs_likelihood(name: str) -> property:
-    def refuse(self: Influence) -> NoReturn:
-        self._refuse(
-            name, "an SVM has no likelihood or standard errors. Use cooks_distance, dfbeta or to_frame()."
-        )
-
-    return property(refuse, doc="Not defined for an SVM.")
-
-
-class SVMInfluence(Influence, kind="svm_influence"):
+class SVMInfluence(Influence):
     """An SVM's `Influence`. `cooks_distance` is the margin difference; `function` and `dfbeta` need the linear kernel.
 
     Examples
@@ -70,40 +58,9 @@ class SVMInfluence(Influence, kind="svm_influence"):
     True
     """
 
-    _fit: "SVMResult"
-
-    hat, rstandard, rstudent, dffits, dfbetas, covratio = map(
-        _needs_likelihood, ("hat", "rstandard", "rstudent", "dffits", "dfbetas", "covratio")
-    )
-
     @property
-    def cutoffs(self) -> pd.Series:
-        """Four times the mean distance: the rule ``4 / n`` for Cook's distance, whose mean is near ``1 / n``."""
-        distances = self.cooks_distance
-        counted = distances if self._deleted.codes is not None else distances[self._fit._model.active]
-        return pd.Series({"cooks_distance": _FLAG_AT * counted.mean()}, name="cutoff")
-
-    def at(self, newdata: Any, *, se: bool = False) -> NoReturn:
-        """Raise, since the hinge loss has no Hessian.
-
-        Parameters
-        ----------
-        newdata : DataFrame or dict
-            Not used.
-        se : bool
-            Not used.
-        """
-        self._refuse("at()", "the hinge loss has no Hessian. Use on(gd.targets.prediction(newdata)).")
-
-    def solve(self, v: Any) -> NoReturn:
-        """Raise, since the hinge loss has no Hessian.
-
-        Parameters
-        ----------
-        v : array_like
-            Not used.
-        """
-        self._refuse("solve()", "the hinge loss has no Hessian. Use on(h).")
+    def _model(self) -> Any:
+        return self._fit.model
 
     def to_frame(self) -> pd.DataFrame:
         """Gather the exact statistics in one table.
@@ -119,27 +76,10 @@ class SVMInfluence(Influence, kind="svm_influence"):
             case_table(self._fit, self._deleted.work) if self._deleted.codes is None else self._brief_frame()
         )
 
-    def plot(self, *, label: int = 3, ax: Any = None) -> Any:
-        """Draw the margin difference against the case's position.
-
-        Parameters
-        ----------
-        label : int, default 3
-            How many notable cases to name.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw; a new figure by default.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes.
-        """
-        return self._distance_plot(ax, label)
-
     def _jumping(self) -> BoolArray:
         """The units at the least change of whose weight the intercept jumps, so that it has no derivative."""
-        model, codes = self._fit._model, self._deleted.codes
-        if not self._fit._intercept_is_open:
+        model, codes = self._model, self._deleted.codes
+        if not model.intercept_is_open:
             return np.zeros(len(self._deleted.index), bool)
         if codes is not None:
             return (
@@ -150,7 +90,7 @@ class SVMInfluence(Influence, kind="svm_influence"):
 
     def _by_nudging(self, value: Callable[[Any], Any]) -> Array:
         """Each group's derivative as a difference, which is exact on the first linear piece of its path."""
-        model = self._fit._model
+        model = self._model
         refits = (
             model.refit(cases, (1 - _NUDGE) * model.case_weights[cases]) for cases in self._deleted.groups
         )
@@ -161,7 +101,7 @@ class SVMInfluence(Influence, kind="svm_influence"):
         if self._deleted.codes is None:
             return summed
         nudged = self._by_nudging(value)
-        noise = 1e-12 / _NUDGE * np.abs(value(self._fit._model))
+        noise = 1e-12 / _NUDGE * np.abs(value(self._model))
         return np.where(np.abs(nudged - summed) <= 1e-4 * np.abs(summed) + noise, summed, nudged)
 
     def _coef_derivatives(self) -> Array:
@@ -171,13 +111,13 @@ class SVMInfluence(Influence, kind="svm_influence"):
 
     def _target_derivatives(self, target: Target) -> Array:
         slopes = self._confirmed(super()._target_derivatives(target), target.value)
-        return slopes if self._fit._is_smooth_for(target) else np.where(self._jumping(), np.nan, slopes)
+        continuous = self._model.is_continuous(target.contrast if isinstance(target, Linear) else None)
+        return slopes if continuous else np.where(self._jumping(), np.nan, slopes)
 
     def _dfbeta(self) -> Array:
         changes = super()._dfbeta()
         return np.where((self._deleted.status == Status.OK)[:, None], changes, np.nan)
 
     def _brief_frame(self) -> pd.DataFrame:
-        places = [self._fit.margin, self._fit.dual] if self._deleted.codes is None else []
-        columns = [*places, self.cooks_distance, self.status]
-        return pd.DataFrame({column.name: column.array for column in columns}, self._deleted.index)
+        places = [self._fit.result().margin, self._fit.result().dual] if self._deleted.codes is None else []
+        return side_by_side([*places, self.cooks_distance, self.status])

@@ -1,7 +1,7 @@
 """An SVM's exact, piecewise linear path in one case's weight."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,12 @@ from glmdiag.report.document import Facts, Note, Summary, Table
 from glmdiag.report.labels import label_text
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.path import CaseWeightPath
-
-if TYPE_CHECKING:
-    from glmdiag.models.svm.result import SVMResult
+from glmdiag.results.record import Record
 
 _EVENTS_SHOWN = 10
 
 
-class SVMPath(CaseWeightPath, kind="svm_path"):
+class SVMPath(CaseWeightPath):
     """An SVM's `CaseWeightPath`: linear in omega between `breakpoints`, and found without refitting.
 
     Examples
@@ -34,11 +32,10 @@ class SVMPath(CaseWeightPath, kind="svm_path"):
     True
     """
 
-    _fit: "SVMResult"
-
-    def __init__(self, fit: "SVMResult", position: int) -> None:
+    def __init__(self, fit: Record, position: int) -> None:
         super().__init__(fit, position)
-        self._path = fit._model.case_path(position)
+        model: Any = fit.model
+        self._path, self._sign = model.case_path(position), model.y[position]
         if self._path.status == Status.NOT_CONVERGED:
             raise FitError(
                 f"The path of case {label_text(self.case)} could not be certified. Scale the predictors, or use a "
@@ -62,37 +59,13 @@ class SVMPath(CaseWeightPath, kind="svm_path"):
         The columns are `omega`, `case`, `from` and `to`.
         """
         events = pd.DataFrame(self._path.events, columns=["omega", "case", "from", "to"])
-        return events.assign(case=list(self._fit._design.labels[events["case"].to_numpy(int)]))
+        return events.assign(case=list(self._fit.cases.labels[events["case"].to_numpy(int)]))
 
     def decision_function(self, omega: float) -> pd.Series:
-        """Give every case's decision value at omega.
-
-        Parameters
-        ----------
-        omega : float
-            In [0, 1].
-
-        Returns
-        -------
-        Series
-            By case.
-        """
-        return self._fit._by_case(self._path.scores(omega), "score")
+        return self._fit.by_case(self._path.scores(omega), "score")
 
     def params(self, omega: float) -> pd.Series:
-        """Give the coefficients at omega. It needs the linear kernel.
-
-        Parameters
-        ----------
-        omega : float
-            In [0, 1].
-
-        Returns
-        -------
-        Series
-            In the data's own units.
-        """
-        return self._fit._by_term(self._path.coef(omega))
+        return self._fit.by_term(self._path.coef(omega), "estimate")
 
     def dual(self, omega: float) -> pd.Series:
         """Give every case's dual variable at omega.
@@ -107,7 +80,7 @@ class SVMPath(CaseWeightPath, kind="svm_path"):
         Series
             By case.
         """
-        return self._fit._by_case(self._path.dual(omega), "dual")
+        return self._fit.by_case(self._path.dual(omega), "dual")
 
     def intercept(self, omega: float) -> float:
         """Give the intercept at omega.
@@ -164,14 +137,14 @@ class SVMPath(CaseWeightPath, kind="svm_path"):
                 omega: partial(self._path.decision, omega=omega) for omega in (1.0, 0.75, 0.5, 0.25, 0.0)
             }
             return plots.moving_boundary(*plane_of(self._fit), decisions, case_position=self._position, ax=ax)
-        omega, sign = self.breakpoints, self._fit._model.y[self._position]
+        omega, sign = self.breakpoints, self._sign
         scores = np.array([self._path.at_knot(knot)[2][self._position] for knot in range(len(omega))])
         return plots.score_path(
             omega, scores, case=self.case, ylabel="Decision value", breakpoints=omega, reference=sign, ax=ax
         )
 
     def _shown(self) -> Summary:
-        events, sign = self.events, self._fit._model.y[self._position]
+        events, sign = self.events, self._sign
         start, end = (sign * self._path.scores(omega)[self._position] for omega in (1.0, 0.0))
         facts = [
             ("Breakpoints", len(self.breakpoints)),

@@ -1,32 +1,28 @@
 """A fitted support vector machine."""
 
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from glmdiag._keys import State
-from glmdiag._typing import Array, Matrix
+from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.diagnostics.targets import Linear, Target
-from glmdiag.errors import FitError, UnsupportedError, warn
+from glmdiag.errors import warn
 from glmdiag.formula import Design, NewRows
 from glmdiag.models.svm.classes import Classes
+from glmdiag.models.svm.describe import SvmDescription, error_rate
 from glmdiag.models.svm.influence import SVMInfluence, case_table
 from glmdiag.models.svm.path import SVMPath
-from glmdiag.models.svm.plots import draw_fit, write_report
-from glmdiag.models.svm.summary import brief, summarise
+from glmdiag.models.svm.plots import draw_fit
 from glmdiag.protocol import Status
-from glmdiag.report.document import Summary
-from glmdiag.results.display import Shown
 from glmdiag.results.fit import Fit
+from glmdiag.results.record import Record, as_count
 from glmdiag.results.storage import nameable
 
 
-class SVMResult(Shown, Fit, kind="svm"):
+class SVMResult(Fit):
     """A fitted support vector machine, as `gd.svm` returns it. It is solved to an exact optimum.
 
     Examples
@@ -36,10 +32,18 @@ class SVMResult(Shown, Fit, kind="svm"):
     ((3, 8), True)
     """
 
-    _model: Any  # an SvmModel, whose module loads numba
+    _description, _influence, _path = SvmDescription, SVMInfluence, SVMPath
 
     def __init__(self, design: Design, model: Any, classes: Classes) -> None:
-        self._design, self._model, self._classes = design, model, classes
+        # The model is an SvmModel, whose module loads numba.
+        self._cases, self._model, self._classes = design, model, classes
+
+    @property
+    def _record(self) -> Record:
+        names = self._cases.names if self.kernel == "linear" else None
+        nobs = as_count(self._model.case_weights[self._model.active].sum())
+        ways = self._with, self._encode, self._predictions, self._with_lam
+        return Record(self._model, self._cases, names, nobs, lambda: self, *ways)
 
     @property
     def classes(self) -> tuple[Any, Any]:
@@ -62,11 +66,6 @@ class SVMResult(Shown, Fit, kind="svm"):
         return self._model.kernel.gamma if self.kernel in ("rbf", "poly") else None
 
     @property
-    def params(self) -> pd.Series:
-        """The intercept and the coefficients, in the data's own units. Only the linear kernel has them."""
-        return self._by_term(self._model.coef)
-
-    @property
     def intercept(self) -> float:
         """The intercept; where it is not unique, the midpoint of its interval."""
         return self._model.intercept
@@ -84,17 +83,17 @@ class SVMResult(Shown, Fit, kind="svm"):
     @property
     def dual(self) -> pd.Series:
         """Each case's dual variable, between 0 and its weight. Equal cases share theirs."""
-        return self._by_case(self._model.dual, "dual")
+        return self._record.by_case(self._model.dual, "dual")
 
     @property
     def margin(self) -> pd.Series:
         """Each case's margin ``y f``, with y as -1 or +1."""
-        return self._by_case(self._model.y * self._model.scores, "margin")
+        return self._record.by_case(self._model.y * self._model.scores, "margin")
 
     @property
     def support(self) -> pd.Index:
         """The labels of the support vectors: the cases with a positive dual."""
-        return self._design.labels[self._model.dual > 0]
+        return self._cases.labels[self._model.dual > 0]
 
     def suspect_labels(self, *, n_jobs: int | None = None, progress: bool | None = None) -> pd.DataFrame:
         """Rank the cases by how strongly the rest of the data contradict their labels.
@@ -121,64 +120,21 @@ class SVMResult(Shown, Fit, kind="svm"):
         >>> int(gd.svm("digit ~ .", digits, kernel="rbf").suspect_labels().index[0])
         7
         """
-        table = case_table(self, Work(n_jobs, progress))
+        table = case_table(self._record, Work(n_jobs, progress))
         signs = self._model.y
         table.insert(0, "label", self._predictions(signs))
         table.insert(1, "loo_prediction", self._predictions(signs * table["loo_margin"].to_numpy()))
         return table[self._model.active].sort_values("loo_margin", kind="stable")
 
-    def summary(self, *, top: int = 5) -> Summary:
-        """Describe the fit, its exact leave-one-out error, and the cases that it leans on.
-
-        R: ``summary`` of an ``e1071::svm``, which has only the first part.
-
-        Parameters
-        ----------
-        top : int, default 5
-            How many cases to list.
-
-        Returns
-        -------
-        Summary
-            It prints as text and shows as HTML in a notebook; see also its `as_latex` and `as_markdown`.
-
-        Examples
-        --------
-        >>> print(gd.svm("digit ~ .", gd.datasets.load("digits38"), kernel="rbf").summary())
-        Support vector machine: digit ~ .
-        ...
-        """
-        return summarise(self, top)
-
-    def tidy(self) -> pd.DataFrame:
-        """Give one row per coefficient, as broom's ``tidy``. It needs the linear kernel.
-
-        Returns
-        -------
-        DataFrame
-            `term` and `estimate`.
-        """
-        return self.params.rename_axis("term").reset_index()
-
-    def glance(self) -> pd.DataFrame:
-        """Give one row about the whole fit, as broom's ``glance``.
-
-        Returns
-        -------
-        DataFrame
-            The kernel, `lam`, counts, objective, duality gap, weighted training error and status.
-        """
-        facts = {
-            "nobs": self.nobs,
+    def _measures_of_fit(self) -> dict[str, Any]:
+        return {
             "kernel": self.kernel,
             "lam": self.lam,
             "n_support": len(self.support),
             "objective": self.objective,
             "duality_gap": self.duality_gap,
-            "training_error": self._error_rate(self._model.scores),
-            "status": self.status,
+            "training_error": error_rate(self._model, self._model.scores),
         }
-        return pd.DataFrame([facts])
 
     def plot(self, kind: str | None = None, *, label: int = 3, ax: Any = None) -> Any:
         """Draw the fit with each case's influence.
@@ -202,90 +158,26 @@ class SVMResult(Shown, Fit, kind="svm"):
         --------
         >>> ax = gd.svm("target ~ `mean radius` + `mean texture`", gd.datasets.load("breast_cancer")).plot()
         """
-        return draw_fit(self, kind, label, ax)
-
-    def _by_case(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values, self._design.labels, name=name, copy=True)
-
-    def _by_term(self, coef: Array) -> pd.Series:
-        if self.kernel != "linear":
-            raise UnsupportedError(
-                f"An SVM with kernel={self.kernel!r} has no coefficients. Use decision_function() or dual; as a "
-                "target, use gd.targets.prediction(newdata) or gd.targets.test_loss(newdata)."
-            )
-        missing = self._model.status != Status.OK
-        return pd.Series(np.where(missing, np.nan, coef), list(self._design.names), name="estimate")
-
-    def _error_rate(self, scores: Array) -> float:
-        """The weighted share of cases that `scores` misclassify; those with no score are left out."""
-        model = self._model
-        wrong, weights = (scores > model.threshold) != (model.y > 0), self._weights * np.isfinite(scores)
-        return float(np.average(wrong, weights=weights)) if weights.any() else np.nan
-
-    @property
-    def _weights(self) -> Array:
-        return self._model.weights * self._model.case_weights
+        return draw_fit(self._record, kind, label, ax)
 
     def _with(self, model: Any) -> Self:
         if model.status == Status.CLASS_LOST:
             warn("No case of one class remains, so this is no classifier: its status is 'class_lost'.")
         elif model.status != Status.OK:
             model.require_certified()
-        return type(self)(self._design, model, self._classes)
+        return type(self)(self._cases, model, self._classes)
 
     def _with_lam(self, lam: float) -> Self:
         return self._with(self._model.with_lam(lam))
 
-    def _influence(self, exact: bool | None, solver: Any, by: Any, work: Work) -> SVMInfluence:
-        if solver != "auto":
-            raise UnsupportedError(
-                "An SVM's derivatives come from its paths, not from a Hessian. Leave out solver=."
-            )
-        return SVMInfluence(self, exact, solver, by, work)
-
-    def _path(self, case: int) -> SVMPath:
-        return SVMPath(self, case)
-
-    def _new_rows(self, newdata: Any, *, response: bool = False) -> NewRows:
-        rows = self._design.encoding.encode(newdata, response=response)
+    def _encode(self, newdata: Any, response: bool) -> NewRows:
+        rows = self._cases.encoding.encode(newdata, response=response)
         if rows.response is None:
             return rows
-        return replace(rows, response=self._classes.signs(rows.response, self._design.response.name))
-
-    def _features(self, X: Matrix) -> Matrix:
-        return self._model.features(X[:, 1:])
-
-    def _scores(self, rows: NewRows | None) -> Array:
-        return self._model.scores if rows is None else self._model.decision(rows.X[:, 1:])
+        return replace(rows, response=self._classes.signs(rows.response, self._cases.response.name))
 
     def _predictions(self, scores: Array) -> Any:
         return self._classes.named(scores > self._model.threshold, np.isnan(scores))
-
-    def _require_optimum(self, what: str) -> None:
-        if self._model.status != Status.OK:
-            raise FitError(f"Cannot give {what}: the fit has no case left in one class. Drop fewer cases.")
-
-    @property
-    def _intercept_is_open(self) -> bool:
-        low, high = self._model.intercept_interval
-        return high - low > self._model.threshold
-
-    def _is_smooth_for(self, target: Target) -> bool:
-        # A target that is not linear can be flat in the intercept here, and still change across a jump.
-        return not self._intercept_is_open or (isinstance(target, Linear) and target.contrast[0] == 0)
-
-    def _before_first_order(self) -> None:
-        if self._intercept_is_open:
-            warn(
-                "This SVM's intercept is not unique, so it jumps at the least change of some weights. Derivatives "
-                "and first-order predictions that involve it are NaN. Use "
-                "cooks_distance() or global influence, which include it."
-            )
-        elif self._model.first_order_vanishes:
-            warn(
-                "A small change of any one weight leaves this SVM as it is, so every derivative, and local influence, "
-                "is 0 and gives no ranking. Use cooks_distance() or global influence, which follow the whole path."
-            )
 
     def _case_columns(self) -> pd.DataFrame:
         model = self._model
@@ -298,15 +190,9 @@ class SVMResult(Shown, Fit, kind="svm"):
         }
         return pd.DataFrame(columns)
 
-    def _write_report(self, path: str | PathLike[str]) -> Path:
-        return write_report(self, path)
-
-    def _shown(self) -> Summary:
-        return brief(self)
-
     def _state(self) -> State:
         nameable(self._model.kernel.function, "kernel")
-        return {"design": self._design.to_state(), "model": self._model.to_state()}
+        return {"design": self._cases.to_state(), "model": self._model.to_state()}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:

@@ -20,7 +20,7 @@ class Question:
     estimate: float
     se: float
     pvalue: float
-    errors: str  # the kind of standard error, in words
+    errors: str  # the kind of standard error in words; empty if there is none
     proof: str | None = None  # a `Proof.kind`, "costly" if it gave way, or None if there is none to seek
     rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no fit
 
@@ -71,7 +71,7 @@ def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
             changes = ["sign"] if changes is proved else changes
             effects = " or ".join(_effect(question, change) for change in changes)
             clauses.append(wording.format(_share(question, question.limit, whole=not clauses), effects))
-    estimate = f"{format_number(question.estimate)} ({_p(question.pvalue)})"
+    estimate = format_number(question.estimate) + (f" ({_p(question.pvalue)})" if question.errors else "")
     return f"The estimate for {question.term} is {estimate}; {'; '.join(clauses)}."
 
 

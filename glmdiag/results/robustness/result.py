@@ -1,7 +1,7 @@
 """A robustness check, as users hold it. It stores and shows what was found, and searches for nothing."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from glmdiag.errors import GlmdiagError
 from glmdiag.report.document import Facts, Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
-from glmdiag.results.robustness.evidence import FitEvidence
+from glmdiag.results.robustness.evidence import Evidence
 from glmdiag.results.robustness.findings import PROOF_NOTES, Outcome, Question, sentence
 from glmdiag.results.storage import Stored
 from glmdiag.results.subset.selection import Selection, rejection_note
@@ -32,28 +32,10 @@ _QUESTION_KEYS = Keys("term level noun total limit estimate se pvalue errors pro
 _OUTCOME_KEYS = Keys("selection estimate se pvalue lower_bound")
 
 
-class Evidence(Protocol):
-    """Whatever can go back to the data, for the set found for a change or else the one that came nearest."""
-
-    @property
-    def can_draw_rows(self) -> bool: ...
-
-    def refit(self, change: str) -> Any:
-        """The fit without the set."""
-
-    def curve(self, change: str) -> pd.DataFrame:
-        """`estimate`, `lower` and `upper`, by the number of the set's members dropped."""
-
-    def draw_rows(self, change: str, ax: Any) -> None:
-        """Show the data with the set marked."""
-
-    def to_state(self) -> State: ...
-
-
-class Robustness(Shown, Stored, kind="robustness"):
+class Robustness(Shown, Stored):
     """The fewest cases found whose deletion overturns a result, each set confirmed by a refit.
 
-    A GLM's `robustness` method makes one. A set that was found shows that so many cases suffice. Only
+    A fit's `robustness` method makes one. A set that was found shows that so many cases suffice. Only
     `lower_bound` says that fewer cannot do it.
 
     Examples
@@ -143,6 +125,8 @@ class Robustness(Shown, Stored, kind="robustness"):
             ("Searched", f"up to {question.limit:,} of {count_of(question.total, question.noun)}"),
         ]
         table = self.table.rename(columns=_HEADINGS).rename_axis("Change")
+        if not question.errors:
+            del facts[1], table["Std. error"], table["p-value"]
         blocks: list[SummaryBlock] = [
             Paragraph(sentence(question, self._outcomes)),
             Facts(facts),
@@ -156,7 +140,7 @@ class Robustness(Shown, Stored, kind="robustness"):
     def plot(self, change: str | None = None, *, ax: Any = None) -> Any:
         """Draw the estimate and its interval as a set is dropped, and beside it the data with the set marked.
 
-        The second panel is an added-variable plot. It is left out for a combination of coefficients.
+        The second panel is an added-variable plot. It is drawn for one coefficient of a GLM.
 
         Parameters
         ----------
@@ -200,9 +184,6 @@ class Robustness(Shown, Stored, kind="robustness"):
             if len(rows) and np.array_equal(np.sort(rows), np.sort(way[: len(rows)]))
         }
 
-    def _shown(self) -> Summary:
-        return self.summary()
-
     def _state(self) -> State:
         outcomes = {
             change: _OUTCOME_KEYS.pack(each) | {"selection": each.selection and each.selection.to_state()}
@@ -216,8 +197,8 @@ class Robustness(Shown, Stored, kind="robustness"):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        evidence, outcomes = FitEvidence.from_state(state["evidence"]), {}
+        evidence, outcomes = Evidence.from_state(state["evidence"]), {}
         for change, each in state["outcomes"].items():
-            selection = each["selection"] and Selection.from_state(each["selection"], evidence.fit._design)
+            selection = each["selection"] and Selection.from_state(each["selection"], evidence.fit.cases)
             outcomes[change] = Outcome(*_OUTCOME_KEYS.unpack(each | {"selection": selection}))
         return cls(Question(*_QUESTION_KEYS.unpack(state["question"])), outcomes, evidence)

@@ -1,7 +1,9 @@
 """From the arguments of `most_influential_subset`, through a search on arrays, to a `Subset`."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,61 +15,80 @@ from glmdiag.diagnostics.subsets.linear import allowance, superquantile
 from glmdiag.diagnostics.subsets.methods import METHODS, most_influential
 from glmdiag.diagnostics.subsets.objective import along, without
 from glmdiag.diagnostics.subsets.units import Units
-from glmdiag.diagnostics.targets import Target
+from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.errors import warn
-from glmdiag.protocol import Model, Status
+from glmdiag.protocol import Model, Status, refuse
 from glmdiag.results.labels import STATUS_NAMES
-from glmdiag.results.subset.result import Subset, SubsetFacts
-from glmdiag.results.subset.selection import LabelledUnits, rejection_note
+from glmdiag.results.record import Record
+from glmdiag.results.subset.result import SubsetFacts
+from glmdiag.results.subset.selection import LabelledUnits, Selection, rejection_note
 from glmdiag.results.targets import resolve_target
 
-if TYPE_CHECKING:
-    from glmdiag.results.fit import Fit
+
+@dataclass(frozen=True, eq=False)
+class SubsetQuestion:
+    """The arguments of `most_influential_subset`, checked."""
+
+    labelled: LabelledUnits
+    direction: str
+    method: str
+    allowed: int
+    share: float
+
+    @classmethod
+    def of(
+        cls, labelled: LabelledUnits, alpha: float | None, size: int | None, direction: str, method: str
+    ) -> Self:
+        checked = one_of("direction", direction, ("increase", "decrease")), one_of("method", method, METHODS)
+        return cls(labelled, *checked, *allowance(alpha, size, labelled.units.count, labelled.noun))
+
+    @property
+    def sign(self) -> float:
+        return 1.0 if self.direction == "increase" else -1.0
+
+    def answer(
+        self, target: str, before: float, after: float, influence: Array, chosen: IntArray
+    ) -> tuple[SubsetFacts, Array]:
+        """The facts, and the predicted target by number dropped. `influence` is by unit, on ``sign * target``."""
+        units = self.labelled.units
+        predicted = np.cumsum(np.r_[0.0, -self.sign * influence[chosen] / units.count])
+        asked = self.direction, self.method, self.labelled.noun, units.count, self.allowed
+        tail_mean = superquantile(influence[units.eligible], self.share) + 0.0
+        return SubsetFacts(target, *asked, before, after, float(predicted[-1]), tail_mean), before + predicted
 
 
-def find_subset(
-    fit: "Fit",
-    alpha: float | None,
-    h: Any,
-    *,
-    size: int | None,
-    direction: str,
-    method: str,
-    by: Any,
-    work: Work,
-) -> Subset:
-    sign = 1.0 if one_of("direction", direction, ("increase", "decrease")) == "increase" else -1.0
-    one_of("method", method, METHODS)
-    fit._require_optimum("a most influential subset")
-    model, labelled = fit._model, LabelledUnits.of(fit._design, fit._model.active, by)
-    units = labelled.units
-    allowed, share = allowance(alpha, size, units.count, labelled.noun)
+class FoundSubset(NamedTuple):
+    """The arguments of `Subset`."""
+
+    facts: SubsetFacts
+    selection: Selection
+    refit: Callable[[], Any]
+    curve: Callable[[], pd.DataFrame]
+
+
+def find_subset(fit: Record, question: SubsetQuestion, h: Any, work: Work) -> FoundSubset:
+    model, units = fit.model, question.labelled.units
+    model.require_optimum("a most influential subset")
     target = resolve_target(h, fit)
-    if method == "linear":
-        fit._before_first_order()
+    if question.method == "linear":
+        if not model.takes_weights:
+            refuse("method='linear'", "weights", "Use method='search'.")
+        model.warn_of_derivatives()
 
-    found = most_influential(model, target, sign, units, allowed, method, work)
+    found = most_influential(model, target, question.sign, units, question.allowed, question.method, work)
     refit = without(model, units.cases(found.chosen)) if len(found.chosen) else model
-    missing = 0.0 if fit._is_smooth_for(target) else np.nan
-    predicted = missing + np.cumsum(np.r_[0.0, -sign * found.influence[found.chosen] / units.count])
-    facts = SubsetFacts(
-        target=target.name,
-        direction=direction,
-        method=method,
-        noun=labelled.noun,
-        total=units.count,
-        allowed=allowed,
-        before=target.value(model),
-        after=target.value(refit),
-        predicted_change=float(predicted[-1]),
-        superquantile=superquantile(found.influence[units.eligible], share) + missing,
-        optimal=found.optimal,
-        rejected=tuple(STATUS_NAMES[status] for status in found.rejected),
+    continuous = model.is_continuous(target.contrast if isinstance(target, Linear) else None)
+    influence = found.influence if continuous else np.nan * found.influence
+    facts, predicted = question.answer(
+        target.name, target.value(model), target.value(refit), influence, found.chosen
+    )
+    facts = replace(
+        facts, optimal=found.optimal, rejected=tuple(STATUS_NAMES[each] for each in found.rejected)
     )
     if facts.rejected and not len(found.chosen):
         warn(f"The subset is empty. {rejection_note(facts.rejected)}")
-    curve = partial(_trace, model, target, units, found.chosen, facts.before + predicted)
-    return Subset(facts, labelled.select(found.chosen), partial(fit._with, refit), curve)
+    curve = partial(_trace, model, target, units, found.chosen, predicted)
+    return FoundSubset(facts, question.labelled.select(found.chosen), partial(fit.wrap, refit), curve)
 
 
 def _trace(model: Model, target: Target, units: Units, order: IntArray, predicted: Array) -> pd.DataFrame:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from glmdiag._keys import Keys, State
 from glmdiag._typing import IntArray
-from glmdiag.formula import Design
+from glmdiag.formula import CaseIndex
 from glmdiag.report.document import Facts, Note, Paragraph, Summary, SummaryBlock
 from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.display import Shown
+from glmdiag.results.estimates import record_of
+from glmdiag.results.labels import locate
 from glmdiag.results.storage import Stored
 from glmdiag.results.subset.selection import Selection, rejection_note
 
@@ -47,7 +49,7 @@ class SubsetFacts:
     rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no fit
 
 
-class Subset(Shown, Stored, kind="subset"):
+class Subset(Shown, Stored):
     """A few cases whose deletion moves a target far, and the fit without them.
 
     A fit's `most_influential_subset` method makes one. Pass it as ``fit.refit(drop=subset)``.
@@ -209,12 +211,6 @@ class Subset(Shown, Stored, kind="subset"):
             self.curve, ylabel=facts.target, unit=f"{facts.noun}s", predicted=predicted, ax=ax
         )
 
-    def _cases_in(self, design: Design) -> IntArray:
-        return self._selection.cases_in(design)
-
-    def _shown(self) -> Summary:
-        return self.summary()
-
     def _state(self) -> State:
         # The curve is traced now, because the target may be a function that cannot be stored.
         curves = self._curves.reset_index()
@@ -228,5 +224,17 @@ class Subset(Shown, Stored, kind="subset"):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         refit, curves = state["refit"], pd.DataFrame(state["curves"]).set_index("n_dropped")
-        selection = Selection.from_state(state["selection"], refit._design)
+        selection = Selection.from_state(state["selection"], record_of(refit).cases)
         return cls(SubsetFacts(*_KEYS.unpack(state["facts"])), selection, lambda: refit, lambda: curves)
+
+
+def selection_of(subset: Subset) -> Selection:
+    """The way from a subset to its rows, for the package's own functions."""
+    return subset._selection  # noqa: SLF001
+
+
+def positions_in(cases: CaseIndex, given: Any, argument: str) -> IntArray:
+    """The positions among a fit's cases of a label, several labels, a mask or a `Subset`."""
+    return (
+        selection_of(given).cases_in(cases) if isinstance(given, Subset) else locate(cases, given, argument)
+    )

@@ -12,65 +12,48 @@ from glmdiag._keys import State
 from glmdiag._typing import IntArray
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.errors import DataError
-from glmdiag.formula import Design
+from glmdiag.formula import CaseIndex
 from glmdiag.formula.storage import frame_from_state, frame_to_state
+from glmdiag.results.distances import Groups
 from glmdiag.results.labels import labels_at
-from glmdiag.results.wording import listed_labels
+from glmdiag.results.wording import CONSEQUENCES, listed_labels
 
 _MOST_NAMED = 20
-_FATES = {
-    "rank_lost": "left a coefficient undetermined",
-    "separated": "separated the data",
-    "not_converged": "gave a refit that did not converge",
-    "class_lost": "emptied a class",
-}
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     labels: pd.Index  # of cases, or of groups
     positions: IntArray  # of all their rows, in the input
-    design: Design | None = None  # where they came from, if that is in memory
+    origin: CaseIndex  # the cases that they were chosen from
+    n_rows: int | None = None  # in the whole input, where `origin` holds only some of them
 
     def named(self, noun: str) -> str:
         """For a sentence: "case 3", or "groups a, b and 12 more"."""
         shown = self.labels[:_MOST_NAMED]
         return listed_labels(shown, noun=noun, more=len(self.labels) - len(shown))
 
-    def cases_in(self, design: Design) -> IntArray:
+    def cases_in(self, cases: CaseIndex) -> IntArray:
         """Their positions among the fitted rows of a model of the same data, whatever its formula."""
-        if design is not self.design and not self._same_rows(design):
+        if cases is not self.origin and not self.origin.same_rows(cases, self.positions):
             raise DataError(
                 "This subset was found in other data, or in the same rows in another order. To delete the rows "
                 "here that have its labels, pass subset.cases."
             )
-        absent = ~np.isin(self.positions, design.rows)
+        absent = ~np.isin(self.positions, cases.rows)
         if absent.any():
             raise DataError(
-                f"The subset holds {listing(design.frame.index[self.positions[absent]])}, which this fit left out "
+                f"The subset holds {listing(cases.frame.index[self.positions[absent]])}, which this fit left out "
                 "because of a missing value or subset=. Pass the labels of the others."
             )
-        return np.searchsorted(design.rows, self.positions)
-
-    def _same_rows(self, other: Design) -> bool:
-        """Whether the other data has these rows in these places, as far as shared columns can tell."""
-        own = self.design
-        if own is None or len(own.frame) != len(other.frame):
-            return False
-        mine, theirs = own.frame.iloc[self.positions], other.frame.iloc[self.positions]
-        shared = mine.columns.intersection(theirs.columns)
-        if not len(shared):  # a matrix has no columns to go by
-            return mine.index.equals(theirs.index) and np.array_equal(
-                own.response.values, other.response.values
-            )
-        return mine[shared].astype(object).equals(theirs[shared].astype(object))
+        return np.searchsorted(cases.rows, self.positions)
 
     def to_state(self) -> State:
         return {"labels": frame_to_state(pd.DataFrame(index=self.labels)), "positions": self.positions}
 
     @classmethod
-    def from_state(cls, state: State, design: Design) -> Self:
-        return cls(frame_from_state(state["labels"]).index, state["positions"], design)
+    def from_state(cls, state: State, cases: CaseIndex) -> Self:
+        return cls(frame_from_state(state["labels"]).index, state["positions"], cases)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +62,12 @@ class LabelledUnits:
 
     units: Units
     labels: pd.Index
-    design: Design
+    cases: CaseIndex
 
     @classmethod
-    def of(cls, design: Design, active: Any, by: Any) -> Self:
-        codes, labels = (None, design.labels) if by is None else design.groups(by)
-        return cls(Units(active, codes), labels, design)
+    def of(cls, cases: CaseIndex, active: Any, by: Any) -> Self:
+        codes, labels = Groups.of(cases, by)
+        return cls(Units(active, codes), labels, cases)
 
     @property
     def noun(self) -> str:
@@ -92,11 +75,10 @@ class LabelledUnits:
 
     def select(self, chosen: IntArray) -> Selection:
         return Selection(
-            labels_at(self.labels, chosen), self.design.rows[self.units.cases(chosen)], self.design
+            labels_at(self.labels, chosen), self.cases.rows[self.units.cases(chosen)], self.cases
         )
 
 
 def rejection_note(statuses: Sequence[str]) -> str:
     """Say that some sets left no fit."""
-    fates = " or ".join(_FATES[status] for status in statuses)
-    return f"Some sets were passed over because deleting them {fates}."
+    return f"Some sets were passed over because without them {' or '.join(map(CONSEQUENCES.__getitem__, statuses))}."

@@ -176,11 +176,11 @@ def test_an_optimum_on_the_boundary_is_not_reported_as_convergence():
 
 def test_a_start_where_the_observed_curvature_cancels():
     data = pd.DataFrame({"g": list("aaaaabbb"), "y": [0, 0, 0, 0, 0.2, 1, 1, 1]})
-    start = fit_to(data, "quasipoisson", "inverse", "y ~ g")._model.fit
+    start = fit_to(data, "quasipoisson", "inverse", "y ~ g")._model.inference
     # Where eta is 2 / y, the second level's curvature is zero.
     outcome = start.problem._newton(start.coordinates, np.array([20, -18 - 1e-14]))
     assert outcome.converged
-    assert_allclose(outcome.theta, [25, -24])
+    assert_allclose(outcome.beta, [25, -24])
 
 
 def test_counts_without_overdispersion_give_the_poisson_limit():

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from glmdiag.errors import DataError, FitError
 from glmdiag.models.svm.core.kernels import Kernel
 from glmdiag.models.svm.core.model import SvmModel, fit_svm
-from glmdiag.protocol import Model, PiecewisePaths, Status
+from glmdiag.protocol import PiecewisePaths, Status
 from tests.models.svm.awkward import Problem, blobs
 
 kernels = pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
@@ -28,10 +28,12 @@ def test_the_fit_agrees_with_libsvm(kernel):
     theirs = SVC(C=2, kernel=kernel, gamma=1 / 3, degree=2, coef0=1, tol=1e-9)
     theirs.fit(problem.X, problem.y, problem.weights)
     assert_allclose(model.decision(new), theirs.decision_function(new), atol=2e-4)
-    assert_allclose(model.features(new) @ model.coef, model.decision(new), atol=1e-10)
+    assert_allclose(
+        model.predictor.features(np.insert(new, 0, 1, axis=1)) @ model.coef, model.decision(new), atol=1e-10
+    )
     assert_array_equal(np.flatnonzero(model.dual), np.sort(theirs.support_))
     assert_array_equal(model.sets, (model.dual == 0).astype(int) - (model.dual == problem.weights))
-    assert isinstance(model, Model) and isinstance(model.paths(1), PiecewisePaths)
+    assert isinstance(model.paths(1), PiecewisePaths)
 
 
 @kernels
@@ -55,7 +57,9 @@ def test_standardising_uses_the_weighted_cases_and_reports_the_datas_units(kerne
     model = fit_svm(X, problem.y, weights, standardise=np.array([True, True, False, True]), **options)
     by_hand = fit_svm(scaled, problem.y, weights, standardise=np.zeros(4, bool), **options)
     assert_allclose(model.scores, by_hand.scores, atol=1e-8)
-    assert_allclose(model.features(X) @ model.coef, model.scores, atol=1e-8)
+    assert_allclose(
+        model.predictor.features(np.insert(X, 0, 1, axis=1)) @ model.coef, model.scores, atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
@@ -70,7 +74,9 @@ def test_more_columns_than_rows():
     problem = blobs(15, 40)
     model = problem.fit()
     assert_allclose(model.coef[1:], problem.X.T @ (problem.y * model.dual), atol=1e-12)
-    assert_allclose(model.features(problem.X) @ model.coef, model.scores, atol=1e-12)
+    assert_allclose(
+        model.predictor.features(np.insert(problem.X, 0, 1, axis=1)) @ model.coef, model.scores, atol=1e-12
+    )
 
 
 @kernels
@@ -97,7 +103,7 @@ def test_a_rare_class_inside_the_other_gives_exactly_no_slope():
 @kernels
 def test_derivatives_and_deletion_effects_match_refits(kernel):
     model = blobs(40, kernel=kernel, lam=10.0).fit().refit([0, 1], [0.0, 2.0])
-    gradient = model.features(blobs(seed=1).X).mean(axis=0)
+    gradient = model.predictor.features(np.insert(blobs(seed=1).X, 0, 1, axis=1)).mean(axis=0)
 
     def change(case, weight):
         return gradient @ (model.refit([case], [weight]).coef - model.coef)
@@ -116,8 +122,8 @@ def test_a_full_elbow_has_no_first_order_influence():
 
 def test_the_hinges_slope_on_the_elbow_depends_on_the_direction():
     model, scores, y = blobs().fit(), np.array([0.5, 1, 1, 2, -1]), np.array([1.0, 1, 1, 1, -1])
-    assert_array_equal(model.loss_slope(scores, y), [-1, 0, 0, 0, 0])
-    assert_array_equal(model.loss_slope(scores, y, np.array([1, -1, 1, -1, 1])), [-1, -1, 0, 0, 1])
+    assert_array_equal(model.loss.slope(scores, y), [-1, 0, 0, 0, 0])
+    assert_array_equal(model.loss.slope(scores, y, np.array([1, -1, 1, -1, 1])), [-1, -1, 0, 0, 1])
 
 
 @kernels

@@ -48,7 +48,9 @@ def test_every_view_of_a_shift_matches_a_refit(kernel):
     assert not shifts.status.any()
     assert_allclose(shifts.scores(EVERY), wanted, atol=1e-9)
     assert_allclose(shifts.score_of(cases), wanted.diagonal(), atol=1e-9)
-    assert_allclose(shifts.coef() @ model.features(model.X).T, wanted, atol=1e-9)
+    assert_allclose(
+        shifts.coef() @ model.predictor.features(np.insert(model.X, 0, 1, axis=1)).T, wanted, atol=1e-9
+    )
     assert_allclose(shifts.mean_square(), (wanted[:, model.active] ** 2).mean(axis=1), atol=1e-10)
 
 
@@ -76,7 +78,9 @@ def test_knots_in_a_batch_are_those_of_each_path(kernel, kept_floats, monkeypatc
     assert_allclose(knots.shifts.scores(slice(7, 50)), wanted[7:50], atol=1e-8)
     assert_allclose(knots.shifts.score_of(owners), wanted[np.arange(len(owners)), owners], atol=1e-8)
     assert_allclose(knots.shifts.mean_square(), (wanted**2).mean(axis=1), atol=1e-8)
-    assert_allclose(knots.shifts.coef() @ model.features(model.X).T, wanted, atol=1e-8)
+    assert_allclose(
+        knots.shifts.coef() @ model.predictor.features(np.insert(model.X, 0, 1, axis=1)).T, wanted, atol=1e-8
+    )
 
 
 @kernels

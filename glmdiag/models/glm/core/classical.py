@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from glmdiag._typing import Array, BoolArray, Matrix
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.information import Information
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.numerics.coordinates import Coordinates
 from glmdiag.numerics.rows import Block
+from glmdiag.protocol import Status
 
 NEARLY_ONE = 1e-6  # below this, 1 - h has lost too many digits to be taken by subtraction
 _LEVERAGE_ONE = 1e-13
@@ -93,6 +94,9 @@ class Classical:
         squares = fit.dispersion * fit.df_resid - self.pearson**2 / self.slack
         degrees = fit.df_resid - self._block.count
         return np.sqrt(_ratio(np.where(squares > 0, squares, np.nan), degrees))
+
+    def status(self) -> IntArray:
+        return np.where(self.lost, Status.RANK_LOST, Status.OK).astype(np.int8)
 
     def hat(self) -> Array:
         return self._hat

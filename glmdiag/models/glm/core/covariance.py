@@ -4,7 +4,7 @@ Each is ``multiplier * A^-1 M A^-1`` for its own "meat" M. Case weights count as
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -164,10 +164,6 @@ class Covariance:
             residuals = root * (part.scores(self.fit.beta) - part.y)
             sums.append((residuals @ left) * singular / slack ** (self.meat.exponent / 2) @ right)
         return _project(np.array(sums) @ information.factor.lower.T, along)
-
-    def of(self, fit: Inference) -> "Covariance":
-        """The same kind of covariance, for another fit."""
-        return replace(self, fit=fit)
 
 
 def _project(X: Matrix, along: Array | None) -> Matrix:

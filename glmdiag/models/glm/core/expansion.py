@@ -9,13 +9,14 @@ gathers everything that is not linear. Exact deletion comes down to evaluating R
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
 from glmdiag.models.glm.core.losses import Loss, Terms
-from glmdiag.numerics.rows import Block
+from glmdiag.numerics.rows import Block, Rows
 
 _TILE_NUMBERS = 1 << 15  # a tile and its temporaries stay in the second-level cache
 
@@ -29,6 +30,7 @@ class Expansion:
     eta: Array
     terms: Terms  # without weights
     whitening: Array  # L^-T
+    others: tuple[Rows, Array] | None = None  # rows that are not in memory, which no fit skips, and beta
 
     @cached_property
     def gradients(self) -> Array:
@@ -80,10 +82,23 @@ class Expansion:
             if self._weighted:
                 values *= weight
             total += values @ X
-        return total @ self.whitening
+        return total @ self.whitening + self._of_others(Expansion.remainder, d, np.add)
 
     def largest_moves(self, d: Array, skip_fits: IntArray, skip_rows: IntArray) -> Array:
         """For each row of d, the largest change of an active row's score, in the link's units."""
         moves = np.abs((d @ self.whitening.T) @ self.block.X.T) / self.loss.link.unit(self.eta)
         moves[skip_fits, skip_rows] = 0.0
-        return moves.max(axis=1, where=self.block.weight > 0, initial=0.0)
+        largest = moves.max(axis=1, where=self.block.weight > 0, initial=0.0)
+        return np.maximum(largest, self._of_others(Expansion.largest_moves, d, np.maximum))
+
+    def _of_others(self, method: Any, d: Array, combine: Any) -> Array | float:
+        """One pass for the whole batch."""
+        if self.others is None or not len(d):
+            return 0.0
+        rows, beta = self.others
+        return rows.reduce(partial(_ask, method, self.loss, beta, self.whitening, d), combine)
+
+
+def _ask(method: Any, loss: Loss, beta: Array, whitening: Array, d: Array, block: Block) -> Array:
+    eta, none = block.scores(beta), np.zeros(0, np.intp)
+    return method(Expansion(block, loss, eta, loss.terms(eta, block.y), whitening), d, none, none)

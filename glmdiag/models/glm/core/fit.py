@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from glmdiag._memory import memory_limit
-from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import FitError
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.objective import DenseObjective
@@ -36,6 +37,31 @@ class Estimate:
     @property
     def undetermined(self) -> BoolArray:
         return np.zeros(self.coordinates.width, bool) if self.null is None else self.null.involved
+
+    def working_rows(self, loss: Loss, rows: Any) -> Any:
+        """Rows in working coordinates; separated ones have weight 0, as they do in the limit."""
+        for escape in self.escapes:
+            rows = rows.map(partial(without_separated, loss, escape))
+        return self.coordinates.rows(rows)
+
+    def scores_of(self, X: Matrix, offset: Array | None) -> Array:
+        """The linear predictor of any rows: NaN where the fit leaves it open, infinite where it is separated."""
+        scores = self.coordinates.matrix(X) @ self.beta + (0.0 if offset is None else offset)
+        if self.null is not None:
+            scores[self.null.components(X).any(axis=1)] = np.nan
+            if self.escapes and self.null.dimension == 1:
+                heading = self.escapes[0].components(X)[:, 0]
+                scores[heading != 0] = np.inf * heading[heading != 0]
+        return scores
+
+    def fitted_scores(self, loss: Loss, block: Block) -> Array:
+        """`limit_scores` for the rows of positive weight, and `scores_of` for the others."""
+        scores = self.scores_of(block.X, block.offset)
+        return (
+            scores
+            if self.null is None
+            else np.where(block.weight > 0, self.limit_scores(loss, block), scores)
+        )
 
     def limit_scores(self, loss: Loss, block: Block) -> Array:
         """The linear predictor of fitted rows: infinite where they are separated."""
@@ -68,7 +94,7 @@ class Problem:
             outcome = self._newton(start.coordinates, start.beta, working)
             if self._is_sound(outcome):
                 return Estimate(start.coordinates, outcome.beta, Status.OK, factor=outcome.factor)
-        return self._solve_cold()
+        return self.solve_cold()
 
     def _solve_wide(self, start: Estimate | None) -> Estimate | None:
         """Newton-CG. If it fails, only a Hessian can say why, so None hands over where one fits."""
@@ -85,7 +111,7 @@ class Problem:
         unknown = NullSpace.among(self.columns, self.rows.width) if status == Status.RANK_LOST else None
         return Estimate(plain, beta, status, unknown)
 
-    def _solve_cold(self) -> Estimate:
+    def solve_cold(self) -> Estimate:
         coordinates, null = analyse(self.rows, self.ridge, self.columns)
         beta = self._first_guess(coordinates)
         lost, stalled = null if null.dimension else None, None
@@ -112,7 +138,7 @@ class Problem:
         if rest.reduce(_active_count) == self.rows.reduce(_active_count):
             nowhere = Coordinates(self.rows.width, self.columns)
             return Estimate(nowhere, np.zeros(len(self.columns)), Status.NOT_CONVERGED)
-        limit = replace(self, rows=rest)._solve_cold()
+        limit = replace(self, rows=rest).solve_cold()
         if limit.status == Status.NOT_CONVERGED:
             return limit
         return replace(limit, status=Status.SEPARATED, escapes=(escape, *limit.escapes))

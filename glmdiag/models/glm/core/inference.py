@@ -5,16 +5,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from glmdiag._typing import Array
+from glmdiag._typing import Array, BoolArray
 from glmdiag.errors import FitError, warn
 from glmdiag.models.glm.core.families import Totals
 from glmdiag.models.glm.core.fit import Estimate, Problem, total_loss
 from glmdiag.models.glm.core.information import Information, expected_weights, observed_weights
 from glmdiag.models.glm.core.losses import Loss
-from glmdiag.models.glm.core.separation import without_separated
 from glmdiag.models.glm.core.wide import is_wide
-from glmdiag.numerics.coordinates import Coordinates, analyse
-from glmdiag.numerics.rows import Block, Rows
+from glmdiag.numerics.coordinates import Coordinates, NullSpace, analyse
+from glmdiag.numerics.rows import Block, Rows, gram
 from glmdiag.protocol import Status
 
 _EXACT_TRACE_UP_TO = 10_000  # columns
@@ -29,6 +28,14 @@ class Inference:
     estimate: Estimate
     has_intercept: bool
     theta_estimated: bool = False  # the negative binomial's, which then counts in the AIC
+    aliases: NullSpace | None = None  # the dependences among the columns, which `problem` has left out
+    working: Rows | None = None  # `rows`, if they are at hand
+
+    def at(self, problem: Problem, start: Estimate, working: Rows | None = None) -> "Inference":
+        """Solve a like problem from `start`; `working` is its rows in those coordinates, if at hand."""
+        estimate = problem.solve(start, working)
+        working = working if estimate.coordinates is start.coordinates else None
+        return replace(self, problem=problem, estimate=estimate, working=working)
 
     @property
     def loss(self) -> Loss:
@@ -49,11 +56,21 @@ class Inference:
 
     @cached_property
     def rows(self) -> Rows:
-        """The rows in working coordinates; separated ones have weight 0, as they do in the limit."""
-        rows = self.problem.rows
-        for escape in self.estimate.escapes:
-            rows = rows.map(partial(without_separated, self.loss, escape))
-        return self.coordinates.rows(rows)
+        """The rows in working coordinates."""
+        return (
+            self.estimate.working_rows(self.loss, self.problem.rows) if self.working is None else self.working
+        )
+
+    @cached_property
+    def undetermined(self) -> BoolArray:
+        """The coefficients that are aliased, or that this fit does not determine."""
+        return ~np.isin(np.arange(self.coordinates.width), self.problem.columns) | self.estimate.undetermined
+
+    @cached_property
+    def mean_gram(self) -> Array:
+        """The mean of ``x x'`` over the working rows of positive weight."""
+        products, count = self.rows.reduce(_active_gram)
+        return products / count
 
     @cached_property
     def observed(self) -> Information:
@@ -71,7 +88,7 @@ class Inference:
 
     @cached_property
     def nobs(self) -> float:
-        return self.problem.rows.reduce(_count, split=False)
+        return self.problem.rows.nobs
 
     @cached_property
     def totals(self) -> Totals:
@@ -124,6 +141,13 @@ class Inference:
             return False
         return self.totals.pearson <= 1e-28 * self.rows.reduce(partial(_scaled_squares, self.loss, self.beta))
 
+    def warn_if_perfect(self) -> None:
+        if self.fits_perfectly:
+            warn(
+                "The model fits the response perfectly, so standard errors and case statistics are only rounding "
+                "noise. Check that the response is not computed from the predictors."
+            )
+
     @cached_property
     def null_deviance(self) -> float:
         """The deviance of the intercept alone, or of no terms at all; weights and offset stay."""
@@ -161,8 +185,9 @@ class Inference:
             raise FitError(f"Cannot give {what}: the fit {reasons[self.estimate.status]}.")
 
 
-def _count(block: Block) -> float:
-    return float(block.count.sum())
+def _active_gram(block: Block) -> tuple[Array, int]:
+    active = block.weight > 0
+    return gram(block.X, active.astype(float)), int(active.sum())
 
 
 def _weight(block: Block) -> float:
@@ -173,7 +198,7 @@ def _totals(loss: Loss, beta: Array, block: Block) -> tuple[float, float, float,
     eta = block.scores(beta)
     deviance = 2 * block.weighted(loss.value(eta, block.y)).sum()
     pearson = block.weighted(loss.pearson(eta, block.y) ** 2).sum()
-    return _count(block), _weight(block), float(deviance), float(pearson), int(np.count_nonzero(block.weight))
+    return block.nobs, _weight(block), float(deviance), float(pearson), int(np.count_nonzero(block.weight))
 
 
 def _scaled_squares(loss: Loss, beta: Array, block: Block) -> float:

@@ -3,17 +3,18 @@
 import numpy as np
 
 from glmdiag._typing import Array
+from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.covariance import sum_by
-from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.rows import Block, dense, gram
 
 
-def influence_at(model: GlmModel, points: Block) -> Array:
+@np.errstate(all="ignore")
+def influence_at(fit: Inference, points: Block) -> Array:
     """``I(x, y) = -H^-1 x g(x, y)`` for each of `points`, on the original columns."""
-    fit = model.fit
     points = fit.coordinates.block(points)
-    slopes = points.prior * model.loss_slope(points.scores(fit.beta), points.y)
+    slopes = points.prior * fit.loss.slope(points.scores(fit.beta), points.y)
     rows = dense(points.X)
     if is_wide(fit.rows):  # one solve each spares it a p-by-p matrix
         directions = np.array([fit.observed.solve(x) for x in rows]).reshape(rows.shape)
@@ -22,20 +23,20 @@ def influence_at(model: GlmModel, points: Block) -> Array:
     return fit.coordinates.to_coef(-fit.nobs * slopes[:, None] * directions, np.nan)
 
 
-def influence_errors(model: GlmModel, points: Block) -> Array:
+def influence_errors(cases: FittedCases, points: Block) -> Array:
     """Standard errors of `influence_at`, the points held fixed.
 
     A training case j moves I through the Hessian directly, and through the coefficients, which change both
     the Hessian and the point's own gradient. The variance is that of the sum of these effects, psi_j.
     """
-    fit, block = model.fit, model.block
+    fit, block = cases.inference, cases.block
     inverse = fit.nobs * fit.observed.inverse  # H^-1
     contrasts = fit.coordinates.to_coef(inverse, np.nan)  # H^-1 c, a column for each coefficient
     points = fit.coordinates.block(points)
     with np.errstate(all="ignore"):
         _, slopes, curvatures = fit.loss.terms(points.scores(fit.beta), points.y)
-        third = block.weighted(fit.loss.third(model.scores, block.y)) / fit.nobs
-    slope, curvature = (block.weighted(each, block.prior * model.active) for each in model.terms[1:])
+        third = block.weighted(fit.loss.third(cases.eta, block.y)) / fit.nobs
+    slope, curvature = (block.weighted(each, block.prior * cases.active) for each in cases.terms[1:])
 
     errors = np.empty((len(points), contrasts.shape[1]))
     for point, (x, prior) in enumerate(zip(dense(points.X), points.prior, strict=True)):

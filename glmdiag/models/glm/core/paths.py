@@ -4,22 +4,22 @@ Least squares has a closed form. Otherwise a fit goes to the Taylor tensors, if 
 chord; and last to a refit, which can also tell a loss of rank or separation.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.chord import Chord
 from glmdiag.models.glm.core.classical import NEARLY_ONE, refine_slack
 from glmdiag.models.glm.core.expansion import Expansion
+from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.taylor import Taylor, choose_order
 from glmdiag.numerics.removal import Removal, padded
+from glmdiag.numerics.rows import Block
 from glmdiag.protocol import Status
-
-if TYPE_CHECKING:
-    from glmdiag.models.glm.core.model import GlmModel
 
 _ALONE = 1e-22  # 1 - h below this is rounding: the row alone determines something
 _CHORD_BATCH = 512
@@ -29,57 +29,66 @@ _CHORD_BATCH = 512
 class GlmShifts:
     """Changes of beta; see `protocol.Shifts`."""
 
-    model: "GlmModel"
+    cases: FittedCases
     beta: Array  # (k, working columns)
     status: IntArray
     undetermined: dict[int, BoolArray]  # for the fits that lose some coefficients
 
+    @classmethod
+    def zeros(cls, cases: FittedCases, count: int) -> "GlmShifts":
+        return cls(cases, np.zeros((count, cases.block.width)), np.zeros(count, np.int8), {})
+
     def coef(self) -> Array:
-        changes = np.array(self.model.fit.coordinates.to_coef(self.beta))
+        changes = np.array(self.cases.inference.coordinates.to_coef(self.beta))
         for fit, lost in self.undetermined.items():
             changes[fit, lost] = np.nan
         return changes
 
     def scores(self, fits: slice) -> Array:
-        return self.beta[fits] @ self.model.block.X.T
+        return self.beta[fits] @ self.cases.block.X.T
 
     def score_of(self, cases: IntArray) -> Array:
-        return np.asarray((self.model.block.X[cases] * self.beta).sum(axis=1))
+        return np.asarray((self.cases.block.X[cases] * self.beta).sum(axis=1))
 
     def mean_square(self) -> Array:
-        return self.quadratic(self.model.mean_gram)
-
-    def quadratic(self, matrix: Array) -> Array:
-        return np.einsum("kp,kp->k", self.beta @ matrix, self.beta)
+        return np.einsum("kp,kp->k", self.beta @ self.cases.inference.mean_gram, self.beta)
 
 
 class GlmPaths:
     """See `protocol.Paths`."""
 
-    def __init__(self, model: "GlmModel", count: int) -> None:
-        self._model = model
-        block, information = model.block, model.fit.observed
+    def __init__(self, cases: FittedCases, count: int) -> None:
+        self._cases, self._fit = cases, cases.inference
+        block, information = cases.block, self._fit.observed
         self._expansion = expansion = Expansion(
-            block, model.fit.loss, model.scores, model.terms, information.whitening
+            block, self._fit.loss, cases.eta, cases.terms, information.whitening
         )
-        squares = np.where(model.active, model.observed_leverage, 0.0)
-        slack = 1 - expansion.curvatures * squares
-        refine_slack(slack, block, information)
-        self._alone = np.abs(slack) < _ALONE
-        self._chord = self._taylor = None
-        if not expansion.loss.quadratic:
-            with np.errstate(all="ignore"):
-                norms = np.sqrt(squares)
-                reach = np.max(
-                    norms / expansion.loss.link.unit(model.scores), where=model.active, initial=1e-300
-                )
-                self._chord = Chord(expansion, float(reach))
-                if order := choose_order(expansion, count):
-                    self._taylor = Taylor.of(expansion, norms, order)
+        self._alone, self._taylor = np.zeros(len(block), bool), None
+        if cases.complete:  # otherwise a refit settles a leverage near 1, and there are no tensors
+            squares = np.where(cases.active, cases.observed_leverage, 0.0)
+            slack = 1 - expansion.curvatures * squares
+            refine_slack(slack, block, information)
+            self._alone = np.abs(slack) < _ALONE
+            if not expansion.loss.quadratic and (order := choose_order(expansion, count)):
+                with np.errstate(all="ignore"):
+                    self._taylor = Taylor.of(expansion, np.sqrt(squares), order)
+
+    @cached_property
+    def _chord(self) -> Chord | None:
+        cases, fit, expansion = self._cases, self._fit, self._expansion
+        if fit.loss.quadratic:
+            return None
+        if cases.all_rows is None:
+            return Chord(expansion, _reach(fit.loss, cases.block, cases.eta, cases.observed_leverage))
+        others = fit.coordinates.rows(cases.all_rows(np.zeros(len(cases.data))))
+        farthest = fit.rows.reduce(partial(_reach_of, fit.loss, fit.beta, fit.observed.leverage), max)
+        return Chord(replace(expansion, others=(others, fit.beta)), farthest)
 
     @property
     def batch_size(self) -> int:
-        n, p = self._model.block.X.shape
+        n, p = self._cases.block.X.shape
+        if not self._cases.complete:
+            return max(n, 1)  # passes are what costs, so all the cases share them
         if self._chord is None:
             return max(64, 2**18 // max(p, 1))
         if self._taylor is None:
@@ -87,16 +96,16 @@ class GlmPaths:
         return int(np.clip(min(2**21 // p**2, n // 4), 256, 2048))
 
     def representatives(self, cases: IntArray) -> IntArray:
-        return np.where(self._model.active[cases], cases, -1)
+        return np.where(self._cases.active[cases], cases, -1)
 
     def slopes(self, cases: IntArray) -> GlmShifts:
         expansion = self._expansion
         gradients = np.where(self._alone[cases], 0.0, expansion.gradients[cases])
-        beta = -gradients[:, None] * (self._model.block.X[cases] @ self._model.fit.observed.inverse)
-        return GlmShifts(self._model, beta, np.zeros(len(cases), np.int8), {})
+        beta = -gradients[:, None] * (self._cases.block.X[cases] @ self._fit.observed.inverse)
+        return GlmShifts(self._cases, beta, np.zeros(len(cases), np.int8), {})
 
     def at(self, cases: IntArray, omega: Array) -> GlmShifts:
-        shifts = self._blank(len(cases))
+        shifts = GlmShifts.zeros(self._cases, len(cases))
         alone = self._alone[cases]
         for fit in np.flatnonzero(alone & (omega == 0)).tolist():
             shifts.status[fit], shifts.undetermined[fit] = Status.RANK_LOST, self._resting_on(cases[fit])
@@ -105,15 +114,10 @@ class GlmPaths:
         return shifts
 
     def without(self, sets: Sequence[IntArray]) -> GlmShifts:
-        shifts = self._blank(len(sets))
+        shifts = GlmShifts.zeros(self._cases, len(sets))
         for which, rows, filled in padded(sets):
             self._fill(shifts, which, rows, 1 - filled, filled)
         return shifts
-
-    def _blank(self, count: int) -> GlmShifts:
-        return GlmShifts(
-            self._model, np.zeros((count, self._model.block.width)), np.zeros(count, np.int8), {}
-        )
 
     def _fill(self, shifts: GlmShifts, fits: IntArray, rows: IntArray, omega: Array, filled: Array) -> None:
         expansion = self._expansion
@@ -140,8 +144,10 @@ class GlmPaths:
         return d, solved
 
     def _refit(self, shifts: GlmShifts, fit: int, rows: IntArray, omega: Array) -> None:
-        full = self._model.fit
-        refit = self._model.refit(rows, omega * self._model.case_weights[rows]).fit.estimate
+        full, refit = (
+            self._fit,
+            self._cases.refit(rows, omega * self._cases.data.case[rows]).inference.estimate,
+        )
         shifts.status[fit] = refit.status
         if refit.status == Status.NOT_CONVERGED:
             shifts.beta[fit] = np.nan
@@ -154,7 +160,16 @@ class GlmPaths:
 
     def _resting_on(self, case: int) -> BoolArray:
         """The coefficients that a row of leverage 1 alone determines. The others do not notice its deletion."""
-        fit = self._model.fit
-        direction = fit.coordinates.to_coef((self._model.block.X[[case]] @ fit.observed.inverse)[0])
-        sizes = np.abs(direction) * self._model.column_norms
+        fit = self._fit
+        direction = fit.coordinates.to_coef((self._cases.block.X[[case]] @ fit.observed.inverse)[0])
+        sizes = np.abs(direction) * self._cases.column_norms
         return sizes > 1e-8 * sizes.max()
+
+
+@np.errstate(all="ignore")
+def _reach(loss: Loss, block: Block, eta: Array, leverage: Array) -> float:
+    return float(np.max(np.sqrt(leverage) / loss.link.unit(eta), where=block.weight > 0, initial=1e-300))
+
+
+def _reach_of(loss: Loss, beta: Array, leverage: Callable[[Matrix], Array], block: Block) -> float:
+    return _reach(loss, block, block.scores(beta), leverage(block.X))

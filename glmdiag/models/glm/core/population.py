@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.families import NegativeBinomial
 from glmdiag.models.glm.core.losses import Concordant, Loss
 from glmdiag.models.glm.core.model import GlmModel
@@ -37,10 +38,10 @@ def is_self_concordant(loss: Loss) -> bool:
 
 def measure_constants(model: GlmModel) -> Constants:
     """It forms several p-by-p matrices."""
-    fit, block, n = model.fit, model.block, model.fit.nobs
+    fit, block, n = model.inference, model.cases.block, model.inference.nobs
     share, inverse = block.count / n, n * fit.observed.inverse
-    slope, curvature = (block.weighted(each, block.prior * model.active) for each in model.terms[1:])
-    leverage = n * model.observed_leverage  # x' H^-1 x
+    slope, curvature = (block.weighted(each, block.prior * model.active) for each in model.cases.terms[1:])
+    leverage = n * model.cases.observed_leverage  # x' H^-1 x
     gradients = slope**2 * leverage
 
     # The penalty is the same in every H_i, so it cancels from H_i - H.
@@ -66,10 +67,12 @@ def measure_constants(model: GlmModel) -> Constants:
 
 def _extreme_eigenvalues(model: GlmModel) -> tuple[float, float]:
     """The smallest comes from the inverse: in H itself it would drown in the rounding of the largest."""
-    fit = model.fit
+    fit = model.inference
     columns, whitening = fit.coordinates.columns, fit.coordinates.whitening
     root = fit.observed.whitening if whitening is None else whitening @ fit.observed.whitening
-    hessian = gram(model.data.X, model.data.weighted(model.terms.curvature)) + np.diag(fit.problem.ridge)
+    hessian = gram(model.cases.data.X, model.cases.data.weighted(model.cases.terms.curvature)) + np.diag(
+        fit.problem.ridge
+    )
     hessian = hessian[np.ix_(columns, columns)]
     return 1 / _largest_eigenvalue(root @ root.T) / fit.nobs, _largest_eigenvalue(hessian) / fit.nobs
 
@@ -79,8 +82,8 @@ def _largest_eigenvalue(matrix: Array) -> float:
 
 
 def _squared_lengths(model: GlmModel) -> Array:
-    X: Matrix = model.data.X
-    return (X * X) @ np.isin(np.arange(X.shape[1]), model.fit.coordinates.columns).astype(float)
+    X: Matrix = model.cases.data.X
+    return (X * X) @ np.isin(np.arange(X.shape[1]), model.inference.coordinates.columns).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,18 +97,19 @@ class Population:
 
     @classmethod
     def of(cls, model: GlmModel, cases: IntArray, shares: Array) -> Self:
-        points = model.data[cases]
-        return cls(model, points, shares, influence_at(model, points))
+        points = model.cases.data[cases]
+        return cls(model, points, shares, influence_at(model.inference, points))
 
     def sample(self, cases: IntArray, shares: Array) -> GlmModel:
         """The fit to `cases`. Their weights sum to the population's, so the penalty per case stays the same."""
-        fit = self.model.fit
-        problem = replace(fit.problem, rows=replace(self.model.data[cases], case=shares * fit.nobs))
-        refitted = replace(fit, problem=problem, estimate=problem.solve(fit.estimate))
-        return replace(self.model, covariance=self.model.covariance.of(refitted))
+        fit = self.model.inference
+        data = replace(self.model.cases.data[cases], case=shares * fit.nobs)
+        return self.model.of(FittedCases(fit.at(replace(fit.problem, rows=data), fit.estimate), data))
 
     def influence_error(self, sample: GlmModel) -> float:
         """The mean over the points of ``|I_n(z) - I(z)|^2``, in the norm of the population's H."""
-        fit = self.model.fit
-        difference = fit.coordinates.from_coef((influence_at(sample, self.points) - self.influence).T)
+        fit = self.model.inference
+        difference = fit.coordinates.from_coef(
+            (influence_at(sample.inference, self.points) - self.influence).T
+        )
         return float(np.square(fit.observed.factor.lower.T @ difference).sum(axis=0) @ self.shares / fit.nobs)

@@ -37,10 +37,10 @@ def profile_limit(fit: Inference, column: int, covariance: Array, cutoff: float)
         problem = replace(
             fit.problem, rows=fit.problem.rows.map(partial(_hold, column, guess[column])), columns=others
         )
-        estimate = problem.solve(Estimate(coordinates, coordinates.from_coef(guess), Status.OK))
-        if estimate.status == Status.NOT_CONVERGED:
+        held = fit.at(problem, Estimate(coordinates, coordinates.from_coef(guess), Status.OK))
+        if held.estimate.status == Status.NOT_CONVERGED:
             raise _NoFitError
-        rise = replace(fit, problem=problem, estimate=estimate).totals.deviance - fit.totals.deviance
+        rise = held.totals.deviance - fit.totals.deviance
         return abs(cutoff) - np.sqrt(max(rise, 0.0) / fit.dispersion)
 
     inside, outside = 0.0, 1.0

@@ -83,10 +83,6 @@ class VarianceSensitivity:
             block.weight > 0, block.prior * by_weight + self.per_count, 0.0
         )
 
-    def gradient(self, block: Block) -> Array:
-        """The block's share of the variance's gradient in beta."""
-        return self.by_row(block)[0] @ block.X
-
     def _through_meat(
         self, block: Block, eta: Array, slope: Array, curvature: Array, reach: Array
     ) -> tuple[Array, Array]:

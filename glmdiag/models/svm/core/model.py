@@ -9,9 +9,10 @@ import numpy as np
 
 from glmdiag._checks import number
 from glmdiag._keys import Keys
-from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
-from glmdiag.errors import DataError, FitError
+from glmdiag.errors import DataError, FitError, warn
+from glmdiag.models.svm.core.capabilities import DecisionFunction, Hinge
 from glmdiag.models.svm.core.case_path import SvmPath
 from glmdiag.models.svm.core.data import TrainingData, scaling
 from glmdiag.models.svm.core.kernels import Kernel, blocks
@@ -20,6 +21,8 @@ from glmdiag.models.svm.core.paths import SvmPaths
 from glmdiag.models.svm.core.solve import DualSolution, solve
 from glmdiag.models.svm.core.solved import SolvedSvm, margin_sets
 from glmdiag.models.svm.core.state import GAP_LIMIT, DualIterate
+from glmdiag.numerics.refitting import BaseModel
+from glmdiag.numerics.rows import typical_coefficients
 from glmdiag.protocol import Shifts, Status
 from glmdiag.solvers.operator import Solver
 
@@ -81,20 +84,23 @@ def _has_both_classes(y: Array, weights: Array) -> bool:
     return bool(weights[y > 0].any() and weights[y < 0].any())
 
 
-class SvmModel:
+class SvmModel(BaseModel):
     """An SVM at given case weights. `fit_svm` makes one."""
+
+    default_measure, refits_only = "margin", False
 
     def __init__(
         self, data: TrainingData, weights: Array, case_weights: Array, lam: float, estimate: SvmEstimate
     ) -> None:
         self.data, self.weights, self.lam, self._estimate = data, weights, lam, estimate
-        self.X, self.kernel = data.X, data.kernel
-        self.y = self.signs = data.y
+        self.X, self.y, self.kernel = data.X, data.y, data.kernel
         self.case_weights, self.active = case_weights, weights * case_weights > 0
         self.status = Status(estimate.status)
         self.coef, self.dual, self.scores = estimate.coef, estimate.dual, estimate.scores
         self.objective, self.duality_gap = estimate.objective, estimate.duality_gap
         self.intercept, self.threshold = float(estimate.coef[0]), estimate.tolerance
+        self.predictor = DecisionFunction(data, self.coef, self.scores, self.y, self.threshold)
+        self.loss = Hinge(self.y, weights * case_weights, self.threshold)
 
     @classmethod
     def fit(
@@ -165,28 +171,44 @@ class SvmModel:
         paths = self.paths(1)
         return all((paths.slopes(batch).mean_square() == 0).all() for batch in self._batches(paths)[1])
 
-    def features(self, X: Matrix) -> Matrix:
-        """``[1, X]``, or ``[1, K(X, training cases)]``."""
-        X = np.asarray(X, float)
-        return np.column_stack([np.ones(len(X)), X]) if self.data.linear else self.data.kernel_features(X)
-
     def decision(self, X_new: Array) -> Array:
-        """The decision values of new rows of the model matrix."""
+        """The decision values of new rows of the predictors, without the constant column."""
         if self.status == Status.NOT_CONVERGED:
             return np.full(len(X_new), np.nan)
         return self.data.decision(np.asarray(X_new, float), self.coef, self.scores)
 
-    def loss(self, scores: Array, y: Array) -> Array:
-        """The hinge loss."""
-        return np.maximum(1 - y * scores, 0.0)
+    @property
+    def intercept_is_open(self) -> bool:
+        return 2 * self._estimate.intercept_slack > self.threshold
 
-    def loss_slope(self, scores: Array, y: Array, direction: Array | None = None) -> Array:
-        """The hinge's slope. On the elbow it is 0 unless `direction` lowers the margin."""
-        beyond = y * scores - 1
-        sloping = beyond < -self.threshold
-        if direction is not None:
-            sloping = sloping | ((beyond <= self.threshold) & (y * direction < 0))
-        return np.where(sloping, -y, 0.0)
+    def is_continuous(self, contrast: Array | None) -> bool:
+        # A target that is not linear can be flat in the intercept here, and still change across a jump.
+        return not self.intercept_is_open or (contrast is not None and contrast[0] == 0)
+
+    def warn_of_derivatives(self) -> None:
+        if self.intercept_is_open:
+            warn(
+                "This SVM's intercept is not unique, so it jumps at the least change of some weights. Derivatives "
+                "and first-order predictions that involve it are NaN. Use "
+                "cooks_distance() or global influence, which include it."
+            )
+        elif self.first_order_vanishes:
+            warn(
+                "A small change of any one weight leaves this SVM as it is, so every derivative, and local influence, "
+                "is 0 and gives no ranking. Use cooks_distance() or global influence, which follow the whole path."
+            )
+
+    def require_optimum(self, what: str) -> None:
+        if self.status != Status.OK:
+            raise FitError(f"Cannot give {what}: the fit has no case left in one class. Drop fewer cases.")
+
+    def coefficient_sizes(self) -> Array:
+        return typical_coefficients(np.column_stack([np.ones(len(self.y)), self.X]), self.scores[self.active])
+
+    @property
+    def refit_cost(self) -> float:
+        """The deletion effects, which take a path for each case, are most of it."""
+        return 3e6 + 600.0 * len(self.y) * min(len(self.coef), 60 + len(self.y) / 100)
 
     def refit(self, cases: IntArray, weights: Array) -> Self:
         """The fit with ``case_weights[cases] = weights``, on the same scaling and kernel matrix."""

@@ -1,4 +1,4 @@
-"""From a design and an SVM's options, checked, to a result."""
+"""Fitting an SVM: its arguments, checked, and the way from a design to a result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,14 +6,93 @@ from typing import Any
 
 import numpy as np
 
-from glmdiag._checks import flag, listing, number, one_of, whole_number
+from glmdiag._checks import flag, is_lazy, listing, number, one_of, whole_number
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.errors import DataError, FormulaError, GlmdiagError, warn
-from glmdiag.formula import Design
+from glmdiag.errors import DataError, FormulaError, GlmdiagError, UnsupportedError, warn
+from glmdiag.formula import Design, Environment, build_design
 from glmdiag.models.svm.classes import Classes
 from glmdiag.models.svm.core.kernels import Kernel
 from glmdiag.models.svm.result import SVMResult
+
+
+def svm(
+    formula: str,
+    data: Any,
+    *,
+    kernel: Any = "linear",
+    lam: float | None = None,
+    C: float | None = None,
+    gamma: float | None = None,
+    degree: int = 3,
+    coef0: float = 0.0,
+    scale: bool = True,
+    weights: Any = None,
+    class_weight: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> SVMResult:
+    """Fit a two-class support vector machine to an exact optimum, certified by its duality gap.
+
+    It minimises ``sum_i w_i (1 - y_i f(x_i))_+ + lam/2 |g|^2`` over ``f = b + g``. R: ``e1071::svm`` with
+    ``cost = 1 / lam``.
+
+    Parameters
+    ----------
+    formula : str
+        As in R. The response's second level, or True, or the larger number, is the class +1.
+    data : DataFrame
+        From pandas, polars or Arrow. It is not changed.
+    kernel : {"linear", "rbf", "poly"} or callable
+        ``x'z``, ``exp(-gamma |x - z|^2)``, ``(gamma x'z + coef0)^degree``, or a function of two matrices of
+        rows that gives their Gram matrix.
+    lam : float, optional
+        The penalty; 1 by default.
+    C : float, optional
+        The cost ``1 / lam``, in place of `lam`.
+    gamma : float, optional
+        By default, 1 over the number of columns.
+    degree : int, default 3
+        Of the polynomial kernel.
+    coef0 : float, default 0
+        Of the polynomial kernel.
+    scale : bool, default True
+        Whether to standardise the numeric predictors, by their unweighted mean and standard deviation over the
+        cases of positive weight. Coefficients are in the data's units either way.
+    weights : str, array_like or Series, optional
+        A weight for each case's loss.
+    class_weight : dict or "balanced", optional
+        A further weight for each class; "balanced" gives both the same total.
+    subset : str, array_like or Series, optional
+        True for the rows to use.
+    missing : {"drop", "raise"}
+        What to do with incomplete rows.
+    n_jobs : int, optional
+        Threads; all cores by default.
+    progress : bool, optional
+        Whether to show a progress bar; by default one appears after two seconds.
+
+    Returns
+    -------
+    SVMResult
+        The fit.
+
+    Examples
+    --------
+    >>> clf = gd.svm("digit ~ .", gd.datasets.load("digits38"), kernel="rbf")
+    >>> len(clf.support), int(clf.cooks_distance().idxmax())
+    (110, 253)
+    """
+    spec, work = check_spec(kernel, lam, C, gamma, degree, coef0, scale), Work(n_jobs, progress)
+    if is_lazy(data):
+        raise UnsupportedError(
+            "An SVM needs its data in memory. Pass data.compute(), or a sample of the rows."
+        )
+    env = Environment.capture(1)
+    design = build_design(formula, data, env, weights=weights, subset=subset, missing=missing, sparse=False)
+    return fit_svm(design, spec, class_weight, work)
 
 
 @dataclass(frozen=True)

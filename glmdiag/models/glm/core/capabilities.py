@@ -1,0 +1,217 @@
+"""A GLM's capabilities. `protocol` says what each member means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag.models.glm.core.cases import FittedCases
+from glmdiag.models.glm.core.classical import NEARLY_ONE
+from glmdiag.models.glm.core.covariance import Covariance
+from glmdiag.models.glm.core.families import Binomial
+from glmdiag.models.glm.core.losses import Loss
+from glmdiag.models.glm.core.paths import GlmShifts
+from glmdiag.models.glm.core.sensitivity import VarianceSensitivity
+from glmdiag.models.glm.core.wide import is_wide
+from glmdiag.numerics.coordinates import Coordinates
+from glmdiag.numerics.removal import Removal, padded
+from glmdiag.numerics.rows import Block
+from glmdiag.protocol import SecondOrder, Shifts, Status
+
+
+class _OfCases:
+    def __init__(self, cases: FittedCases) -> None:
+        self._cases, self._fit = cases, cases.inference
+
+
+class GlmPredictor(_OfCases):
+    @cached_property
+    def scores(self) -> Array:
+        estimate = self._fit.estimate
+        return (
+            self._cases.eta
+            if estimate.null is None
+            else estimate.fitted_scores(self._fit.loss, self._cases.data)
+        )
+
+    @cached_property
+    def signs(self) -> Array | None:
+        y = self._cases.data.y
+        return 2 * y - 1 if isinstance(self._fit.loss.family, Binomial) and not np.any(y * (1 - y)) else None
+
+    @property
+    def threshold(self) -> float:
+        return float(self._fit.loss.link.predictor(np.asarray(0.5))) + 1e-12
+
+    def features(self, X: Matrix) -> Matrix:
+        return X
+
+    def scores_of(self, X: Matrix, offset: Array | None) -> Array:
+        return self._fit.estimate.scores_of(X, offset)
+
+
+@dataclass(frozen=True, eq=False)
+class HalfDeviance:
+    loss: Loss
+    y: Array
+    weights: Array
+    piecewise_linear = False
+
+    @np.errstate(all="ignore")
+    def value(self, scores: Array, y: Array) -> Array:
+        return self.loss.value(scores, y)
+
+    @np.errstate(all="ignore")
+    def slope(self, scores: Array, y: Array, direction: Array | None = None) -> Array:
+        return self.loss.slope(scores, y)
+
+
+@dataclass(frozen=True, eq=False)
+class GlmWald:
+    cases: FittedCases
+    sandwich: Covariance
+    # By contrast. Each takes passes over all the rows.
+    _variances: dict[bytes, float] = field(default_factory=dict)
+    _sensitivities: dict[bytes, VarianceSensitivity] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return self.sandwich.kind + ", clustered" * self.sandwich.clustered
+
+    @property
+    def df(self) -> float:
+        fit = self.cases.inference
+        return np.inf if fit.loss.family.fixed_dispersion else fit.df_resid
+
+    @cached_property
+    def covariance(self) -> Array:
+        fit, to_coef = self.cases.inference, self.cases.inference.coordinates.to_coef
+        if fit.estimate.status == Status.NOT_CONVERGED:
+            return np.full((fit.coordinates.width,) * 2, np.nan)
+        fit.warn_if_perfect()
+        return to_coef(to_coef(self.sandwich.matrix).T)
+
+    def variance(self, contrast: Array) -> float:
+        if self.cases.inference.estimate.status == Status.NOT_CONVERGED:
+            return np.nan
+        if (key := contrast.tobytes()) not in self._variances:
+            self._variances[key] = self.sandwich.variance(self.cases.inference.coordinates.pull(contrast))
+        return self._variances[key]
+
+    def sensitivity(self, contrast: Array) -> VarianceSensitivity:
+        if (key := contrast.tobytes()) not in self._sensitivities:
+            pulled = self.cases.inference.coordinates.pull(contrast)
+            self._sensitivities[key] = VarianceSensitivity.of(self.sandwich, pulled)
+        return self._sensitivities[key]
+
+    def variance_derivatives(self, contrast: Array) -> tuple[Array, Array]:
+        cases, fit, shared = self.cases, self.cases.inference, self.sensitivity(contrast)
+        by_eta, by_weight = cases.block.reduce(shared.by_row, split=False)
+        if cases.complete:
+            return by_eta @ cases.data.X, by_weight
+        return fit.problem.rows.reduce(partial(_variance_gradient, shared, fit.coordinates)), by_weight
+
+
+def _variance_gradient(shared: VarianceSensitivity, coordinates: Coordinates, block: Block) -> Array:
+    return shared.by_row(coordinates.block(block))[0] @ block.X
+
+
+class GlmLikelihood(_OfCases):
+    """Cook's metric and the likelihood displacement, which both measure a shift in units of the dispersion."""
+
+    def distance(self, shifts: Shifts) -> Array:
+        return self._squared_size(shifts, self._fit.expected.factor.lower) / self._fit.rank
+
+    def curvature(self, slopes: Shifts) -> Array:
+        return 2 * self._squared_size(slopes, self._fit.observed.factor.lower)
+
+    def displacement(self, shifts: Shifts) -> Array:
+        assert isinstance(shifts, GlmShifts)
+        fit, quadratic = self._fit, self.curvature(shifts) / 2
+        if fit.loss.quadratic:
+            return quadratic
+        rise = fit.rows.reduce(partial(_beyond_quadratic, fit.loss, fit.beta, shifts.beta), split=False)
+        return quadratic + 2 * rise / (fit.dispersion or np.nan)
+
+    def _squared_size(self, shifts: Shifts, root: Array) -> Array:
+        assert isinstance(shifts, GlmShifts)
+        return np.square(shifts.beta @ root).sum(axis=1) / (self._fit.dispersion or np.nan)
+
+
+def _beyond_quadratic(loss: Loss, beta: Array, shifts: Array, block: Block) -> Array:
+    """The rise of the summed loss, less its linear and quadratic parts, for each shift."""
+    eta, rises = block.scores(beta), []
+    at, third, tiny = loss.terms(eta, block.y), loss.third(eta, block.y), 2e-4 * loss.link.unit(eta)
+    for some in np.array_split(shifts, 1 + len(shifts) * len(block) // 2**16):
+        t = some @ block.X.T
+        direct = loss.value(eta + t, block.y) - at.value - t * (at.slope + at.curvature * t / 2)
+        # Subtracting would leave only rounding where t is tiny; there the cubic term is all there is.
+        rises.append(block.weighted(np.where(np.abs(t) < tiny, third * t * t * t / 6, direct)).sum(axis=1))
+    return np.concatenate(rises)
+
+
+class ScoringStep(_OfCases):
+    def without(self, sets: Sequence[IntArray]) -> GlmShifts:
+        whitening, block = self._fit.expected.whitening, self._cases.block
+        shifts = GlmShifts.zeros(self._cases, len(sets))
+        for which, rows, share in padded(sets):
+            removal = Removal.of(rows, share, block.X[rows.ravel()] @ whitening, *self._terms)
+            lost = removal.slack < NEARLY_ONE / 1000
+            shifts.beta[which] = np.where(lost[:, None], np.nan, removal.solve(removal.pull) @ whitening.T)
+            shifts.status[which[lost]] = Status.RANK_LOST
+        return shifts
+
+    @cached_property
+    def _terms(self) -> tuple[Array, Array]:
+        block = self._cases.block
+        return block.case * self._cases.slope, block.reduce(self._fit.expected.weigh, split=False)
+
+    def distances(self) -> tuple[IntArray, Array]:
+        self._fit.warn_if_perfect()
+        return self._cases.classical.status(), self._cases.classical.cooks_distance()
+
+
+class GlmQuadratic(_OfCases):
+    @property
+    def exact(self) -> bool:
+        return self._fit.loss.quadratic and self._cases.complete
+
+    @property
+    def can_whiten(self) -> bool:
+        return not is_wide(self._fit.rows)
+
+    def last_of_a_column(self, cases: IntArray) -> BoolArray:
+        result = np.zeros(len(cases), bool)
+        if not self._fit.penalised:
+            filled = sparse.csc_array(self._cases.data.X[cases] != 0)
+            filled.sort_indices()
+            emptied = np.diff(filled.indptr) >= np.maximum(self._column_counts, 1)
+            result[filled.indices[filled.indptr[1:][emptied] - 1]] = True
+        return result
+
+    @cached_property
+    def _column_counts(self) -> Array:
+        """How many active rows are not 0 in each column; infinite for an aliased one, which may be emptied."""
+        return np.where(self._fit.undetermined, np.inf, self._fit.problem.rows.reduce(_nonzeros))
+
+    def leverages(self) -> Array:
+        return self._cases.block.weighted(self._cases.terms.curvature) * self._cases.observed_leverage
+
+    def expand(self, cases: IntArray, gradient: Array) -> SecondOrder:
+        whitening, terms, prior = (
+            self._fit.observed.whitening,
+            self._cases.terms,
+            self._cases.data.prior[cases],
+        )
+        z, direction = (
+            self._cases.block.X[cases] @ whitening,
+            self._fit.coordinates.pull(gradient) @ whitening,
+        )
+        return SecondOrder(z, prior * terms.slope[cases], prior * terms.curvature[cases], direction)
+
+
+def _nonzeros(block: Block) -> Array:
+    return (block.weight > 0).astype(float) @ (block.X != 0)

@@ -1,0 +1,165 @@
+"""What a GLM adds to a summary and a report: what R prints, and the classical statistics of the leading cases."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+from scipy import special
+
+from glmdiag._checks import listing
+from glmdiag.formula import Design
+from glmdiag.models.glm.core.inference import Inference
+from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.models.glm.estimates import GlmEstimates
+from glmdiag.models.glm.fitting import explain_status
+from glmdiag.models.glm.statistics import cutoffs_of
+from glmdiag.report.document import Note, SummaryBlock
+from glmdiag.report.labels import label_text
+from glmdiag.report.numbers import count_of, format_count, format_number, format_pvalue
+from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
+from glmdiag.results.labels import ranked
+from glmdiag.results.leaders import Leaders, delete_leaders
+from glmdiag.results.wording import listed_labels
+
+_DELETE_ALL_UP_TO = 1_000  # cases; beyond that, only those that lead on the one-step value or on leverage
+_EXACT_PLOT_UP_TO = 5_000
+_MISLEADING = 0.25  # a one-step distance this far off, relatively, is pointed out
+
+
+class GlmDescription(Description):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.model, self.design = cast(GlmModel, self.record.model), cast(Design, self.record.cases)
+        self.least_squares, self.wide = (
+            self.model.inference.loss.quadratic,
+            not self.model.quadratic.can_whiten,
+        )
+        self.title = (
+            f"{'Linear model' if self.least_squares else 'Generalised linear model'}: {self.design.formula}"
+        )
+
+    def problem(self) -> str:
+        return explain_status(self.model.inference, self.design.names)
+
+    def setup(self) -> FactList:
+        fit, response = self.fit, self.design.response
+        facts: FactList = [("Family", f"{fit.family}, {fit.link} link")]
+        if (levels := response.levels) is not None:
+            facts.append(
+                ("Success", f"{response.name} = {label_text(levels[1])}, against {label_text(levels[0])}")
+            )
+        facts += super().setup()
+        if fit.lam:
+            facts.append(("Ridge penalty", f"lam = {fit.lam:g}"))
+        if (name := self.design.cluster_name) is not None:
+            clusters = count_of(self.model.wald.sandwich.n_clusters, "cluster")
+            facts.append(("Standard errors", f"{fit.cov_type}, clustered by {name} ({clusters})"))
+        elif fit.cov_type != "model":
+            facts.append(("Standard errors", fit.cov_type))
+        return facts
+
+    def coefficients(self) -> list[SummaryBlock]:
+        if self.wide:
+            advice = (
+                "Standard errors and case statistics need a p-by-p matrix, so they are left out. Use "
+                "standard_error(term) and influence().on(term)."
+            )
+            return [*self.estimates(), Note(advice)]
+        aliased = np.delete(np.array(self.design.names, object), self.model.inference.problem.columns)
+        note = Note(f"Not defined, because aliased with earlier columns: {listing(aliased, 10)}.")
+        return [*super().coefficients(), *[note] * bool(len(aliased))]
+
+    def measures_of_fit(self) -> FactList:
+        facts = _least_squares_facts if self.least_squares else _deviance_facts
+        return [] if self.wide else facts(self.fit, self.model.inference)
+
+    def has_cases(self) -> bool:
+        return super().has_cases() and not self.wide and self.fit.scale > 0
+
+    def cases(self, count: int) -> CaseSection:
+        classical, cases = self.model.cases.classical, np.flatnonzero(self.model.active)
+        one_step, cutoffs = classical.cooks_distance(), cutoffs_of(self.model.inference)
+        if len(cases) > _DELETE_ALL_UP_TO or self.model.cases.block.width > 100:
+            cases = np.union1d(ranked(np.nan_to_num(one_step), 4 * count), ranked(classical.hat(), count))
+        leaders = delete_leaders(self.record, cases, count, self.work)
+        leaders = replace(
+            leaders, without_fit=np.union1d(leaders.without_fit, np.flatnonzero(classical.lost))
+        )
+        columns = {"Leverage": classical.hat(), "rstudent": classical.rstudent()}
+        columns |= {} if self.least_squares else {"Cook, one-step": one_step}
+        table = leaders.table(
+            {name: values[leaders.cases] for name, values in columns.items()}, "Cook, exact"
+        )
+        every = len(cases) >= self.model.inference.totals.rows
+        note = leaders.note("Each case was" if every else f"The {len(cases):,} likeliest cases were each") + (
+            f" R's cut-offs are {format_number(cutoffs['cooks_distance'], 3)} for Cook's distance and "
+            f"{format_number(cutoffs['hat'], 3)} for leverage."
+        )
+        findings = _findings(leaders, one_step[leaders.cases], cutoffs["cooks_distance"])
+        return CaseSection(table, note, findings, leaders.headlines())
+
+    def figures(self, axes: NewAxes) -> None:
+        exact = not self.least_squares and len(self.model.active) <= _EXACT_PLOT_UP_TO
+        influence = self.fit.influence(exact=exact)
+        self.fit.plot(ax=axes("Residuals, their distribution and spread, and leverage.", 2))
+        self.draw_distances(influence, axes)
+        if exact:
+            influence.plot(
+                "exact", ax=axes("One-step against exact deletion. Off the line, the usual value misleads.")
+            )
+
+
+def _findings(leaders: Leaders, one_step: Any, cutoff: float) -> list[str]:
+    exact, findings = leaders.distances, leaders.findings()
+    if len(labels := leaders.labels[exact > cutoff]):
+        findings.append(f"Cook's distance passes its cut-off for {listed_labels(labels)}.")
+    elif not findings:
+        findings.append(
+            "No single case passes the cut-off for Cook's distance; a few together may still matter."
+        )
+    misleading = (np.abs(one_step - exact) > _MISLEADING * exact) & (np.fmax(one_step, exact) > cutoff / 10)
+    if len(labels := leaders.labels[misleading]):
+        findings.append(
+            f"The one-step distance, which R reports, is off by more than a quarter for {listed_labels(labels)}. "
+            "Use exact=True."
+        )
+    return findings
+
+
+def _on(value: float, degrees: float) -> str:
+    count = format_count(degrees) if float(degrees).is_integer() else f"{degrees:,.2f}"
+    return f"{format_number(value, 5)} on {count} degrees of freedom"
+
+
+def _least_squares_facts(fit: GlmEstimates, inference: Inference) -> FactList:
+    facts: FactList = [
+        ("Residual standard error", _on(np.sqrt(fit.scale), fit.df_resid)),
+        ("R-squared", f"{format_number(fit.rsquared)}, adjusted {format_number(fit.rsquared_adj)}"),
+    ]
+    terms = inference.rank - inference.has_intercept
+    if terms > 0 and fit.cov_type == "model" and not fit.lam and fit.scale > 0:
+        f = (fit.null_deviance - fit.deviance) / terms / fit.scale
+        p = format_pvalue(special.fdtrc(terms, fit.df_resid, f))
+        facts.append(
+            ("F statistic", f"{format_number(f)} on {terms:,g} and {fit.df_resid:,.10g} df, p-value {p}")
+        )
+    return [*facts, ("AIC", format_number(fit.aic, 5))]
+
+
+def _deviance_facts(fit: GlmEstimates, inference: Inference) -> FactList:
+    facts: FactList = [
+        ("Dispersion", f"{format_number(fit.scale)}, estimated" if fit.use_t else "1, fixed"),
+        ("Null deviance", _on(fit.null_deviance, inference.nobs - inference.has_intercept)),
+        ("Residual deviance", _on(fit.deviance, fit.df_resid)),
+        ("AIC", format_number(fit.aic, 5)),
+    ]
+    if fit.theta_se is not None and np.isnan(fit.theta_se) and fit.theta != np.inf:
+        facts.append(("Theta", f"{format_number(fit.theta)}, held at the first fit's estimate"))
+    elif fit.theta is not None:
+        origin = (
+            "given"
+            if fit.theta_se is None
+            else f"estimated, with standard error {format_number(fit.theta_se)}"
+        )
+        facts.append(("Theta", f"{format_number(fit.theta)}, {origin}"))
+    return facts

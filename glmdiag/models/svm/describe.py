@@ -1,0 +1,132 @@
+"""What an SVM adds to a summary and a report: its leave-one-out error, and the cases that it leans on."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._typing import Array
+from glmdiag.diagnostics.batches import Answers
+from glmdiag.diagnostics.deletion import delete_cases, held_out_scores
+from glmdiag.diagnostics.measures import choose_measure
+from glmdiag.models.svm.path import SVMPath
+from glmdiag.models.svm.plots import classes_of
+from glmdiag.protocol import Status
+from glmdiag.report.labels import label_text
+from glmdiag.report.numbers import count_of, format_number
+from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
+from glmdiag.results.labels import STATUS_NAMES, ranked
+from glmdiag.results.wording import listed_labels
+
+_NOTE = (
+    "Each case was deleted exactly. The margin difference is the mean squared change of all decision values; a "
+    "negative margin is a misclassification."
+)
+
+
+def error_rate(model: Any, scores: Array) -> float:
+    """The weighted share of cases that `scores` misclassify; those with no score are left out."""
+    wrong, weights = (scores > model.threshold) != (model.y > 0), model.loss.weights * np.isfinite(scores)
+    return float(np.average(wrong, weights=weights)) if weights.any() else np.nan
+
+
+class SvmDescription(Description):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.model: Any = self.record.model
+        self.title = f"Support vector machine: {self.fit.formula}"
+
+    @cached_property
+    def _held_out(self) -> Answers:
+        return held_out_scores(self.model, self.work, [choose_measure(self.model, "margin", None).of])
+
+    def problem(self) -> str:
+        return "" if self.model.status == Status.OK else "No case of one class remains."
+
+    def setup(self) -> FactList:
+        fit, model, kernel = self.fit, self.model, self.model.kernel
+        settings = {
+            "rbf": f", gamma = {kernel.gamma:.4g}",
+            "poly": f", degree {kernel.degree}, gamma = {kernel.gamma:.4g}, coef0 = {kernel.coef0:g}",
+        }
+        negative, positive = map(label_text, fit.classes)
+        support = model.dual > 0
+        return [
+            ("Kernel", kernel.name + settings.get(kernel.name, "")),
+            ("Penalty", f"lam = {fit.lam:g} (C = {1 / fit.lam:g})"),
+            ("Classes", f"{classes_of(self.record).name} = {positive} is +1, {negative} is -1"),
+            *super().setup(),
+            (
+                "Support vectors",
+                f"{support.sum():,}, of which {np.sum(support & (model.sets == 0)):,} on the margin",
+            ),
+            ("Objective", f"{format_number(fit.objective, 6)}, with duality gap {abs(fit.duality_gap):.0e}"),
+        ]
+
+    def measures_of_fit(self) -> FactList:
+        if not self.has_cases():
+            return []
+        training, held_out = (error_rate(self.model, each) for each in (self.model.scores, self._held_out[1]))
+        return [("Training error", f"{training:.2%}"), ("Leave-one-out error", f"{held_out:.2%} (exact)")]
+
+    def cases(self, count: int) -> CaseSection:
+        model, labels, (status, scores, distances) = self.model, self.record.cases.labels, self._held_out
+        cases = ranked(distances, count)
+        cases = cases[~(distances[cases] < 1e-24)]
+        _, changed = delete_cases(
+            model, [choose_measure(model, "classification", None).of], self.work, cases=cases
+        )
+        columns = {
+            "Class": [label_text(label) for label in self.record.predictions(model.y[cases])],
+            "Margin": (model.y * model.scores)[cases],
+            "Margin without it": (model.y * scores)[cases],
+            "Margin difference": distances[cases],
+            "Labels changed": np.round(changed * model.active.sum()),
+        }
+        if status[cases].any():
+            columns["Status"] = [STATUS_NAMES[code] for code in status[cases]]
+
+        findings = []
+        if undefined := np.count_nonzero(status):
+            findings.append(
+                f"The leave-one-out error leaves out {count_of(undefined, 'case')} with no refit."
+            )
+        if not len(cases):
+            findings.append("No single deletion changes this fit, so the cases cannot be ranked.")
+        margins = np.where(model.active, np.nan_to_num(model.y * scores), np.inf)
+        contradicted = ranked(-margins, 5)
+        if len(contradicted := contradicted[margins[contradicted] < 0]):
+            findings.append(
+                f"The rest of the data most contradict the label of {listed_labels(labels[contradicted])}; see "
+                "suspect_labels()."
+            )
+        if model.intercept_is_open:
+            low, high = model.intercept_interval
+            findings.append(
+                f"The intercept is not unique: anything from {format_number(low)} to {format_number(high)} is "
+                "optimal, and the midpoint is used. Distances include its jumps."
+            )
+        table = pd.DataFrame(columns, labels[cases]).astype({"Labels changed": "Int64"})
+        return CaseSection(table, _NOTE, findings, self._headlines(table))
+
+    def _headlines(self, table: pd.DataFrame) -> list[str]:
+        headlines = [
+            f"The classifier rests on {len(self.fit.support):,} support vectors among {self.fit.nobs:,.10g} cases. Its "
+            f"exact leave-one-out error is {error_rate(self.model, self._held_out[1]):.1%}."
+        ]
+        return headlines + [
+            f"It leans most on case {label_text(case)}. Without that case, the case's own margin falls from "
+            f"{row['Margin']:.2f} to {row['Margin without it']:.2f}, and {row['Labels changed']:,} of the predicted "
+            "labels change."
+            for case, row in table.head(1).dropna().iterrows()
+        ]
+
+    def figures(self, axes: NewAxes) -> None:
+        if (distances := np.nan_to_num(self._held_out[2])).max() >= 1e-24:
+            self.fit.plot(
+                ax=axes("Each case's influence: the mean squared change of the scores when it is deleted.")
+            )
+            self.draw_graphs(distances, axes)
+            path = SVMPath(self.record, int(distances.argmax()))
+            path.plot(ax=axes("The leading case's own score along its exact path."))

@@ -1,0 +1,154 @@
+"""A fit's summary and report. A model's `describe` module subclasses `Description` to add what is its own."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import whole_number
+from glmdiag._work import Work
+from glmdiag.protocol import Status
+from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
+from glmdiag.report.numbers import count_of, stars
+from glmdiag.report.page import new_figure, write_page
+from glmdiag.results.estimates import Estimates, record_of
+from glmdiag.results.graph import CaseInfluenceGraph
+from glmdiag.results.influence import Influence
+from glmdiag.results.labels import STATUS_NAMES, ranked
+from glmdiag.results.leaders import delete_leaders
+from glmdiag.results.record import Record
+from glmdiag.results.wording import describe_counts
+
+_MOST_ESTIMATES, _MOST_TESTS = 20, 60
+
+FactList = list[tuple[str, Any]]
+NewAxes = Callable[..., Any]  # from a caption, and optionally how many panels a side
+
+
+class CaseSection(NamedTuple):
+    """The cases that matter."""
+
+    table: pd.DataFrame
+    note: str
+    findings: list[str]
+    headlines: list[str]  # what a report says first
+
+
+class Description:
+    title = "Model"
+
+    def __init__(self, fit: Any, record: Record | None = None, work: Work | None = None) -> None:
+        self.fit, self.record, self.work = fit, record or record_of(fit), work or Work()
+
+    def problem(self) -> str:
+        """What is wrong with the fit; empty if nothing is."""
+        status = self.record.model.status
+        return "" if status == Status.OK else f"The fit has the status {STATUS_NAMES[status]!r}."
+
+    def setup(self) -> FactList:
+        """What was fitted, to what."""
+        return [("Cases", self.counts())]
+
+    def counts(self) -> str:
+        model, cases = self.record.model, self.record.cases
+        rows = len(cases.frame), len(cases.rows) + cases.n_missing, len(cases.rows)
+        return describe_counts(
+            self.record.nobs, *rows, *map(np.count_nonzero, (model.case_weights, model.active))
+        )
+
+    def coefficients(self) -> list[SummaryBlock]:
+        if self.record.names is None:
+            return []
+        return [Heading("Coefficients"), *(_tests(self.fit) if self.record.model.wald else self.estimates())]
+
+    def estimates(self) -> list[SummaryBlock]:
+        """The first few coefficients, without tests."""
+        if self.record.names is None:
+            return []
+        return _first_terms(self.record.params.to_frame("Estimate"), _MOST_ESTIMATES, {}, "params")
+
+    def measures_of_fit(self) -> FactList:
+        return []
+
+    def has_cases(self) -> bool:
+        """Whether case statistics exist, and are within reach."""
+        return self.record.model.status == Status.OK
+
+    def cases(self, count: int) -> CaseSection:
+        leaders = delete_leaders(self.record, np.flatnonzero(self.record.model.active), count, self.work)
+        return CaseSection(leaders.table(), leaders.note(), leaders.findings(), leaders.headlines())
+
+    def figures(self, axes: NewAxes) -> None:
+        if self.record.model.default_measure:
+            self.draw_distances(self.fit.influence(), axes)
+
+    def draw_distances(self, influence: Influence, axes: NewAxes) -> None:
+        influence.plot(ax=axes("How far deleting each case moves the fit."))
+        self.draw_graphs(influence.cooks_distance, axes)
+
+    def draw_graphs(self, distances: Any, axes: NewAxes) -> None:
+        if self.record.model.takes_weights:
+            leading = ranked(np.nan_to_num(np.asarray(distances)), 12)
+            graph = CaseInfluenceGraph(self.record, leading, None, None, self.work)
+            graph.plot(ax=axes("The leading cases' influence as their weight falls from 1 to 0."))
+
+    # What is made of those parts
+
+    def _opening(self) -> list[SummaryBlock]:
+        return [*([Paragraph(f"Warning. {self.problem()}")] if self.problem() else []), Facts(self.setup())]
+
+    def brief(self) -> Summary:
+        return Summary(self.title, [*self._opening(), *self.estimates(), Note("summary() says more.")])
+
+    def summary(self, top: int) -> Summary:
+        return self._summary(self.cases(top) if whole_number("top", top, 0) and self.has_cases() else None)
+
+    def _summary(self, section: CaseSection | None) -> Summary:
+        blocks = [*self._opening(), *self.coefficients()]
+        if facts := self.measures_of_fit():
+            blocks.append(Facts(facts))
+        if section and len(section.table):
+            blocks += [Heading("Most influential cases"), Table(section.table), Note(section.note)]
+        return Summary(self.title, [*blocks, *map(Paragraph, section.findings if section else [])])
+
+    def report(self, path: str | PathLike[str]) -> Path:
+        if not self.has_cases():
+            problem = self.problem() or "Case statistics are not available for this fit."
+            return write_page(path, self.title, [problem], self._summary(None), [])
+        section, figures = self.cases(5), []
+
+        def axes(caption: str, side: int = 1) -> Any:
+            figures.append((caption, new_figure(7.5, 4.3) if side == 1 else new_figure(9.5, 7.2)))
+            return figures[-1][1].subplots(side, side)
+
+        self.figures(axes)
+        return write_page(
+            path, self.title, section.headlines + section.findings, self._summary(section), figures
+        )
+
+
+def _tests(fit: Estimates) -> list[SummaryBlock]:
+    letter = "t" if fit.use_t else "z"
+    tail = f"Pr(>|{letter}|)"
+    columns = {
+        "Estimate": fit.params,
+        "Std. Error": fit.bse,
+        f"{letter} value": fit.tvalues,
+        tail: fit.pvalues,
+    }
+    table = pd.DataFrame(columns | {"": fit.pvalues.map(stars)})
+    blocks = _first_terms(
+        table, _MOST_TESTS, {"Std. Error": "estimate", tail: "pvalue", "": "text"}, "tidy()"
+    )
+    legend = Note("Significance: *** 0.001, ** 0.01, * 0.05, . 0.1")
+    return [*blocks, legend] if table[""].iloc[:_MOST_TESTS].any() else blocks
+
+
+def _first_terms(table: pd.DataFrame, most: int, formats: dict[str, str], rest: str) -> list[SummaryBlock]:
+    shown, more = Table(table.iloc[:most], formats={"Estimate": "estimate", **formats}), len(table) - most
+    return (
+        [shown, Note(f"{count_of(more, 'more coefficient')} not shown; see {rest}.")] if more > 0 else [shown]
+    )

@@ -1,0 +1,62 @@
+"""The one record that every view of a fit takes, in place of the result that users hold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._memory import require_memory
+from glmdiag._typing import Array, IntArray
+from glmdiag.errors import UnsupportedError
+from glmdiag.formula import CaseIndex, NewRows
+from glmdiag.protocol import Model, required
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A model with its labels. The optional parts are capabilities, as in `protocol`."""
+
+    model: Model
+    cases: CaseIndex
+    names: tuple[str, ...] | None  # of the coefficients; None for a kernel model
+    nobs: int | float
+    result: Callable[[], Any]  # the result that users hold for this fit, which is what pickles
+    wrap: Callable[[Any], Any]  # the same kind of result for a refit of `model`
+    encode: Callable[[Any, bool], NewRows] | None = None  # new rows, and whether their response is wanted
+    predictions: Callable[[Array], Any] = np.asarray  # scores on the scale of the response
+    with_lam: Callable[[float], Any] | None = None  # the result at another penalty
+    draw_rows: Callable[[str, IntArray, Any], Any] | None = (
+        None  # a term's data with cases marked, on some axes
+    )
+
+    @property
+    def terms(self) -> list[str]:
+        advice = "Use decision_function(); as a target, use gd.targets.prediction or gd.targets.test_loss."
+        return list(required(self.names, "Output by term", "coefficients", advice))
+
+    @property
+    def params(self) -> pd.Series:
+        return self.by_term(self.model.coef, "estimate")
+
+    def by_term(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(np.where(self.model.undetermined, np.nan, values), self.terms, name=name)
+
+    def by_case(self, values: Any, name: str) -> pd.Series:
+        return pd.Series(values, self.cases.labels, name=name, copy=True)
+
+    def new_rows(self, newdata: Any, *, response: bool = False) -> NewRows:
+        return required(self.encode, "Scoring new rows", "predictor")(newdata, response)
+
+    def require_room_for_coefficients(self, rows: int) -> None:
+        require_memory(
+            2 * rows * len(self.terms),
+            f"A table of {rows:,} cases by {len(self.terms):,} coefficients",
+            "Use influence().on(h), which gives one quantity's influence from a single solve.",
+            UnsupportedError,
+        )
+
+
+def as_count(total: float) -> int | float:
+    return int(total) if float(total).is_integer() else float(total)

@@ -1,0 +1,38 @@
+"""Every kind of model, as a function from a data frame to a fit. A new model adds a line to `MODELS`."""
+
+import re
+import sys
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+
+import glmdiag as gd
+from tests.samples import sample
+
+
+def recipe():
+    """The model that docs/architecture.md builds, in the place where it would live."""
+    module = sys.modules["glmdiag.models.huber.result"] = ModuleType("huber")
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), vars(module))
+    return module
+
+
+def data():
+    frame = sample(n=30)
+    return frame.assign(count=sample("poisson", 30)["y"] * frame["w"], binary=sample("binomial", 30)["y"])
+
+
+# Nothing here is learnt from the rows, so that a refit and a new fit to fewer rows are the same.
+MODELS = {
+    "lm": partial(gd.lm, "y ~ a + b", weights="w"),
+    "clustered": partial(gd.lm, "y ~ a + b", cluster="k"),
+    "ridge": partial(gd.lm, "y ~ a + b", lam=2.0),
+    "sparse": partial(gd.lm, "y ~ a + b", sparse=True),
+    "logit": partial(gd.glm, "binary ~ a + b", family="binomial"),
+    "probit": partial(gd.glm, "binary ~ a + b", family="binomial", link="probit", cov="HC3"),
+    "counts": partial(gd.glm, "count ~ a + b", family="negative_binomial", theta=4.0, offset="o"),
+    "linear svm": partial(gd.svm, "binary ~ a + b", scale=False, lam=8.0, weights="w"),
+    "kernel svm": partial(gd.svm, "binary ~ a + b", scale=False, kernel="rbf"),
+    "recipe": partial(recipe().huber, "y ~ a + b"),
+}
