@@ -41,11 +41,11 @@ class MappedEncoding(Encoding, kind="mapped"):
         flipped = rows.response is not None and self.response == "flipped"
         return replace(rows, X=X, response=1 - np.asarray(rows.response) if flipped else rows.response)
 
-    def _contents(self) -> State:
+    def contents(self) -> State:
         return _KEYS.pack(self) | {"inner": self.inner.to_state()}
 
     @classmethod
-    def _from_contents(cls, state: State) -> "MappedEncoding":
+    def from_contents(cls, state: State) -> "MappedEncoding":
         return cls(*_KEYS.unpack(state | {"inner": Encoding.from_state(state["inner"])}))
 
 

@@ -3,26 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from glmdiag._checks import flag, listing, one_of
-from glmdiag._typing import BoolArray, IntArray
+from glmdiag._typing import IntArray
 from glmdiag.errors import DataError, FormulaError, warn
-from glmdiag.formula.cases import choose_rows
 from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.contrasts import coding_for
 from glmdiag.formula.design import CaseArguments, Design, Response, fitted_levels
 from glmdiag.formula.encoding import FormulaEncoding, Variable, total_offset
 from glmdiag.formula.environment import Environment
 from glmdiag.formula.evaluate import Evaluator, Memory, blaming
-from glmdiag.formula.frames import Table, require_rows, subset_mask, to_frame
-from glmdiag.formula.layout import Block, Part, sparse_pays
+from glmdiag.formula.frames import Table, require_rows, to_frame
+from glmdiag.formula.layout import Part, TermLayout, sparse_pays
 from glmdiag.formula.screening import refuse_identifier, require_usable
 from glmdiag.formula.syntax import Node, TermError
-from glmdiag.formula.terms import Term, expand, full_codings
+from glmdiag.formula.terms import Plan, expand, full_codings
 
 
 def build_design(
@@ -46,10 +44,16 @@ def build_design(
         raise FormulaError("The formula comes first, then the data.")
     table = Table(to_frame(data))
     require_rows(len(table.labels), len(table.labels))
-    arguments, chosen = CaseArguments(table, weights, offset, cluster), subset_mask(subset, table)
-    require_rows(len(table.labels), int(chosen.sum()))
+    arguments = CaseArguments(table, weights, offset, cluster, subset)
+    require_rows(len(table.labels), n_chosen := int(arguments.chosen.sum()))
     with formula_at_fault():
-        return _build(Plan.of(formula, table.names), table, env, arguments, chosen, drop=drop, sparse=sparse)
+        plan = expand(formula, table.names)
+        evaluator, aside = Evaluator(table, Memory(), env), Evaluator(table, Memory(), env)
+        columns, removed = evaluator.variables(plan.used), aside.variables(plan.removed)
+        rows, flaws = arguments.choose(columns, evaluator.sources, removed)
+        flaws.report(n_complete=len(rows), drop=drop)
+        n_missing = n_chosen - len(rows)
+        return learn_design(plan, evaluator, columns, arguments, rows, n_missing=n_missing, sparse=sparse)
 
 
 def check_options(missing: str, sparse: bool | None) -> tuple[bool, bool | None]:
@@ -71,57 +75,6 @@ def formula_at_fault() -> Iterator[None]:
         raise TermError(*error.args) from None
 
 
-@dataclass(frozen=True)
-class Plan:
-    """A formula's variables by their roles. `terms` number the predictors."""
-
-    formula: str
-    response: Node
-    predictors: list[Node]
-    offsets: list[Node]
-    removed: list[Node]  # named only to be taken out
-    terms: list[Term]
-    intercept: bool
-
-    @classmethod
-    def of(cls, formula: str, columns: Sequence[str]) -> "Plan":
-        model = expand(formula, columns)
-        used = {old: new for new, old in enumerate(sorted(set().union(*model.terms)))}
-        return cls(
-            formula,
-            model.response,
-            [model.variables[old] for old in used],
-            model.offsets,
-            [node for j, node in enumerate(model.variables) if j not in used],
-            [tuple(used[variable] for variable in term) for term in model.terms],
-            model.intercept,
-        )
-
-    @property
-    def used(self) -> list[Node]:
-        return [self.response, *self.predictors, *self.offsets]
-
-
-def _build(
-    plan: Plan,
-    table: Table,
-    env: Environment,
-    arguments: CaseArguments,
-    chosen: BoolArray,
-    *,
-    drop: bool,
-    sparse: bool | None,
-) -> Design:
-    evaluator, aside = Evaluator(table, Memory(), env), Evaluator(table, Memory(), env)
-    columns = {node.text: evaluator.variable(node) for node in plan.used}
-    removed = {node.text: aside.variable(node) for node in plan.removed}
-    rows, flaws = choose_rows(columns | arguments.columns, table.labels, chosen, evaluator.sources, removed)
-    flaws.report(n_complete=len(rows), drop=drop)
-    return learn_design(
-        plan, evaluator, columns, arguments, rows, n_missing=int(chosen.sum()) - len(rows), sparse=sparse
-    )
-
-
 def learn_design(
     plan: Plan,
     evaluator: Evaluator,
@@ -137,14 +90,14 @@ def learn_design(
     response = Response.learn(plan.response.text, columns[plan.response.text], rows)
     predictors = [columns[node.text] for node in nodes]
     variables = [_learn_variable(node, column, rows) for node, column in zip(nodes, predictors, strict=True)]
-    blocks = _blocks(plan.terms, plan.intercept, nodes, variables, predictors)
+    layouts = _layouts(plan, variables, predictors)
     encoding = FormulaEncoding(
         response=Variable(response.name, response.levels),
         variables=variables,
-        blocks=blocks,
+        layouts=layouts,
         offsets=[node.text for node in plan.offsets],
         memory=evaluator.memory,
-        sparse=sparse_pays(blocks) if sparse is None else sparse,
+        sparse=sparse_pays(layouts) if sparse is None else sparse,
         weights_column=arguments.weights_column,
         offset_column=arguments.offset_column,
         offset_is_array=bool(arguments.offsets) and arguments.offset_column is None,
@@ -152,7 +105,7 @@ def learn_design(
     return Design(
         **arguments.at(rows),
         X=encoding.matrix(predictors, rows),
-        **_describe_columns(blocks, encoding.labels),
+        **_describe_columns(layouts, encoding.labels),
         has_intercept=plan.intercept,
         formula=plan.formula,
         response=response,
@@ -184,9 +137,7 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
     return Variable(node.text, levels)
 
 
-def _blocks(
-    terms: list[Term], intercept: bool, nodes: list[Node], variables: list[Variable], columns: Sequence[Any]
-) -> list[Block]:
+def _layouts(plan: Plan, variables: list[Variable], columns: Sequence[Any]) -> list[TermLayout]:
     parts: dict[tuple[int, bool], Part] = {}
 
     def part(j: int, full: bool) -> Part:
@@ -194,26 +145,24 @@ def _blocks(
         if levels is None:
             return Part(j, column.values.shape[1] if column.values.ndim == 2 else 1)
         if (j, full) not in parts:
-            with blaming(nodes[j]):
+            with blaming(plan.predictors[j]):
                 coding = coding_for(levels, column.contrast, ordered=column.kind == "ordered", full=full)
             parts[j, full] = Part(j, len(coding.suffixes), coding)
         return parts[j, full]
 
     factors = {j for j, variable in enumerate(variables) if variable.levels is not None}
-    codings = zip(terms, full_codings(terms, factors, intercept), strict=True)
-    return [Block(())] * intercept + [
-        Block(tuple(part(j, j in full) for j in term)) for term, full in codings
-    ]
+    codings = zip(plan.terms, full_codings(plan.terms, factors, plan.intercept), strict=True)
+    layouts = [TermLayout(tuple(part(j, j in full) for j in term)) for term, full in codings]
+    return [TermLayout(())] * plan.intercept + layouts
 
 
-def _describe_columns(blocks: list[Block], labels: list[str]) -> dict[str, Any]:
-    names = tuple(name for block in blocks for name in block.names(labels))
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
+def _describe_columns(layouts: list[TermLayout], labels: list[str]) -> dict[str, Any]:
+    names = tuple(name for term in layouts for name in term.names(labels))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"Two columns would both be named {listing(repeated)}. Rename a level or a variable.")
-    numeric = [all(part.coding is None for part in block.parts) and bool(block.parts) for block in blocks]
+    numeric = [all(part.coding is None for part in term.parts) and bool(term.parts) for term in layouts]
     return {
         "names": names,
-        "numeric": np.repeat(numeric, [block.width for block in blocks]),
-        "term_of": tuple(label for block in blocks for label in [block.label(labels)] * block.width),
+        "numeric": np.repeat(numeric, [term.width for term in layouts]),
+        "term_of": tuple(label for term in layouts for label in [term.label(labels)] * term.width),
     }

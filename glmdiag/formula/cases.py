@@ -1,7 +1,7 @@
 """Choosing the rows that a model uses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.errors import DataError, warn
 from glmdiag.formula.columns import Column
-from glmdiag.formula.screening import Tally, infinite_rows, maybe_not_finite
+from glmdiag.formula.screening import Additive, Tally, infinite_rows, maybe_not_finite
 
 
 def floats_at(values: Array, rows: IntArray) -> Array:
@@ -33,22 +33,16 @@ def complete_rows(columns: Mapping[str, Column], labels: Any) -> BoolArray:
 
 
 @dataclass(frozen=True)
-class Flaws:
-    """What choosing the rows found, by variable. The flaws of parts of the data add up."""
+class Flaws(Additive):
+    """What choosing the rows found, by variable."""
 
     missing: dict[str, Tally]
     idle: dict[str, Tally]  # missing only in a variable that the formula removes
     infinite: dict[str, Tally]
     undefined: dict[str, Tally]  # missing although the columns that it is computed from are not
 
-    def __add__(self, later: "Flaws") -> "Flaws":
-        def both(first: dict[str, Tally], second: dict[str, Tally]) -> dict[str, Tally]:
-            return {name: first.get(name, Tally()) + second.get(name, Tally()) for name in first | second}
-
-        return Flaws(*(both(getattr(self, each.name), getattr(later, each.name)) for each in fields(self)))
-
     def report(self, *, n_complete: int, drop: bool) -> None:
-        """Raise or warn, as the flaws deserve."""
+        """Raise for what stops the fit, and warn of rows lost in ways that are easy to miss."""
         gaps = _report(self.missing | self.idle)
         if gaps and not drop:
             raise DataError(f"With missing='raise', no value may be missing, but {gaps}.")
@@ -90,15 +84,6 @@ def choose_rows(
     return np.flatnonzero(keep), Flaws(
         *(_tallies(masks, labels) for masks in (gaps, idle, infinite, undefined))
     )
-
-
-def training_rows(columns: Mapping[str, Column], labels: Any) -> IntArray:
-    """The positions of the complete rows, which must be finite and must exist."""
-    if not len(labels):
-        raise DataError("The data have no rows.")
-    rows, flaws = choose_rows(columns, labels, np.ones(len(labels), dtype=bool), {}, {})
-    flaws.report(n_complete=len(rows), drop=True)
-    return rows
 
 
 def _any_of(masks: Any, n_rows: int) -> BoolArray:

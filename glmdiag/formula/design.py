@@ -1,6 +1,7 @@
 """A model's data as arrays, with the labels to put back on."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError
 from glmdiag.formula.case_index import CaseIndex, labels_at, sorted_groups
-from glmdiag.formula.cases import floats_at
+from glmdiag.formula.cases import Flaws, choose_rows, floats_at
 from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.encoding import Encoding, Variable
-from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, per_row, subject
+from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, per_row, subject, subset_mask
 from glmdiag.formula.screening import require_usable
 from glmdiag.formula.storage import VERSION, frame_from_state, frame_to_state, require_version
 
@@ -77,6 +78,14 @@ class Design(CaseIndex):
             )
         return super().same_rows(other, positions)
 
+    def take(self, cases: IntArray) -> "Design":
+        """Some of the cases, in the same columns. The frame and the clusters' codes stay as they are."""
+        by_case = {
+            name: getattr(self, name) for name in ("labels", "rows", "X", "offset", "weights", "cluster")
+        }
+        taken = {name: values[cases] for name, values in by_case.items() if values is not None}
+        return replace(self, **taken, response=replace(self.response, values=self.response.values[cases]))
+
     def to_state(self) -> State:
         """Plain contents only: builtins and numpy arrays."""
         state = _KEYS.pack(self)
@@ -105,14 +114,11 @@ class Design(CaseIndex):
         }
         return cls(*_KEYS.unpack(given))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Design.from_state, (self.to_state(),)
-
 
 class CaseArguments:
-    """The `weights`, `offset` and `cluster` of a fit, as columns that take part in choosing its rows."""
+    """The `weights`, `offset`, `cluster` and `subset` of a fit, which take part in choosing its rows."""
 
-    def __init__(self, table: Table, weights: Any, offset: Any, cluster: Any) -> None:
+    def __init__(self, table: Table, weights: Any, offset: Any, cluster: Any, subset: Any = None) -> None:
         self.labels = table.labels
         self.weights_column = weights if isinstance(weights, str) else None
         self.offset_column = offset if isinstance(offset, str) else None
@@ -130,10 +136,17 @@ class CaseArguments:
             codes, groups = sorted_groups(series, name)
             self.cluster = {name: Factor(codes, tuple(range(len(groups))))}
             self.cluster_name = "cluster" if series.name is None else str(series.name)
+        self.chosen = subset_mask(subset, table)
 
-    @property
-    def columns(self) -> dict[str, Column]:
-        return {**self.weights, **self.offsets, **self.cluster}
+    def choose(
+        self,
+        columns: Mapping[str, Column],
+        sources: Mapping[str, list[Column]],
+        removed: Mapping[str, Column],
+    ) -> tuple[IntArray, Flaws]:
+        """See `choose_rows`."""
+        needed = {**columns, **self.weights, **self.offsets, **self.cluster}
+        return choose_rows(needed, self.labels, self.chosen, sources, removed)
 
     def at(self, rows: IntArray) -> dict[str, Any]:
         """The fields of a `Design` that follow from the rows kept."""

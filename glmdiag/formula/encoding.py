@@ -16,11 +16,16 @@ from glmdiag.formula.columns import Column, as_factor, as_numbers
 from glmdiag.formula.environment import captured_from_state, captured_to_state
 from glmdiag.formula.evaluate import Evaluator, Memory
 from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, subject, to_frame
-from glmdiag.formula.layout import Block, Part, fill
+from glmdiag.formula.layout import Part, TermLayout, fill
 from glmdiag.formula.storage import VERSION, require_version
 from glmdiag.formula.syntax import parse_expression
 
 VARIABLE_KEYS = Keys("text levels")
+_KEYS = Keys("response variables terms offsets memory sparse weights_column offset_column offset_is_array")
+ARRAY_OFFSET = (
+    "The fit's offset was given as an array or Series, so it is not known for new rows. Fit again with "
+    "offset(...) in the formula, or with offset= naming a column."
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Variable:
 
 
 class Encoding(ABC):
-    """A fit's recipe for rows. It pickles and copies through its plain state."""
+    """How a fit turns rows of data into rows of its model matrix."""
 
     _kinds: ClassVar[dict[str, type["Encoding"]]] = {}
     _kind: ClassVar[str]
@@ -78,29 +83,19 @@ class Encoding(ABC):
         """Encode rows as the training rows were; with `response`, also their response and weights."""
 
     @abstractmethod
-    def _contents(self) -> State: ...
+    def contents(self) -> State: ...
 
     @classmethod
     @abstractmethod
-    def _from_contents(cls, state: State) -> "Encoding": ...
+    def from_contents(cls, state: State) -> "Encoding": ...
 
     def to_state(self) -> State:
-        return {"version": VERSION, "kind": self._kind, **self._contents()}
+        return {"version": VERSION, "kind": self._kind, **self.contents()}
 
     @staticmethod
     def from_state(state: State) -> "Encoding":
         require_version(state)
-        return Encoding._kinds[state["kind"]]._from_contents(state)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Encoding.from_state, (self.to_state(),)
-
-
-def refuse_array_offset() -> DataError:
-    return DataError(
-        "The fit's offset was given as an array or Series, so it is not known for new rows. Fit again with "
-        "offset(...) in the formula, or with offset= naming a column."
-    )
+        return Encoding._kinds[state["kind"]].from_contents(state)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +104,7 @@ class FormulaEncoding(Encoding, kind="formula"):
 
     response: Variable
     variables: Sequence[Variable]
-    blocks: Sequence[Block]
+    layouts: Sequence[TermLayout]
     offsets: Sequence[str]
     memory: Memory
     sparse: bool
@@ -120,20 +115,20 @@ class FormulaEncoding(Encoding, kind="formula"):
     @property
     def labels(self) -> list[str]:
         """The variables as column names show them. A column called Intercept is told from the constant."""
-        constant = not self.blocks[0].parts
+        constant = not self.layouts[0].parts
         return [
             "`Intercept`" if constant and each.text == "Intercept" else each.text for each in self.variables
         ]
 
     def matrix(self, columns: Sequence[Column], rows: IntArray) -> Matrix:
         """The model matrix at `rows`, from the evaluated variables."""
-        widths = {part.variable: part.width for block in self.blocks for part in block.parts}
+        widths = {part.variable: part.width for term in self.layouts for part in term.parts}
         values = [each.values(columns[j], rows, widths[j]) for j, each in enumerate(self.variables)]
-        return fill(self.blocks, self.labels, values, rows, self.sparse)
+        return fill(self.layouts, self.labels, values, rows, self.sparse)
 
     def encode(self, newdata: Any, *, response: bool = False) -> NewRows:
         if self.offset_is_array:
-            raise refuse_array_offset()
+            raise DataError(ARRAY_OFFSET)
         table = Table(to_frame(newdata, "newdata"))
         evaluator = Evaluator(table, self.memory)
         texts = [each.text for each in self.variables]
@@ -163,38 +158,30 @@ class FormulaEncoding(Encoding, kind="formula"):
             complete=complete,
         )
 
-    def _contents(self) -> State:
-        memory = self.memory
-        return {
+    def contents(self) -> State:
+        state = _KEYS.pack(self)
+        memory = state.pop("memory")
+        return state | {
             "response": VARIABLE_KEYS.pack(self.response),
             "variables": [VARIABLE_KEYS.pack(each) for each in self.variables],
-            "terms": [[part.to_state() for part in block.parts] for block in self.blocks],
-            "offsets": list(self.offsets),
+            "terms": [[part.to_state() for part in term.parts] for term in self.layouts],
             "columns": memory.columns,
-            "transforms": {text: captured_to_state(text, state) for text, state in memory.transforms.items()},
-            "captured": {name: captured_to_state(name, value) for name, value in memory.captured.items()},
-            "sparse": self.sparse,
-            "weights_column": self.weights_column,
-            "offset_column": self.offset_column,
-            "offset_is_array": self.offset_is_array,
+            "transforms": {text: captured_to_state(text, each) for text, each in memory.transforms.items()},
+            "captured": {name: captured_to_state(name, each) for name, each in memory.captured.items()},
         }
 
     @classmethod
-    def _from_contents(cls, state: State) -> "FormulaEncoding":
+    def from_contents(cls, state: State) -> "FormulaEncoding":
         def restored(key: str) -> State:
             return {name: captured_from_state(name, each) for name, each in state[key].items()}
 
-        return cls(
-            response=Variable(*VARIABLE_KEYS.unpack(state["response"])),
-            variables=[Variable(*VARIABLE_KEYS.unpack(each)) for each in state["variables"]],
-            blocks=[Block(tuple(Part.from_state(each) for each in term)) for term in state["terms"]],
-            offsets=state["offsets"],
-            memory=Memory(state["columns"], restored("transforms"), restored("captured")),
-            sparse=state["sparse"],
-            weights_column=state["weights_column"],
-            offset_column=state["offset_column"],
-            offset_is_array=state["offset_is_array"],
-        )
+        parts = {
+            "response": Variable(*VARIABLE_KEYS.unpack(state["response"])),
+            "variables": [Variable(*VARIABLE_KEYS.unpack(each)) for each in state["variables"]],
+            "terms": [TermLayout(tuple(map(Part.from_state, term))) for term in state["terms"]],
+            "memory": Memory(state["columns"], restored("transforms"), restored("captured")),
+        }
+        return cls(*_KEYS.unpack(state | parts))
 
 
 def total_offset(offsets: Mapping[str, Column], rows: IntArray) -> Array | None:

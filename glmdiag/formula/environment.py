@@ -1,12 +1,13 @@
 """The caller's variables, as a formula sees them."""
 
 import importlib
+import inspect
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ class Environment:
     @classmethod
     def capture(cls, depth: int) -> "Environment":
         """The variables `depth` calls up: 0 is the function that calls this, 1 is its caller."""
-        frame: FrameType | None = sys._getframe(1)
-        for _ in range(depth):
+        frame = inspect.currentframe()
+        for _ in range(depth + 1):
             frame = frame.f_back if frame else None
         return cls(ChainMap(dict(frame.f_locals), frame.f_globals)) if frame else cls()
 

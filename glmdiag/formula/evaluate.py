@@ -30,7 +30,7 @@ _UNKNOWN = object()
 
 @dataclass
 class Memory:
-    """What evaluation learnt from the training data; all that it needs to treat other rows alike."""
+    """What evaluation learnt from the training data, which it applies to any other rows."""
 
     columns: dict[str, State] = field(default_factory=dict)  # the kind, and any declared levels, of each used
     transforms: dict[str, State] = field(default_factory=dict)  # by the text of the call
@@ -58,6 +58,8 @@ def blaming(node: Node) -> Iterator[None]:
 class Evaluator:
     """Given an environment it learns into `memory` as it goes; given none it only applies what is there."""
 
+    learns_transforms = False  # even without an environment
+
     def __init__(self, table: Table, memory: Memory, environment: Environment | None = None) -> None:
         self.table = table
         self.memory = memory
@@ -66,6 +68,9 @@ class Evaluator:
         self.n_rows = len(table.labels)
         self.sources: dict[str, list[Column]] = {}  # the columns that each variable read, by its text
         self._read: list[Column] = []
+
+    def variables(self, nodes: list[Node]) -> dict[str, Column]:
+        return {node.text: self.variable(node) for node in nodes}
 
     def variable(self, node: Node) -> Column:
         """Evaluate a whole variable, which must have a value for each row."""
@@ -237,7 +242,7 @@ class Evaluator:
         return self.remembered(node, lambda: transform.learn(*arguments, **options))
 
     def remembered(self, node: Node, learn: Callable[[], State]) -> State:
-        if self.learning and node.text not in self.memory.transforms:
+        if (self.learning or self.learns_transforms) and node.text not in self.memory.transforms:
             self.memory.transforms[node.text] = learn()
         return self.memory.transforms[node.text]
 

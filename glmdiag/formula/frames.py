@@ -11,7 +11,7 @@ from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.errors import DataError
 from glmdiag.formula.columns import Column, Factor, Numbers, as_numbers, describe, sort_dictionary, to_column
-from glmdiag.formula.screening import Tally, in_rows
+from glmdiag.formula.screening import Additive, Tally, in_rows
 
 
 def to_frame(data: Any, argument: str = "data") -> Any:
@@ -208,26 +208,22 @@ def checked_weights(weights: Array, name: str, labels: Any, *, all_zero_ok: bool
 
 
 @dataclass(frozen=True)
-class WeightCheck:
-    """What there is to know about weights before using them. The checks of parts of the data add up."""
+class WeightCheck(Additive):
+    """The negative weights, and how many are not zero."""
 
     negative: Tally
     examples: tuple[float, ...]
-    any_positive: bool
+    n_nonzero: int
 
     @classmethod
     def of(cls, weights: Array, labels: Any) -> "WeightCheck":
         negative = weights < 0
-        return cls(Tally.of(negative, labels), tuple(weights[negative][:5]), bool(weights.any()))
-
-    def __add__(self, later: "WeightCheck") -> "WeightCheck":
-        examples = (self.examples + later.examples)[:5]
-        return WeightCheck(self.negative + later.negative, examples, self.any_positive or later.any_positive)
+        return cls(Tally.of(negative, labels), tuple(weights[negative][:5]), int(np.count_nonzero(weights)))
 
     def report(self, name: str, *, all_zero_ok: bool = False) -> None:
         if self.negative.count:
             raise DataError(
                 f"{name} is negative {self.negative}: {listing(self.examples)}. A weight must be 0 or more."
             )
-        if not all_zero_ok and not self.any_positive:
+        if not all_zero_ok and not self.n_nonzero:
             raise DataError(f"{name} is 0 in every complete row, which leaves nothing to fit.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import reduce
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -22,18 +23,18 @@ from glmdiag.formula.operators import (
 from glmdiag.formula.splines import SPLINES
 from glmdiag.formula.transforms import TRANSFORMS
 
+_AS_IN_NUMPY = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor", "trunc")
+_TRIGONOMETRIC = [
+    form.format(name) for name in ("sin", "cos", "tan") for form in ("{}", "a{}", "{}h", "a{}h")
+]
+
 
 def _of_one(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: elementwise(function, x)
 
 
 def _special(name: str) -> Callable[[Any], Any]:
-    def function(x: Any) -> Any:
-        import scipy.special
-
-        return elementwise(getattr(scipy.special, name), x)
-
-    return function
+    return lambda x: elementwise(getattr(import_module("scipy.special"), name), x)
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -104,14 +105,7 @@ def _missing(x: Any) -> Any:
 
 
 FUNCTIONS: dict[str, Any] = {
-    **{
-        name: _of_one(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs")
-    },
-    **{name: _of_one(getattr(np, name)) for name in ("sign", "floor", "trunc", "sin", "cos", "tan", "tanh")},
-    **{
-        name: _of_one(getattr(np, name))
-        for name in ("asin", "acos", "atan", "sinh", "cosh", "asinh", "atanh")
-    },
+    **{name: _of_one(getattr(np, name)) for name in (*_AS_IN_NUMPY, *_TRIGONOMETRIC)},
     "ceiling": _of_one(np.ceil),
     "log": _log,
     "round": lambda x, digits=0: elementwise(lambda a: np.round(a, int(digits)), x),

@@ -51,7 +51,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Block:
+class TermLayout:
     """The columns of one term: every product of its parts' columns. With no parts it is the intercept.
 
     `parts` are in the order typed, which names the columns; as in R, the lowest variable changes fastest.
@@ -79,7 +79,7 @@ class Block:
     def entries(
         self, values: Sequence[Array], rows: Any, count: int
     ) -> tuple[IntArray | None, IntArray, Array]:
-        """For `count` rows: `entries[i, k]` belongs in column `shift[i] + columns[k]` of the block.
+        """For `count` rows: `entries[i, k]` belongs in column `shift[i] + columns[k]` of the term.
 
         Indicators only move a row's entries (`shift`, None if there are none) or zero them.
         """
@@ -101,26 +101,26 @@ class Block:
         return shift, columns, entries
 
 
-def sparse_pays(blocks: Sequence[Block]) -> bool:
+def sparse_pays(layouts: Sequence[TermLayout]) -> bool:
     """Whether a factor with hundreds of levels leaves the matrix mostly zeros."""
-    filled, width = sum(block.entries_per_row for block in blocks), sum(block.width for block in blocks)
-    many = any(block.width >= _MANY_COLUMNS * block.entries_per_row for block in blocks)
+    filled, width = sum(term.entries_per_row for term in layouts), sum(term.width for term in layouts)
+    many = any(term.width >= _MANY_COLUMNS * term.entries_per_row for term in layouts)
     return many and filled <= _SPARSE_DENSITY * width
 
 
-def require_room(blocks: Sequence[Block], variables: Sequence[str], n_rows: int, sparse: bool) -> None:
+def require_room(layouts: Sequence[TermLayout], variables: Sequence[str], n_rows: int, sparse: bool) -> None:
     """Refuse a matrix that cannot fit, before making it or its names."""
-    width = sum(block.width for block in blocks)
-    # A sparse entry has an index, and the blocks are joined by a copy. A name costs about 16 floats.
-    per_row = 3 * sum(block.entries_per_row for block in blocks) if sparse else width
-    widest = max(blocks, key=lambda block: block.width)
+    width = sum(term.width for term in layouts)
+    # A sparse entry has an index, and the terms are joined by a copy. A name costs about 16 floats.
+    per_row = 3 * sum(term.entries_per_row for term in layouts) if sparse else width
+    widest = max(layouts, key=lambda term: term.width)
     fix = (
         f"Its widest term, {widest.label(variables)}, has {widest.width:,} columns; use fewer columns or rows"
     )
     require_memory(
         min(n_rows * per_row + 16 * width, 10**30),
         f"The model matrix of {n_rows:,} rows by {width:,} columns",
-        f"{fix}{', or sparse=True' if not sparse and sparse_pays(blocks) else ''}.",
+        f"{fix}{', or sparse=True' if not sparse and sparse_pays(layouts) else ''}.",
     )
 
 
@@ -133,35 +133,39 @@ def _row_blocks(rows: IntArray, n_input: int, width: int) -> Iterator[tuple[slic
 
 
 def fill(
-    blocks: Sequence[Block], variables: Sequence[str], values: Sequence[Array], rows: IntArray, sparse: bool
+    layouts: Sequence[TermLayout],
+    variables: Sequence[str],
+    values: Sequence[Array],
+    rows: IntArray,
+    sparse: bool,
 ) -> Matrix:
     """The model matrix at `rows`, from each variable's numbers or level codes for every input row."""
-    require_room(blocks, variables, len(rows), sparse)
-    starts = np.cumsum([0, *(block.width for block in blocks)]).tolist()
+    require_room(layouts, variables, len(rows), sparse)
+    starts = np.cumsum([0, *(term.width for term in layouts)]).tolist()
     n_input = len(values[0]) if values else len(rows)
 
-    def entries(block: Block, source: Any, count: int) -> tuple[IntArray | None, IntArray, Array]:
+    def entries(term: TermLayout, source: Any, count: int) -> tuple[IntArray | None, IntArray, Array]:
         with np.errstate(all="ignore"):
-            shift, columns, numbers = block.entries(values, source, count)
-        if len(block.parts) > 1 and not np.isfinite(numbers).all():
-            raise DataError(f"The product {block.label(variables)} overflows. Rescale its variables.")
+            shift, columns, numbers = term.entries(values, source, count)
+        if len(term.parts) > 1 and not np.isfinite(numbers).all():
+            raise DataError(f"The product {term.label(variables)} overflows. Rescale its variables.")
         return shift, columns, numbers
 
     if sparse:
-        return _fill_sparse(blocks, starts, entries, rows, n_input)
+        return _fill_sparse(layouts, starts, entries, rows, n_input)
     X = np.zeros((len(rows), starts[-1]))
-    plain = [len(block.parts) == 1 and block.parts[0].coding is None for block in blocks]
+    plain = [len(term.parts) == 1 and term.parts[0].coding is None for term in layouts]
 
     def fill_rows(here: slice, source: Any) -> None:
         target = X[here]
-        for block, start, stop, copied in zip(blocks, starts, starts[1:], plain, strict=False):
+        for term, start, stop, copied in zip(layouts, starts, starts[1:], plain, strict=False):
             if copied:
-                given = values[block.parts[0].variable][source]
+                given = values[term.parts[0].variable][source]
                 target[:, start if given.ndim == 1 else slice(start, stop)] = given
-            elif not block.parts:
+            elif not term.parts:
                 target[:, start] = 1.0
             else:
-                shift, columns, numbers = entries(block, source, len(target))
+                shift, columns, numbers = entries(term, source, len(target))
                 if shift is None:
                     target[:, start:stop] = numbers
                 else:
@@ -172,15 +176,15 @@ def fill(
 
 
 def _fill_sparse(
-    blocks: Sequence[Block], starts: list[int], entries: Any, rows: IntArray, n_input: int
+    layouts: Sequence[TermLayout], starts: list[int], entries: Any, rows: IntArray, n_input: int
 ) -> Matrix:
-    per_row = sum(block.entries_per_row for block in blocks)
+    per_row = sum(term.entries_per_row for term in layouts)
     index_type = np.int32 if max(starts[-1], per_row * len(rows)) < 2**31 else np.int64
     indices, data = np.empty((len(rows), per_row), dtype=index_type), np.empty((len(rows), per_row))
     for here, source in _row_blocks(rows, n_input, per_row):
         at = 0
-        for block, start in zip(blocks, starts, strict=False):
-            shift, columns, numbers = entries(block, source, here.stop - here.start)
+        for term, start in zip(layouts, starts, strict=False):
+            shift, columns, numbers = entries(term, source, here.stop - here.start)
             slots = slice(at, at := at + len(columns))
             indices[here, slots] = start + columns + (0 if shift is None else shift[:, None])
             data[here, slots] = numbers

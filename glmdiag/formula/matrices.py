@@ -14,19 +14,12 @@ from glmdiag._keys import Keys, State
 from glmdiag._memory import require_memory
 from glmdiag._typing import IntArray, Matrix
 from glmdiag.errors import DataError
-from glmdiag.formula.cases import complete_rows, training_rows
+from glmdiag.formula.cases import complete_rows
 from glmdiag.formula.columns import Column, Numbers, as_numbers, to_column
 from glmdiag.formula.design import CaseArguments, Design, Response
-from glmdiag.formula.encoding import (
-    VARIABLE_KEYS,
-    Encoding,
-    NewRows,
-    Variable,
-    refuse_array_offset,
-    total_offset,
-)
-from glmdiag.formula.frames import Table, per_row, to_frame
-from glmdiag.formula.layout import Block, Part, fill
+from glmdiag.formula.encoding import ARRAY_OFFSET, VARIABLE_KEYS, Encoding, NewRows, Variable, total_offset
+from glmdiag.formula.frames import Table, per_row, require_rows, to_frame
+from glmdiag.formula.layout import Part, TermLayout, fill
 
 _KEYS = Keys("width frame_columns intercept sparse response has_offset")
 
@@ -82,8 +75,10 @@ class _Predictors:
             ones = sparse.csr_array(np.ones((len(rows), 1)))
             return sparse.csr_array(sparse.hstack([ones, X], format="csr")) if intercept else X
         values = [as_numbers(column, name).values for name, column in self.columns.items()]
-        blocks = [Block((Part(j, 1 if each.ndim == 1 else each.shape[1]),)) for j, each in enumerate(values)]
-        return fill([Block(())] * intercept + blocks, list(self.columns), values, rows, sparse=False)
+        layouts = [
+            TermLayout((Part(j, 1 if each.ndim == 1 else each.shape[1]),)) for j, each in enumerate(values)
+        ]
+        return fill([TermLayout(())] * intercept + layouts, list(self.columns), values, rows, sparse=False)
 
 
 def _response_column(y: Any, table: Table) -> Column:
@@ -118,7 +113,7 @@ class MatrixEncoding(Encoding, kind="matrix"):
 
     def encode(self, newdata: Any, *, response: bool = False) -> NewRows:
         if self.has_offset:
-            raise refuse_array_offset()
+            raise DataError(ARRAY_OFFSET)
         paired = isinstance(newdata, tuple) and len(newdata) == 2 and not np.isscalar(newdata[0])
         if response and not paired:
             raise DataError("The response of the new rows is needed too: pass the pair (X, y).")
@@ -150,11 +145,11 @@ class MatrixEncoding(Encoding, kind="matrix"):
         )
         return X.toarray()
 
-    def _contents(self) -> State:
+    def contents(self) -> State:
         return _KEYS.pack(self) | {"response": VARIABLE_KEYS.pack(self.response)}
 
     @classmethod
-    def _from_contents(cls, state: State) -> "MatrixEncoding":
+    def from_contents(cls, state: State) -> "MatrixEncoding":
         response = Variable(*VARIABLE_KEYS.unpack(state["response"]))
         return cls(*_KEYS.unpack(state | {"response": response}))
 
@@ -205,8 +200,9 @@ def design_from_matrix(
             raise DataError(f"labels has {len(labels):,} values, but X has {n_rows:,} rows.")
         arguments.labels = labels if isinstance(labels, pd.Index) else pd.Index(labels)
     name = response_name or (str(y.name) if isinstance(y, pd.Series) and y.name is not None else "y")
-    columns = {name: outcome} | predictors.columns | arguments.columns
-    rows = training_rows(columns, arguments.labels)
+    require_rows(n_rows, n_rows)
+    rows, flaws = arguments.choose({name: outcome} | predictors.columns, {}, {})
+    flaws.report(n_complete=len(rows), drop=True)
     response = Response.learn(name, outcome, rows)
     encoding = MatrixEncoding(
         width=int(predictors.shape[1]),

@@ -1,10 +1,10 @@
-"""Refusing columns that a model could swallow but that almost surely mean something else."""
+"""Checks for columns that could be fitted but are almost surely mistakes, such as numbers held as text."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,8 +53,25 @@ def maybe_not_finite(columns: Sequence[Column]) -> set[int]:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """How many rows something is true of, with the labels of the first few. Tallies of parts add up."""
+class Additive:
+    """Findings about part of the data, which add up with those of a later part, field by field."""
+
+    def __add__(self, later: Self) -> Self:
+        return type(self)(*map(added, vars(self).values(), vars(later).values()))
+
+
+def added(first: Any, second: Any) -> Any:
+    """Dicts add key by key, and tuples of examples keep the first few."""
+    if isinstance(first, dict):
+        return first | {
+            key: added(first[key], each) if key in first else each for key, each in second.items()
+        }
+    return (first + second)[:_ROWS_SHOWN] if isinstance(first, tuple) else first + second
+
+
+@dataclass(frozen=True)
+class Tally(Additive):
+    """How many rows something is true of, with the labels of the first few."""
 
     count: int = 0
     first: tuple[Any, ...] = ()
@@ -64,9 +81,6 @@ class Tally:
         """From a mask or positions."""
         rows = np.flatnonzero(where) if where.dtype == bool else where
         return cls(len(rows), tuple(labels[rows[:_ROWS_SHOWN]].tolist()))
-
-    def __add__(self, later: "Tally") -> "Tally":
-        return Tally(self.count + later.count, (self.first + later.first)[:_ROWS_SHOWN])
 
     def __str__(self) -> str:
         shown = listing(self.first) + (", ..." if self.count > _ROWS_SHOWN else "")

@@ -1,5 +1,6 @@
 """Spline bases: R's bs and ns, and patsy's cr, cc and te."""
 
+from collections.abc import Callable
 from math import factorial
 from typing import Any
 
@@ -26,6 +27,10 @@ def _knots(values: Array, count: int | None, knots: Any, boundary: Any, degree: 
         inside = values[(ends[0] <= values) & (values <= ends[1])]
         inner = _off_the_ends(np.quantile(inside, np.linspace(0, 1, (count or 0) + 2)[1:-1]), ends)
     return np.concatenate([np.repeat(ends[0], degree + 1), inner, np.repeat(ends[1], degree + 1)])
+
+
+def _bounds(values: Array, lower: Any, upper: Any) -> list[Any]:
+    return [values.min() if lower is None else lower, values.max() if upper is None else upper]
 
 
 def _off_the_ends(inner: Array, ends: Array) -> Array:
@@ -61,10 +66,7 @@ def _learn_bs(
     values, degree = observed(x), whole("degree", degree, 0, 20)
     intercept = bool(intercept or include_intercept)
     if lower_bound is not None or upper_bound is not None:
-        Boundary_knots = [
-            values.min() if lower_bound is None else lower_bound,
-            values.max() if upper_bound is None else upper_bound,
-        ]
+        Boundary_knots = _bounds(values, lower_bound, upper_bound)
     count = None if df is None else whole("df", df, max(degree + intercept, 1)) - degree - intercept
     sequence = _knots(values, count, knots, Boundary_knots, degree)
     mix = np.eye(len(sequence) - degree - 1)[:, 0 if intercept else 1 :]
@@ -102,15 +104,28 @@ def _apply_spline(state: State, x: Any) -> Numbers:
 
 
 def _patsy_cubic(name: str) -> Transform:
-    """cr or cc: patsy places the knots, and is later given them back through its public arguments."""
+    """cr or cc. The knots are placed as patsy places them, and given to it through its public arguments."""
 
-    def learn(x: Any, df: Any = None, *arguments: Any, **options: Any) -> State:
+    def learn(
+        x: Any,
+        df: Any = None,
+        knots: Any = None,
+        lower_bound: Any = None,
+        upper_bound: Any = None,
+        constraints: Any = None,
+    ) -> State:
         import patsy
 
-        spline = getattr(patsy, name).__patsy_stateful_transform__()
-        spline.memorize_chunk(observed(x), None if df is None else whole("df", df), *arguments, **options)
-        spline.memorize_finish()
-        return {"knots": spline._all_knots, "constraints": spline._constraints}
+        spline, values = getattr(patsy, name), observed(x)
+        low, high = _bounds(values, lower_bound, upper_bound)
+        if knots is None:
+            lost = 0 if constraints is None else len(np.atleast_2d(constraints))
+            count = whole("df", df, 1 if lost or name == "cc" else 2) + lost + (name == "cc")
+            inside = np.unique(values[(low <= values) & (values <= high)])
+            knots = np.percentile(inside, np.linspace(0, 100, count)[1:-1])
+        constraints = _constraints(constraints, lambda: spline(values, None, knots, low, high))
+        spline(values[:1], df, knots, low, high, constraints)  # for its checks of the arguments
+        return {"knots": np.r_[low, np.unique(knots), high].astype(np.float64), "constraints": constraints}
 
     def apply(state: State, x: Any) -> Numbers:
         import patsy
@@ -131,13 +146,17 @@ def _tensor_product(bases: tuple[Any, ...]) -> Array:
     return patsy.te(*map(floats, bases))
 
 
-def _learn_te(*bases: Any, constraints: Any = None) -> State:
+def _constraints(constraints: Any, basis: Callable[[], Array]) -> Array | None:
+    """patsy's constraints as rows of a matrix; "center" is the mean of the basis."""
     if isinstance(constraints, str) and constraints == "center":
-        product = _tensor_product(bases)
-        constraints = product[np.isfinite(product).all(axis=1)].mean(axis=0)
-    if constraints is None:
+        values = basis()
+        constraints = values[np.isfinite(values).all(axis=1)].mean(axis=0)
+    return None if constraints is None else np.atleast_2d(floats(constraints))
+
+
+def _learn_te(*bases: Any, constraints: Any = None) -> State:
+    if (constraints := _constraints(constraints, lambda: _tensor_product(bases))) is None:
         return {"mix": None}
-    constraints = np.atleast_2d(floats(constraints))
     return {"mix": np.linalg.qr(constraints.T, mode="complete").Q[:, len(constraints) :]}
 
 

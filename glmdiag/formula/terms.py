@@ -15,17 +15,23 @@ _INTERACTIONS = (":", "*", "/", "%in%", "^")
 
 
 @dataclass(frozen=True)
-class Terms:
-    """An expanded formula. Variables are numbered by first appearance, as in R."""
+class Plan:
+    """An expanded formula: its variables by their roles. `terms` number the predictors, as R does."""
 
+    formula: str
     response: Node
-    variables: list[Node]
-    terms: list[Term]
+    predictors: list[Node]
     offsets: list[Node]
+    removed: list[Node]  # named only to be taken out
+    terms: list[Term]
     intercept: bool
 
+    @property
+    def used(self) -> list[Node]:
+        return [self.response, *self.predictors, *self.offsets]
 
-def expand(formula: str, columns: Sequence[str]) -> Terms:
+
+def expand(formula: str, columns: Sequence[str]) -> Plan:
     """Expand `formula`; its `.` stands for those of `columns` that the response does not use."""
     response, predictors = parse_formula(formula)
     algebra = _Algebra(response, columns)
@@ -36,7 +42,11 @@ def expand(formula: str, columns: Sequence[str]) -> Terms:
         terms = [term for term in terms if term != echo]
     if not terms and not algebra.intercept:
         raise predictors.error("The model has no terms and no intercept.")
-    return Terms(response, list(algebra.variables), terms, list(algebra.offsets), algebra.intercept)
+    number = {old: new for new, old in enumerate(sorted(set().union(*terms)))}
+    used = [node for node, j in algebra.variables.items() if j in number]
+    removed = [node for node, j in algebra.variables.items() if j not in number]
+    terms = [tuple(number[variable] for variable in term) for term in terms]
+    return Plan(formula, response, used, list(algebra.offsets), removed, terms, algebra.intercept)
 
 
 def full_codings(terms: Sequence[Term], factors: set[int], intercept: bool) -> list[set[int]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from glmdiag.formula import Environment, build_design
+from glmdiag.formula import Encoding, Environment, build_design
 
 HERE = Path(__file__).parent
 MODELS = json.loads((HERE / "model_matrices.json").read_text())["models"]
@@ -36,7 +36,7 @@ def test_model_matrix(model):
     assert sparse.X.has_canonical_format
     np.testing.assert_array_equal(sparse.X.toarray(), dense.X)
 
-    encoding = pickle.loads(pickle.dumps(dense.encoding))
+    encoding = Encoding.from_state(pickle.loads(pickle.dumps(dense.encoding.to_state())))
     one_row = encoding.encode(FITTED.loc[dense.labels[-1:]].to_dict("list"))
     np.testing.assert_allclose(one_row.X, dense.X[-1:], rtol=1e-12, atol=1e-13)
     if "new" in model and "- gap" not in model["formula"]:  # unlike R, new rows need no removed variable

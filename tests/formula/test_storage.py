@@ -1,6 +1,5 @@
 """States hold plain contents only, and restore everything."""
 
-import copy
 import datetime
 import pickle
 import subprocess
@@ -86,7 +85,7 @@ def test_a_design_comes_back_whole(as_sparse):
     assert back.labels.equals(built.labels) and back.response.levels == built.response.levels
     for field in ("names", "term_of", "numeric", "weights", "offset", "cluster", "cluster_name", "rows"):
         np.testing.assert_array_equal(getattr(back, field), getattr(built, field))
-    for X in (back.X, copy.deepcopy(back.encoding).encode(DATA.loc[built.labels]).X):
+    for X in (back.X, back.encoding.encode(DATA.loc[built.labels]).X):
         assert sparse.issparse(X) == as_sparse
         assert abs(X - built.X).max() < 1e-14
 
@@ -94,7 +93,7 @@ def test_a_design_comes_back_whole(as_sparse):
 def test_a_matrix_design_comes_back_whole():
     built = design_from_matrix(DATA[["x", "k"]], DATA.g)
     assert_plain(built.to_state())
-    back = pickle.loads(pickle.dumps(built))
+    back = Design.from_state(built.to_state())
     assert_same(back, built)
     np.testing.assert_array_equal(back.encoding.encode(DATA).X, built.X)
 
@@ -103,9 +102,10 @@ def test_in_a_new_process():
     shift = 2  # noqa: F841
     built = design(FORMULA, DATA)
     script = (
-        "import pickle, sys; d = pickle.load(sys.stdin.buffer); print(d.encoding.encode(d.frame).X.sum())"
+        "import pickle, sys; from glmdiag.formula import Design; "
+        "d = Design.from_state(pickle.load(sys.stdin.buffer)); print(d.encoding.encode(d.frame).X.sum())"
     )
-    output = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(built))
+    output = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(built.to_state()))
     assert float(output) == pytest.approx(built.X.sum())
 
 

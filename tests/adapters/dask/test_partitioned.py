@@ -32,7 +32,7 @@ def test_where_the_data_are_cut_does_not_matter(seed):
     np.testing.assert_allclose(ours, build_design(formula, data, Environment()).X, atol=1e-8)
 
 
-def test_witnesses_of_an_id_do_not_pile_up():
+def test_level_examples_of_an_id_do_not_pile_up():
     data = pd.DataFrame({"y": 1.0, "id": np.arange(30_000)})
     with pytest.raises(DataError, match="over 20,000 levels"):
         partitioned_matrix("y ~ factor(id)", [data[:15_000], data[15_000:]])

@@ -5,8 +5,8 @@ looks across rows is learnt first, from small summaries that add up, and whateve
 Nothing here knows how partitions are stored or scheduled.
 """
 
-from glmdiag.adapters.dask.formula.census import Census, learn_recipe
+from glmdiag.adapters.dask.formula.first_pass import FirstPass, learn_recipe
 from glmdiag.adapters.dask.formula.reader import Reader
 from glmdiag.adapters.dask.formula.recipe import Recipe
 
-__all__ = ["Census", "Reader", "Recipe", "learn_recipe"]
+__all__ = ["FirstPass", "Reader", "Recipe", "learn_recipe"]

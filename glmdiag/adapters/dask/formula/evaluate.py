@@ -1,20 +1,21 @@
 """Evaluating a formula on one partition of the training data, where nothing may look across rows."""
 
 import operator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from glmdiag._keys import State
-from glmdiag.adapters.dask.formula.sketch import (
+from glmdiag.adapters.dask.formula.level_examples import LevelExamples
+from glmdiag.adapters.dask.formula.moments import (
     LEARNERS,
+    Moments,
     NeedsEveryValue,
-    Sketch,
-    learn_from_sketches,
+    learn_from_moments,
     rule_size,
 )
-from glmdiag.adapters.dask.formula.witnesses import Witnesses
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import foreign
 from glmdiag.formula.columns import Column, as_factor
@@ -31,18 +32,9 @@ _LOOK_UPS = {"isin", "map", "replace"}  # unless what they look in is a column
 _ROWWISE_MEMBERS = _LOOK_UPS | {
     *("abs", "astype", "between", "clip", "fillna", "isna", "isnull", "mask", "notna", "notnull", "pow"),
     *("round", "where", "dt", "year", "quarter", "month", "day", "hour", "minute", "second", "dayofweek"),
-    *(
-        "day_of_week",
-        "weekday",
-        "dayofyear",
-        "day_of_year",
-        "day_name",
-        "month_name",
-        "days",
-        "total_seconds",
-    ),
+    *("day_of_week", "weekday", "dayofyear", "day_of_year", "day_name", "month_name", "days"),
     *("normalize", "strftime", "str", "lower", "upper", "title", "strip", "lstrip", "rstrip", "len", "slice"),
-    *("contains", "startswith", "endswith"),
+    *("contains", "startswith", "endswith", "total_seconds"),
 }
 _AS_COLUMN = "Compute it as a column first, as with data.assign(...)."
 _AS_NUMBER = "Compute the number first, and write it in the formula."
@@ -53,16 +45,16 @@ def _refusal(node: Node, why: str) -> Exception:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What a transform needs from the rows seen so far. The lessons of partitions add up."""
+class PartialState:
+    """What a transform needs from the rows seen so far. Those of partitions add up."""
 
     node: Node
-    arguments: list[Any]  # with a `Sketch` or `Witnesses` in place of each column
+    arguments: list[Any]  # with a `Moments` or `LevelExamples` in place of each column
     options: State
 
-    def __add__(self, later: "Lesson") -> "Lesson":
+    def __add__(self, later: "PartialState") -> "PartialState":
         def both(first: Any, second: Any) -> Any:
-            return first + second if isinstance(first, Sketch | Witnesses) else first
+            return first + second if isinstance(first, Moments | LevelExamples) else first
 
         options = {key: both(value, later.options[key]) for key, value in self.options.items()}
         return replace(self, arguments=list(map(both, self.arguments, later.arguments)), options=options)
@@ -70,41 +62,36 @@ class Lesson:
     def learn(self, memory: Memory) -> None:
         """Put the transform's state in `memory`, once every partition has been added."""
         given = (*self.arguments, *self.options.values())
-        if witnesses := next((each for each in given if isinstance(each, Witnesses)), None):
-            WitnessEvaluator(Table(witnesses.frame), memory).evaluate(self.node)
+        if examples := next((each for each in given if isinstance(each, LevelExamples)), None):
+            ExampleEvaluator(Table(examples.frame), memory).evaluate(self.node)
             return
         with blaming(self.node):
             try:
-                state = learn_from_sketches(self.node.children[0].value, self.arguments, self.options)
+                state = learn_from_moments(self.node.children[0].value, self.arguments, self.options)
             except NeedsEveryValue:
                 raise _refusal(self.node, "its knots are quantiles. Give knots= instead of df=.") from None
         memory.transforms[self.node.text] = state
 
 
-class WitnessEvaluator(Evaluator):
+class ExampleEvaluator(Evaluator):
     """On rows that hold every level, a transform that has no state yet can learn it."""
 
-    def remembered(self, node: Node, learn: Any) -> State:
-        if node.text not in self.memory.transforms:
-            self.memory.transforms[node.text] = learn()
-        return self.memory.transforms[node.text]
+    learns_transforms = True
 
 
-class PartEvaluator(Evaluator):
-    """Applies what has been learnt. A transform that has not leaves its lesson, and its variable waits."""
+class PartitionEvaluator(Evaluator):
+    """Applies what has been learnt. Any other transform records a partial state, and is not applied."""
 
     def __init__(self, table: Table, memory: Memory) -> None:
         super().__init__(table, replace(memory, transforms=dict(memory.transforms)))
-        self.lessons: dict[str, Lesson] = {}
+        self.partial_states: dict[str, PartialState] = {}
 
     def variables(self, nodes: list[Node]) -> dict[str, Column]:
         """Those of the variables that can be evaluated already."""
         columns = {}
         for node in nodes:
-            try:
+            with suppress(Unlearnt):
                 columns[node.text] = self.variable(node)
-            except Unlearnt:
-                continue
         return columns
 
     def state_of(self, node: Node, transform: Transform, arguments: list[Any], options: State) -> State:
@@ -122,13 +109,13 @@ class PartEvaluator(Evaluator):
                 return value
             if name not in LEARNERS:
                 factor = as_factor(value)
-                return Witnesses.of(node.text, factor, self.table.frame, np.flatnonzero(~factor.missing))
+                return LevelExamples.of(node.text, factor, self.table.frame, np.flatnonzero(~factor.missing))
             if (values := floats(value)).size != self.n_rows:
                 raise _refusal(node, f"give {name}() one column at a time.")
-            return Sketch.of(values.ravel(), rule_size(name, arguments, options))
+            return Moments.of(values.ravel(), rule_size(name, arguments, options))
 
         summaries = {key: summarised(value) for key, value in options.items()}
-        self.lessons[node.text] = Lesson(node, list(map(summarised, arguments)), summaries)
+        self.partial_states[node.text] = PartialState(node, list(map(summarised, arguments)), summaries)
         raise Unlearnt
 
     def remembered(self, node: Node, learn: Any) -> State:
@@ -136,15 +123,16 @@ class PartEvaluator(Evaluator):
 
     def python(self, node: Node | None, function: Any, arguments: list[Any], options: State) -> Any:
         given = [*arguments, *options.values()]
-        if foreign.sources_of([function, *given]) and not _is_rowwise(function, given):
+        sources = foreign.sources_of([function, *given])
+        if sources and not _is_rowwise(function, given):
             what = node.text if node else f".{arguments[1]}"
             raise UnsupportedError(
                 f"{what} cannot be evaluated on partitions, because it may look across rows. {_AS_COLUMN} "
                 "For a summary, use mean(), sd(), min() or max(); for a function of one row, np.vectorize."
             )
-        if foreign.sources_of([function, *given]) and not _is_look_up(function):
+        if sources and not _is_look_up(function):
             # A vector would be paired with each partition in turn, if it had their length.
-            require_single(*foreign.sources_of([function, *given]), *given)
+            require_single(*sources, *given)
         return super().python(node, function, arguments, options)
 
 

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -11,15 +12,16 @@ import pandas as pd
 
 from glmdiag._checks import listing
 from glmdiag._keys import State
-from glmdiag._typing import BoolArray, IntArray
+from glmdiag._typing import IntArray
 from glmdiag.errors import DataError
-from glmdiag.formula.build import Plan, formula_at_fault
+from glmdiag.formula.build import formula_at_fault
 from glmdiag.formula.columns import Factor, Numbers, Opaque, as_factor, collation_key
 from glmdiag.formula.design import CaseArguments
 from glmdiag.formula.environment import Environment
 from glmdiag.formula.evaluate import Memory, column_state
-from glmdiag.formula.frames import Table, per_row, subset_mask
+from glmdiag.formula.frames import Table, per_row
 from glmdiag.formula.syntax import Node
+from glmdiag.formula.terms import Plan, expand
 
 # Applies a function to each partition's frame, and combines the results in the partitions' order.
 Reduce: TypeAlias = Callable[[Callable[[Any], Any], Callable[[Any, Any], Any]], Any]
@@ -48,7 +50,7 @@ class Reader:
             per_row(column, argument, table)
         own = [name for name in table.names if name not in made]
         with formula_at_fault():
-            plan = Plan.of(formula, own)
+            plan = expand(formula, own)
             nodes = [inner for node in (*plan.used, *plan.removed) for inner in _walk(node)]
             named = _columns_named(nodes, own)
             memory = Memory({name: _state_of_dtype(table, name) for name in named})
@@ -59,18 +61,16 @@ class Reader:
         """Look at the partitions for the columns whose dtype does not settle what they hold."""
         unsettled = [name for name, state in self.memory.columns.items() if not state]
         if unsettled:
-            found = reduce(_Types(unsettled), _add_types)
+            found = reduce(partial(_types, unsettled), _add_types)
             self.memory.columns.update({name: _common_type(name, found[name]) for name in unsettled})
 
     def table(self, frame: Any) -> Table:
         return Table(frame, self.all_columns)
 
-    def case_arguments(self, table: Table) -> tuple[CaseArguments, BoolArray]:
-        """The weights, offset and clusters of a partition, and the rows that `subset` keeps."""
+    def case_arguments(self, table: Table) -> CaseArguments:
         given: dict[str, Any] = dict(self.arguments)
         given |= {each: table.series(given[each]).rename(None) for each in self.unnamed}
-        arguments = CaseArguments(table, *map(given.get, ("weights", "offset", "cluster")))
-        return arguments, subset_mask(given.get("subset"), table)
+        return CaseArguments(table, *map(given.get, ("weights", "offset", "cluster", "subset")))
 
     def cluster_keys(self, table: Table, rows: IntArray) -> IntArray | None:
         """A number for each row's cluster that is the same in every partition."""
@@ -164,13 +164,9 @@ def _state_of_dtype(table: Table, name: str) -> State:
     return column_state(table[name]) if dtype.kind in "biufmM" else {}
 
 
-@dataclass(frozen=True)
-class _Types:
-    names: list[str]
-
-    def __call__(self, frame: Any) -> dict[str, list[State]]:
-        table = Table(frame)
-        return {name: [column_state(table[name])] * (not table[name].missing.all()) for name in self.names}
+def _types(names: list[str], frame: Any) -> dict[str, list[State]]:
+    table = Table(frame)
+    return {name: [column_state(table[name])] * (not table[name].missing.all()) for name in names}
 
 
 def _add_types(first: dict[str, list[State]], second: dict[str, list[State]]) -> dict[str, list[State]]:

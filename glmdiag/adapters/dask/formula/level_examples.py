@@ -5,7 +5,7 @@ whole data would, whatever expression makes the factor.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ _MOST_LEVELS = 20_000
 
 
 @dataclass(frozen=True)
-class Witnesses:
+class LevelExamples:
     """Row k of `frame` has the k-th level in `counts`."""
 
     name: str
@@ -27,7 +27,7 @@ class Witnesses:
     frame: Any
 
     @classmethod
-    def of(cls, name: str, factor: Factor, frame: Any, rows: IntArray) -> "Witnesses":
+    def of(cls, name: str, factor: Factor, frame: Any, rows: IntArray) -> "LevelExamples":
         """For the levels that `factor` has at `rows`, where it is not missing."""
         codes = factor.codes[rows]
         example = np.full(len(factor.levels), -1)
@@ -43,9 +43,11 @@ class Witnesses:
                 "remove it from the formula."
             )
 
-    def __add__(self, later: "Witnesses") -> "Witnesses":
+    def __add__(self, later: "LevelExamples") -> "LevelExamples":
         new = [row for row, level in enumerate(later.counts) if level not in self.counts]
-        return Witnesses(self.name, self.counts + later.counts, stacked([self.frame, later.frame.iloc[new]]))
+        return replace(
+            self, counts=self.counts + later.counts, frame=stacked([self.frame, later.frame.iloc[new]])
+        )
 
 
 def stacked(frames: list[Any]) -> Any:
@@ -54,14 +56,14 @@ def stacked(frames: list[Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class Counted(Factor):
-    """A factor on witness rows that reports the whole data's counts, so that it is screened as they would be."""
+class CountedFactor(Factor):
+    """A factor on example rows that reports the whole data's counts, so that it is screened as they would be."""
 
     totals: Any = None
 
     @classmethod
-    def of(cls, factor: Factor, witnesses: Witnesses) -> "Counted":
-        return cls(factor.codes, factor.levels, factor.kind, factor.contrast, witnesses.counts)
+    def of(cls, factor: Factor, examples: LevelExamples) -> "CountedFactor":
+        return cls(factor.codes, factor.levels, factor.kind, factor.contrast, examples.counts)
 
     @property
     def counts(self) -> IntArray:

@@ -21,7 +21,7 @@ class NeedsEveryValue(Exception):
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Moments:
     """A column's finite values: their count, sum and ends, and a Gauss rule for their distribution.
 
     A rule of `size` nodes has the same moments as the values up to order ``2 size - 1``. That is all that
@@ -37,15 +37,15 @@ class Sketch:
     weights: Array
 
     @classmethod
-    def of(cls, values: Array, size: int) -> "Sketch":
+    def of(cls, values: Array, size: int) -> "Moments":
         values = values[np.isfinite(values)]
         ends = values.min(initial=np.inf), values.max(initial=-np.inf)
         return cls(len(values), values.sum(), *ends, size, *_gauss_rule(values, np.ones(len(values)), size))
 
-    def __add__(self, other: "Sketch") -> "Sketch":
+    def __add__(self, other: "Moments") -> "Moments":
         rule = _gauss_rule(np.r_[self.nodes, other.nodes], np.r_[self.weights, other.weights], self.size)
         ends = min(self.low, other.low), max(self.high, other.high)
-        return Sketch(self.count + other.count, self.total + other.total, *ends, self.size, *rule)
+        return Moments(self.count + other.count, self.total + other.total, *ends, self.size, *rule)
 
     @property
     def mean(self) -> float:
@@ -84,43 +84,45 @@ def rule_size(name: str, arguments: list[Any], options: State) -> int:
     return max(degrees, default=1) + 1
 
 
-def _with_sketches_as(stand_in: Callable[[Sketch], Numbers], name: str, *given: Any, **options: Any) -> State:
+def _learn_on(stand_in: Callable[[Moments], Numbers], name: str, *given: Any, **options: Any) -> State:
+    """Learn as in memory, from a short column in place of each summary."""
+
     def replaced(value: Any) -> Any:
-        return stand_in(value) if isinstance(value, Sketch) else value
+        return stand_in(value) if isinstance(value, Moments) else value
 
     return FUNCTIONS[name].learn(*map(replaced, given), **{k: replaced(v) for k, v in options.items()})
 
 
-_from_ends = partial(_with_sketches_as, lambda sketch: sketch.span)
+_from_ends = partial(_learn_on, lambda each: each.span)
 
 
-def _scale(x: Sketch, center: Any = True, scale: Any = True) -> State:
+def _scale(x: Moments, center: Any = True, scale: Any = True) -> State:
     centre = x.mean if center is True else center
-    if scale is True and not isinstance(centre, Sketch):
+    if scale is True and not isinstance(centre, Moments):
         scale = np.sqrt(x.squares(floats(centre)) / max(x.count - 1, 1))
     return _from_ends("scale", x, centre, scale)
 
 
-def _standardize(x: Sketch, center: bool = True, rescale: bool = True, ddof: int = 0) -> State:
+def _standardize(x: Moments, center: bool = True, rescale: bool = True, ddof: int = 0) -> State:
     return _scale(x, bool(center), np.sqrt(np.divide(x.squares(), x.count - ddof)) if rescale else False)
 
 
-def _poly(x: Sketch, *more: Any, **options: Any) -> State:
-    state = _with_sketches_as(lambda sketch: Numbers(sketch.nodes), "poly", x, *more, **options)
-    sketches = [each for each in (x, *more) if isinstance(each, Sketch)]
+def _poly(x: Moments, *more: Any, **options: Any) -> State:
+    state = _learn_on(lambda each: Numbers(each.nodes), "poly", x, *more, **options)
+    moments = [each for each in (x, *more) if isinstance(each, Moments)]
     if not options.get("raw"):
-        state["recurrences"] = [orthogonal_recurrence(s.nodes, state["degree"], s.weights) for s in sketches]
+        state["recurrences"] = [orthogonal_recurrence(s.nodes, state["degree"], s.weights) for s in moments]
     return state
 
 
-def _spline(name: str, x: Sketch, df: Any = None, knots: Any = None, *more: Any, **options: Any) -> State:
+def _spline(name: str, x: Moments, df: Any = None, knots: Any = None, *more: Any, **options: Any) -> State:
     state = _from_ends(name, x, df, knots, *more, **options)
     if knots is None and len(state["knots"]) > 2 * (state["degree"] + 1):
         raise NeedsEveryValue
     return state
 
 
-def _summary(statistic: Callable[[Sketch], float]) -> Callable[..., State]:
+def _summary(statistic: Callable[[Moments], float]) -> Callable[..., State]:
     return lambda x, *, na_rm=True: {"value": constant(statistic(x))}
 
 
@@ -138,8 +140,8 @@ LEARNERS: dict[str, Callable[..., State]] = {
 }
 
 
-def learn_from_sketches(name: str, arguments: list[Any], options: State) -> State:
-    """The state of the transform `name`, whose columns have been replaced by their sketches."""
-    if any(isinstance(each, Sketch) and not each.count for each in (*arguments, *options.values())):
+def learn_from_moments(name: str, arguments: list[Any], options: State) -> State:
+    """The state of the transform `name`, whose columns have been replaced by their moments."""
+    if any(isinstance(each, Moments) and not each.count for each in (*arguments, *options.values())):
         raise DataError("the column has no finite values.")
     return LEARNERS[name](*arguments, **options)
