@@ -1,8 +1,5 @@
 """Spreading per-case work over threads or a joblib backend, with a progress bar."""
 
-import os
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -60,10 +57,10 @@ class Work:
 
     @property
     def threads(self) -> int:
-        """How many threads to use: every core that the process may run on, by default."""
-        if self.n_jobs is not None and self.n_jobs > 0:
-            return self.n_jobs
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        """How many threads to use: by default what ``joblib.parallel_config`` says, or else every core."""
+        import joblib
+
+        return joblib.effective_n_jobs(self.n_jobs or joblib.parallel.get_active_backend()[1] or -1)
 
     def bar(self, label: str, total: int | None = None) -> "closing[Progress]":
         """A context manager that gives a `Progress`."""
@@ -88,10 +85,10 @@ class Work:
             return list(stream)
 
     def _run(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> AbstractContextManager:
-        if len(tasks) > 1 and self.n_jobs != 1 and _joblib_backend_chosen():
+        if len(tasks) > 1 and self.threads > 1 and _joblib_backend_chosen():
             from joblib import Parallel, delayed
 
-            return nullcontext(Parallel(n_jobs=self.n_jobs or -1)(delayed(function)(task) for task in tasks))
+            return nullcontext(Parallel(n_jobs=self.threads)(delayed(function)(task) for task in tasks))
         return self._threaded(function, tasks)
 
     @contextmanager
@@ -102,7 +99,7 @@ class Work:
             yield map(function, tasks)
             return
         # Not joblib's threads: it polls for results every 10 ms, longer than many whole jobs take.
-        with single_threaded_blas:
+        with single_threaded_blas():
             pool = ThreadPoolExecutor(self.threads)
             try:
                 yield pool.map(function, tasks)
@@ -112,8 +109,6 @@ class Work:
 
 def _joblib_backend_chosen() -> bool:
     """Whether the caller is inside ``joblib.parallel_config(backend=...)``."""
-    if "joblib" not in sys.modules:
-        return False
     from joblib.parallel import get_active_backend
 
     # Only a backend that was chosen explicitly overrides both preferences.
@@ -128,30 +123,9 @@ def _blas_controller() -> Any:
     return ThreadpoolController()
 
 
-class _SingleThreadedBlas:
-    """A context in which BLAS keeps to one thread, so that it does not compete with ours.
-
-    The setting belongs to the process, so the first thread to enter makes it and the last to leave undoes it.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._depth = threading.Lock(), 0
-        self._limits: Any = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._depth:
-                self._limits = _blas_controller().limit(limits=1, user_api="blas")
-            self._depth += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if not self._depth:
-                self._limits.restore_original_limits()
-
-
-single_threaded_blas = _SingleThreadedBlas()
+def single_threaded_blas() -> AbstractContextManager:
+    """A context in which BLAS keeps to one thread, so that it does not compete with ours."""
+    return _blas_controller().limit(limits=1, user_api="blas")
 
 
 def over_spans(function: Callable[[Sequence[Task]], Result], pieces: Sequence[Task]) -> list[Result]:

@@ -95,26 +95,12 @@ def lm(
 
     Parameters
     ----------
-    formula : str
-        As in R.
-    data : DataFrame
-        From pandas, polars, Arrow or Dask. It is not changed.
-    weights : str, array_like or Series, optional
-        Precisions, as in R.
-    offset : str, array_like or Series, optional
-        Added to the fitted values.
-    lam : float, default 0
-        A ridge penalty on the columns as they stand.
+    formula, data, weights, offset, lam
+        As in `glm`. Weights are precisions, as in R.
     cov : {"model", "HC0", "HC1", "HC2", "HC3"}, optional
         The covariance: "model" by default, or "HC1" with clusters.
-    cluster : str, array_like or Series, optional
-        Clusters for the covariance, as in ``sandwich::vcovCL``.
-    subset : str, array_like or Series, optional
-        True for the rows to use.
-    missing : {"drop", "raise"}
-        What to do with incomplete rows.
-    sparse : bool, optional
-        Whether to store the design sparsely; by default, where factors have many levels.
+    cluster, subset, missing, sparse : optional
+        As in `glm`.
 
     Returns
     -------

@@ -164,10 +164,6 @@ class CaseLoss(Protocol):
         """(n,) the response, as `value` takes it."""
 
     @property
-    def weights(self) -> Array:
-        """(n,) each case's whole weight in the objective."""
-
-    @property
     def piecewise_linear(self) -> bool:
         """Whether the loss is convex and linear between kinks, as the hinge is."""
 
@@ -282,6 +278,7 @@ class Model(ABC):
     coef: Array  # these three are as in `Differentiable`
     case_weights: Array
     active: BoolArray
+    total_weights: Array  # each case's whole weight in the sum of `loss`, if there is one
     status: Status
     default_measure: str | None = None
     predictor: Predictor | None = None

@@ -42,7 +42,6 @@ def t_statistic(term: Any) -> TargetRequest:
 
     Examples
     --------
-    >>> import glmdiag as gd
     >>> fit = gd.lm("re78 ~ treat", gd.datasets.load("nsw"))
     >>> int(fit.influence().on(gd.targets.t_statistic("treat")).idxmax())
     131
@@ -67,7 +66,6 @@ def prediction(newdata: Any) -> TargetRequest:
 
     Examples
     --------
-    >>> import glmdiag as gd
     >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
     >>> int(fit.influence().on(gd.targets.prediction({"LI": [1.5]})).idxmin())
     24
@@ -92,7 +90,6 @@ def test_loss(newdata: Any) -> TargetRequest:
 
     Examples
     --------
-    >>> import glmdiag as gd
     >>> data = gd.datasets.load("stackloss")
     >>> fit = gd.lm("STACKLOSS ~ .", data[:15])
     >>> len(fit.influence().on(gd.targets.test_loss(data[15:])))
@@ -123,8 +120,6 @@ def function(h: Callable[[Any], float], *, gradient: Callable[[Any], Any] | None
 
     Examples
     --------
-    >>> import glmdiag as gd
-    >>> import numpy as np
     >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
     >>> odds_ratio = gd.targets.function(lambda b: np.exp(b["LI"]), gradient=lambda b: {"LI": np.exp(b["LI"])})
     >>> int(fit.influence().on(odds_ratio).idxmin())

@@ -1,57 +1,39 @@
-"""The losses whose change the "loss" measure follows: the model's own, or a function of the margin."""
+"""Losses of the margin, which the "loss" measure can follow in place of the model's own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from glmdiag._typing import Array
 from glmdiag.errors import GlmdiagError
-from glmdiag.protocol import CaseLoss
 
 _STEP = 1e-5
 _ON_THE_KINK = 1e-9
 
 
-class ScoreLoss(Protocol):
-    """Each case's loss as a function of its score. Cases run along the last axis."""
-
-    def value(self, scores: Array) -> Array: ...
-
-    def slope(self, scores: Array, direction: Array) -> Array:
-        """The derivative; at a kink, the one met when moving in `direction`."""
-
-
-@dataclass(frozen=True)
-class OwnLoss:
-    loss: CaseLoss
-
-    def value(self, scores: Array) -> Array:
-        return self.loss.value(scores, self.loss.y)
-
-    def slope(self, scores: Array, direction: Array) -> Array:
-        return self.loss.slope(np.broadcast_to(scores, direction.shape), self.loss.y, direction)
-
-
 @dataclass(frozen=True)
 class MarginLoss:
-    signs: Array
+    """A `protocol.CaseLoss` whose response is the sign of the class."""
+
+    y: Array
+    piecewise_linear: bool
     function: Callable[[Array], Array]
     derivative: Callable[[Array, Array], Array] | None = None  # of the margin and its direction
 
-    def value(self, scores: Array) -> Array:
-        return self._of(self.signs * scores)
+    def value(self, scores: Array, y: Array) -> Array:
+        return self._of(y * scores)
 
-    def slope(self, scores: Array, direction: Array) -> Array:
-        margin, heading = self.signs * scores, self.signs * direction
+    def slope(self, scores: Array, y: Array, direction: Any = None) -> Array:
+        margin, heading = y * scores, y * direction
         if self.derivative is not None:
-            return self.signs * self.derivative(margin, heading)
+            return y * self.derivative(margin, heading)
         # One-sided and of second order, so that a kink at the margin itself is seen from the right side.
         step = np.where(heading < 0, -_STEP, _STEP)
         rise = 4 * self._of(margin + step) - self._of(margin + 2 * step) - 3 * self._of(margin)
-        return self.signs * rise / (2 * step)
+        return y * rise / (2 * step)
 
     def _of(self, margins: Array) -> Array:
         flat = margins.flatten()

@@ -10,10 +10,11 @@ import numpy as np
 
 from glmdiag._checks import one_of
 from glmdiag._typing import Array, IntArray
-from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss, OwnLoss, ScoreLoss
+from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss
 from glmdiag.diagnostics.quadrature import integrate
 from glmdiag.errors import GlmdiagError
 from glmdiag.protocol import (
+    CaseLoss,
     Cook,
     Likelihood,
     Model,
@@ -136,23 +137,23 @@ class CaseByCase(Measure):
 
 @dataclass(frozen=True)
 class LossDifference(CaseByCase):
-    loss: ScoreLoss
-    piecewise_linear: bool
+    loss: CaseLoss
     name, title = "loss", "Loss difference"
 
     @cached_property
     def _full(self) -> Array:
-        return self.loss.value(self.predictor.scores)
+        return self.loss.value(self.predictor.scores, self.loss.y)
 
     def _differences(self, changes: Array) -> Array:
-        return self.loss.value(self.predictor.scores + changes) - self._full
+        return self.loss.value(self.predictor.scores + changes, self.loss.y) - self._full
 
     def _of_changes(self, changes: Array) -> Array:
         return self._mean(self._differences(changes) ** 2)
 
     def curvature(self, slopes: Shifts) -> Array:
         def of_rates(rates: Array) -> Array:
-            return 2 * self._mean((self.loss.slope(self.predictor.scores, -rates) * rates) ** 2)
+            scores = np.broadcast_to(self.predictor.scores, rates.shape)
+            return 2 * self._mean((self.loss.slope(scores, self.loss.y, -rates) * rates) ** 2)
 
         with np.errstate(all="ignore"):
             return self._in_chunks(of_rates, slopes)
@@ -170,7 +171,7 @@ class LossDifference(CaseByCase):
 
         u, v = self._differences(before), self._differences(after)
         # A convex loss that is linear at the midpoint is linear throughout, and its square has a closed form.
-        if self.piecewise_linear and np.allclose(
+        if self.loss.piecewise_linear and np.allclose(
             self._differences((before + after) / 2), (u + v) / 2, rtol=0, atol=1e-9
         ):
             return self._mean(u * u + u * v + v * v) / 3
@@ -234,14 +235,13 @@ def choose_measure(model: Model, measure: str | None, loss: LossChoice) -> Measu
     if measure == "margin":
         return MarginDifference(model)
     if measure == "loss" and loss is None:
-        own = required(model.loss, what, "loss", advice)
-        return LossDifference(model, predictor, OwnLoss(own), own.piecewise_linear)
+        return LossDifference(model, predictor, required(model.loss, what, "loss", advice))
     if loss is not None and not callable(loss):
         one_of("loss", loss, (*MARGIN_LOSSES, "zero_one"))
     advice = "Use measure='margin', or measure='loss' for the model's own loss."
     signs = required(predictor.signs, what if loss is None else "A loss of the margin", "classes", advice)
     if callable(loss):
-        return LossDifference(model, predictor, MarginLoss(signs, loss), False)
+        return LossDifference(model, predictor, MarginLoss(signs, False, loss))
     if loss is None or loss == "zero_one":
         return Classification(model, predictor)  # a 0-1 loss changes exactly when the label does
-    return LossDifference(model, predictor, MarginLoss(signs, *MARGIN_LOSSES[loss]), loss == "hinge")
+    return LossDifference(model, predictor, MarginLoss(signs, loss == "hinge", *MARGIN_LOSSES[loss]))

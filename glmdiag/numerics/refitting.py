@@ -7,12 +7,7 @@ from typing import Any
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.protocol import (
-    Model,
-    Paths,
-    Status,
-    refuse,
-)
+from glmdiag.protocol import Model, Paths, Status, refuse
 from glmdiag.solvers.operator import Solver
 
 # Paths are nearly straight, so a long step loses little, and it outweighs the noise of an iterative fit.

@@ -8,6 +8,7 @@ import pandas as pd
 
 from glmdiag._checks import number, one_of
 from glmdiag.diagnostics.wald import critical_value, p_values
+from glmdiag.formula import Design
 from glmdiag.protocol import Wald, refuse, required
 from glmdiag.results.display import Shown
 from glmdiag.results.labels import STATUS_NAMES
@@ -26,6 +27,16 @@ class Estimates(Shown, ABC):
     @property
     def _wald(self) -> Wald:
         return required(self._record.model.wald, "A test or an interval", "wald")
+
+    @property
+    def _design(self) -> Design:
+        cases = self._record.cases
+        return cases if isinstance(cases, Design) else refuse("A formula or a model matrix", "predictor")
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was given."""
+        return self._design.formula
 
     @property
     def status(self) -> str:

@@ -12,7 +12,6 @@ from glmdiag._typing import IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.measures import LossChoice
 from glmdiag.errors import DataError, GlmdiagError
-from glmdiag.formula import Design
 from glmdiag.protocol import refuse, required
 from glmdiag.report.document import Summary
 from glmdiag.results.description import Description
@@ -20,12 +19,7 @@ from glmdiag.results.distances import Distances
 from glmdiag.results.estimates import Estimates
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.influence import Influence
-from glmdiag.results.labels import (
-    checked_case_weights,
-    locate_one,
-    matrix_frame,
-    with_columns,
-)
+from glmdiag.results.labels import checked_case_weights, locate_one, matrix_frame, with_columns
 from glmdiag.results.path import CaseWeightPath
 from glmdiag.results.prediction import leave_one_out, score_rows
 from glmdiag.results.record import Record
@@ -48,16 +42,6 @@ class Fit(Estimates, Stored):
 
     def _shown(self) -> Summary:
         return self._description(self).brief()
-
-    @property
-    def _design(self) -> Design:
-        cases = self._record.cases
-        return cases if isinstance(cases, Design) else refuse("A formula or a model matrix", "predictor")
-
-    @property
-    def formula(self) -> str:
-        """The formula as it was given."""
-        return self._design.formula
 
     @property
     def model_matrix(self) -> pd.DataFrame:
@@ -186,10 +170,8 @@ class Fit(Estimates, Stored):
             "arnoldi", or an object of `gd.solvers`.
         by : str, list of str, array_like or Series, optional
             Delete whole groups; the output is then indexed by group.
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------
@@ -231,10 +213,8 @@ class Fit(Estimates, Stored):
             For "loss": a function of the margin, in place of the model's own loss.
         by : str, list of str, array_like or Series, optional
             Delete whole groups.
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------
@@ -284,10 +264,8 @@ class Fit(Estimates, Stored):
             first-order effect; or every set, where there are few enough.
         by : str, list of str, array_like or Series, optional
             Delete whole groups, which `alpha` and `size` then count.
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------
@@ -336,10 +314,8 @@ class Fit(Estimates, Stored):
             Give up beyond this share of the cases.
         by : str, list of str, array_like or Series, optional
             Delete whole groups.
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------
@@ -377,10 +353,8 @@ class Fit(Estimates, Stored):
             As in `cooks_distance`.
         loss : str or callable, optional
             As in `cooks_distance`.
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------
@@ -429,10 +403,8 @@ class Fit(Estimates, Stored):
 
         Parameters
         ----------
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------

@@ -111,10 +111,8 @@ def tune(
     criterion : {"loss", "error"}, optional
         The model's own loss, which is a GLM's default; or the share misclassified, which is an SVM's. Ties go
         to the smaller loss, then to the larger penalty.
-    n_jobs : int, optional
-        Threads; all cores by default.
-    progress : bool, optional
-        Whether to show a progress bar; by default one appears after two seconds.
+    n_jobs, progress : optional
+        How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
     Returns
     -------
@@ -144,7 +142,7 @@ def tune(
         for each in grid:
             scores.append(_held_out(record_of(with_lam(each)).model, Work(n_jobs, False)))
             bar.advance()
-    table = pd.DataFrame(_assess(loss, predictor, np.array(scores))).assign(lam=grid)
+    table = pd.DataFrame(_assess(loss, predictor, model.total_weights, np.array(scores))).assign(lam=grid)
     # Means over different cases cannot be compared, so a penalty that leaves more of them undefined is out.
     eligible = table[table["undefined"] == table["undefined"].min()].dropna(subset=criterion)
     if eligible.empty:
@@ -156,9 +154,7 @@ def tune(
             f"{best['undefined']:,.0f} of the cases leave no fit when deleted, at any lam; the means leave them out."
         )
     return Tuning(
-        with_lam(float(best["lam"])),
-        {name: column.to_numpy() for name, column in table.items()},
-        criterion,
+        with_lam(float(best["lam"])), {name: column.to_numpy() for name, column in table.items()}, criterion
     )
 
 
@@ -168,9 +164,9 @@ def _held_out(model: Model, work: Work) -> Array:
     )
 
 
-def _assess(loss: CaseLoss, predictor: Predictor, scores: Array) -> dict[str, Array]:
+def _assess(loss: CaseLoss, predictor: Predictor, weights: Array, scores: Array) -> dict[str, Array]:
     """Means and their standard errors, for each row of held-out scores."""
-    values, weights = {"loss": loss.value(scores, loss.y)}, loss.weights
+    values = {"loss": loss.value(scores, loss.y)}
     if predictor.signs is not None:
         values["error"] = ((scores > predictor.threshold) != (predictor.signs > 0)).astype(float)
     undefined = ~np.isfinite(values["loss"]) & (weights > 0)

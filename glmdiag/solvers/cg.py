@@ -86,7 +86,6 @@ class CG(BaseSolver):
 
     Examples
     --------
-    >>> import numpy as np
     >>> from types import SimpleNamespace
     >>> H = np.array([[2.0, 1.0], [1.0, 3.0]])
     >>> CG(tol=1e-12).solve(SimpleNamespace(n=1, dim=2, product=H.dot), [4.0, 7.0]).x

@@ -38,7 +38,6 @@ class Direct(BaseSolver):
 
     Examples
     --------
-    >>> import numpy as np
     >>> from types import SimpleNamespace
     >>> H = np.array([[2.0, 1.0], [1.0, 3.0]])
     >>> Direct().solve(SimpleNamespace(n=1, dim=2, product=H.dot), [4.0, 7.0]).x

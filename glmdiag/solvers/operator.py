@@ -89,7 +89,6 @@ class Solution:
 
     Examples
     --------
-    >>> import numpy as np
     >>> from types import SimpleNamespace
     >>> from glmdiag.solvers import CG
     >>> hessian = SimpleNamespace(n=50, dim=2, product=lambda v: 4 * v)

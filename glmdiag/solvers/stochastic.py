@@ -121,14 +121,9 @@ class SGD(_Stochastic):
 
     Examples
     --------
-    >>> import numpy as np
-    >>> from types import SimpleNamespace
-    >>> h = np.linspace(1, 3, 1000)  # each case's curvature; their mean is 2
-    >>> hessian = SimpleNamespace(
-    ...     n=1000, dim=1, product=lambda v: h.mean() * v, batch_product=lambda v, i: h[i].mean() * v
-    ... )
-    >>> SGD().solve(hessian, [1.0]).x.round(1)
-    array([0.5])
+    >>> influence = gd.lm("y ~ x", gd.datasets.load("cloth")).influence(solver=SGD())
+    >>> influence.solve([1, 0]).x.round(0).tolist()
+    [9.0, -1.0]
     """
 
     name: ClassVar[str] = "sgd"
@@ -183,23 +178,14 @@ class SVRG(_Stochastic):
         Whether to scale H to a unit diagonal, where the model gives it.
     batch_size : int, optional
         Cases per step. By default ``sqrt(n)``, but from 32 to 1,024. A batch of n or more is the whole data.
-    step : float, optional
-        The step on the scaled H. By default ``0.5 / L``, where L is the largest curvature of a batch.
-    max_passes : int, optional
-        The budget, in passes over the data, apart from estimating curvature, which sets its default.
-    seed : int, default 0
-        Fixes the batches.
+    step, max_passes, seed : optional
+        As in `SGD`.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> from types import SimpleNamespace
-    >>> h = np.linspace(1, 3, 1000)  # each case's curvature; their mean is 2
-    >>> hessian = SimpleNamespace(
-    ...     n=1000, dim=1, product=lambda v: h.mean() * v, batch_product=lambda v, i: h[i].mean() * v
-    ... )
-    >>> SVRG().solve(hessian, [1.0]).x.round(6)
-    array([0.5])
+    >>> influence = gd.lm("y ~ x", gd.datasets.load("cloth")).influence(solver=SVRG())
+    >>> influence.solve([1, 0]).x.round(2).tolist()
+    [8.98, -1.36]
     """
 
     name: ClassVar[str] = "svrg"
@@ -246,29 +232,14 @@ class AcceleratedSVRG(SVRG):
 
     Parameters
     ----------
-    tol : float, optional
-        The scaled relative residual to reach; 1e-8 by default.
-    precondition : bool, default True
-        Whether to scale H to a unit diagonal, where the model gives it.
-    batch_size : int, optional
-        Cases per step, as in `SVRG`.
-    step : float, optional
-        The step, as in `SVRG`.
-    max_passes : int, optional
-        The budget, as in `SVRG`.
-    seed : int, default 0
-        Fixes the batches.
+    tol, precondition, batch_size, step, max_passes, seed : optional
+        As in `SVRG`.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> from types import SimpleNamespace
-    >>> h = np.linspace(1, 3, 1000)  # each case's curvature; their mean is 2
-    >>> hessian = SimpleNamespace(
-    ...     n=1000, dim=1, product=lambda v: h.mean() * v, batch_product=lambda v, i: h[i].mean() * v
-    ... )
-    >>> AcceleratedSVRG().solve(hessian, [1.0]).x.round(6)
-    array([0.5])
+    >>> influence = gd.lm("y ~ x", gd.datasets.load("cloth")).influence(solver=AcceleratedSVRG())
+    >>> influence.solve([1, 0]).x.round(2).tolist()
+    [8.98, -1.36]
     """
 
     name: ClassVar[str] = "accelerated_svrg"

@@ -31,26 +31,22 @@ def fit_partitions(
     env: Environment,
     spec: GlmSpec,
     *,
-    weights: Any = None,
-    offset: Any = None,
-    cluster: Any = None,
-    subset: Any = None,
-    missing: str = "drop",
-    sparse: bool | None = None,
+    missing: str,
+    sparse: bool | None,
+    **given: Any,
 ) -> DaskGLMResult:
-    """What `fit_glm` does for a frame in memory."""
+    """What `fit_glm` does for a frame in memory. `given` are the arguments that have a value for each row."""
     require_frame(data, "data")
-    if cluster is not None and spec.cov in ("HC2", "HC3"):
+    if given["cluster"] is not None and spec.cov in ("HC2", "HC3"):
         raise UnsupportedError(
             f"cov={spec.cov!r} with clusters needs each cluster's rows together, and a Dask frame may split them. "
             "Use cov='HC0' or 'HC1'."
         )
-    given = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset}
     extended, columns = _as_columns(data, {name: value for name, value in given.items() if value is not None})
     unnamed = frozenset(name for name in columns if not isinstance(given[name], str))
     reader = Reader.of(formula, make_meta(extended), env, columns, unnamed)
     partitions = Partitions(extended, reader.columns)
-    recipe, census = learn_recipe(reader, partitions.reduce, missing=missing, sparse=sparse)
+    recipe, first_pass = learn_recipe(reader, partitions.reduce, missing=missing, sparse=sparse)
     design = recipe.blank
     if len(design.names) > WIDE:
         raise UnsupportedError(
@@ -58,8 +54,8 @@ def fit_partitions(
             f"each partition, so {WIDE:,} is the most. Merge rare levels, or fit a sparse design in memory."
         )
 
-    source = Source(partitions, recipe, census, spec.loss.family)
-    stride = max(_LEAST_STRIDE, -(-sum(census.n_complete) * len(design.names) // _SAMPLE_NUMBERS))
+    source = Source(partitions, recipe, first_pass, spec.loss.family)
+    stride = max(_LEAST_STRIDE, -(-sum(first_pass.n_complete) * len(design.names) // _SAMPLE_NUMBERS))
     look = source.reduce(partial(FirstLook.of, stride))
     warn_about_counts(design.response.name, look.doubt)
     enough = len(look.sample) >= 10 * len(design.names)

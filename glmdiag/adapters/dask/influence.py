@@ -77,18 +77,7 @@ class DaskInfluence(Unsaved):
         return cutoffs_of(self._model.inference)
 
     def on(self, h: Any) -> Any:
-        """Give each case's influence on one quantity, ``n dh/dc_i``.
-
-        Parameters
-        ----------
-        h : str, array_like, callable or target
-            A coefficient's name, a combination, a function of `params`, or one of `gd.targets`.
-
-        Returns
-        -------
-        dask.dataframe.Series
-            By case.
-        """
+        """Give each case's influence on one quantity, as a Dask Series; see `GLMInfluence.on`."""
         self._model.require_optimum("the influence on a target")
         target = resolve_target(h, self._fit)
         return by_case(
@@ -100,13 +89,7 @@ class DaskInfluence(Unsaved):
         return GLMInfluence(self._fit, False, "auto", None, Work()).at(newdata, se=se)
 
     def to_frame(self) -> Any:
-        """Gather the statistics in one table, as R's ``influence.measures``.
-
-        Returns
-        -------
-        dask.dataframe.DataFrame
-            A row per case. Computing it takes one pass.
-        """
+        """Gather the statistics in one Dask frame, which takes one pass; see `GLMInfluence.to_frame`."""
         return self._members(*CLASSICAL, "cooks_distance", "status", "flagged", "dfbetas")
 
     def __repr__(self) -> str:

@@ -48,7 +48,8 @@ class _Description(GlmDescription):
         fit = self.model.inference
         source = cast(PartitionRows, fit.problem.rows).source
         rows = [
-            sum(each) for each in (source.census.n_rows, source.census.n_chosen, source.census.n_complete)
+            sum(each)
+            for each in (source.first_pass.n_rows, source.first_pass.n_chosen, source.first_pass.n_complete)
         ]
         unweighted = source.reweighting.column is None and not len(source.reweighting.positions)
         kept = (rows[-1], int(fit.nobs)) if unweighted else fit.problem.rows.reduce(_count_kept, split=False)
@@ -87,11 +88,6 @@ class DaskGLMResult(GlmEstimates, Unsaved):
     def model_matrix(self) -> Any:
         """The design, cases by coefficients, as a Dask frame."""
         return by_case(self._source, _model_matrix)
-
-    @property
-    def fittedvalues(self) -> Any:
-        """The fitted means, as a Dask Series."""
-        return self.predict()
 
     def residuals(self, type: str = "deviance") -> Any:
         """Give the residuals as a Dask Series; see `GLMResult.residuals`."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from glmdiag._typing import Array, IntArray
 from glmdiag.adapters.dask.cases import Cases
-from glmdiag.adapters.dask.formula import Census, Recipe
+from glmdiag.adapters.dask.formula import FirstPass, Recipe
 from glmdiag.adapters.dask.scheduling import Job, Partitions
 from glmdiag.errors import DataError
 from glmdiag.models.glm.core.families import Family
@@ -72,7 +72,7 @@ class Source:
 
     partitions: Partitions
     recipe: Recipe
-    census: Census
+    first_pass: FirstPass
     family: Family
     reweighting: Reweighting = field(default_factory=Reweighting)
     sample: Block | None = None  # enough rows to start Newton's method near its end
@@ -82,7 +82,7 @@ class Source:
     @property
     def starts(self) -> IntArray:
         """The position of each partition's first row, and last the number of rows."""
-        return np.cumsum([0, *self.census.n_rows])
+        return np.cumsum([0, *self.first_pass.n_rows])
 
     def reweighted(self, cases: Cases, weights: Array) -> "Source":
         """`cases` must come from this source."""
@@ -98,7 +98,8 @@ class Source:
         shares = map(self.reweighting.between, starts, starts[1:])
         return [
             partial(
-                function, Loader(self.recipe, self.family, k, starts[k], self.census.fingerprints[k], share)
+                function,
+                Loader(self.recipe, self.family, k, starts[k], self.first_pass.fingerprints[k], share),
             )
             for k, share in enumerate(shares)
         ]

@@ -117,12 +117,8 @@ class TorchResult(HoldsModule):
         ----------
         cases : label or list of labels, optional
             The cases, or with `by` the groups, to measure; all by default.
-        exact : bool, optional
-            True is refused, since true deletion needs retraining.
-        measure : str, optional
-            Only "cook" is offered.
-        loss : None
-            It belongs to a measure that is not offered.
+        exact, measure, loss : optional
+            Only the approximation to "cook" is offered, since the others need retraining.
         by : array_like or Series, optional
             A group for each case; g is then the group's summed gradient.
         solver : str or solver, default "auto"
@@ -160,18 +156,12 @@ class TorchResult(HoldsModule):
 
         Parameters
         ----------
-        alpha : float, optional
-            Delete at most ``floor(alpha n)`` cases.
+        alpha, size, direction, by : optional
+            As in `GLMResult.most_influential_subset`.
         h : target or callable
             ``gd.targets.test_loss(dataset)``, or a function of the module that gives a tensor of one number.
-        size : int, optional
-            Delete at most this many, in place of `alpha`.
-        direction : {"increase", "decrease"}
-            Which way to move the target.
         method : str, default "linear"
             The only one offered.
-        by : array_like or Series, optional
-            Delete whole groups, which `alpha` and `size` then count.
         solver : str or solver, default "auto"
             As in `influence`.
         retrain : callable, optional

@@ -65,13 +65,7 @@ class Overturn:
 
 
 def overturn(
-    model: Model,
-    term: Linear,
-    changes: Sequence[str],
-    level: float,
-    units: Units,
-    limit: int,
-    work: Work,
+    model: Model, term: Linear, changes: Sequence[str], level: float, units: Units, limit: int, work: Work
 ) -> dict[str, Overturn]:
     """For each change, look for the fewest units, up to `limit`, whose deletion makes it."""
     objectives: dict[str, SubsetObjective] = {}

@@ -14,10 +14,10 @@ import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
-from glmdiag.diagnostics.batches import Answers, per_case
+from glmdiag.diagnostics.deletion import delete_cases
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Linear, Target, total_derivatives
-from glmdiag.protocol import Model, OneStep, Paths, Shifts, Status
+from glmdiag.protocol import Model, OneStep, Shifts, Status
 
 NOTHING: IntArray = np.zeros(0, np.intp)
 
@@ -47,10 +47,6 @@ def rises(model: Model, target: Target, shifts: Shifts) -> Array:
         moved = (SimpleNamespace(coef=model.coef + change) for change in changes[exists])
         result[exists] = np.array([target.value(each) for each in moved]) - target.value(model)
     return result
-
-
-def _deletion_rises(model: Model, target: Target, paths: Paths, cases: IntArray) -> Answers:
-    return (rises(model, target, paths.at(cases, np.zeros(len(cases)))),)
 
 
 def along(model: Model, units: Units, order: IntArray) -> Iterator[tuple[int, Model]]:
@@ -238,9 +234,8 @@ class Candidate:
     def _along_paths(self) -> Array:
         """The target itself at each exact deletion: where the loss has kinks, a gradient can miss it all."""
         objective, model = self.objective, self.model
-        cases, ask = np.arange(len(model.active)), partial(_deletion_rises, model, objective.target)
-        quiet = replace(objective.work, progress=False)
-        return objective.sign * per_case(model.paths(len(cases) // 4), cases, ask, quiet, "")[0]
+        reader, quiet = partial(rises, model, objective.target), replace(objective.work, progress=False)
+        return objective.sign * delete_cases(model, [reader], quiet)[1]
 
     def _by_scoring(self, one_step: OneStep, groups: IntArray) -> Array:
         """One step without each whole group: its cases mask one another, so their effects do not add up."""

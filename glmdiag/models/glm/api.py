@@ -38,20 +38,8 @@ def from_matrix(
         Whether to add an unpenalised intercept.
     names : sequence of str, optional
         The columns' names: a DataFrame's own, or "x0", "x1" and so on, by default.
-    link : str, optional
-        As in `glm`.
-    weights : array_like or Series, optional
-        As in `glm`.
-    offset : array_like or Series, optional
-        As in `glm`.
-    theta : float, optional
-        As in `glm`.
-    lam : float, default 0
-        As in `glm`.
-    cov : str, optional
-        As in `glm`.
-    cluster : array_like or Series, optional
-        As in `glm`.
+    link, weights, offset, theta, lam, cov, cluster : optional
+        As in `glm`, but no column can be named.
 
     Returns
     -------

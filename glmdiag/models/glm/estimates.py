@@ -39,9 +39,9 @@ class GlmEstimates(Estimates):
         """The result for a refit."""
 
     @property
-    def formula(self) -> str:
-        """The formula as it was given."""
-        return self._cases.formula
+    def fittedvalues(self: Any) -> Any:
+        """The fitted means. R: ``fitted``."""
+        return self.predict()
 
     @property
     def family(self) -> str:
@@ -85,7 +85,7 @@ class GlmEstimates(Estimates):
             )
         if self._spec.least_squares:
             return self._wald_limits(level)
-        self._inference.require_optimum("profile intervals")
+        self._model.require_optimum("profile intervals")
         errors, covariance, cutoff = (
             self.bse.to_numpy(),
             self.cov_params().to_numpy(),

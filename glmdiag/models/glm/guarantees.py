@@ -234,7 +234,7 @@ def measure_guarantees(
         "self_concordant": is_self_concordant(fit.loss),
         "clustered": model.wald.sandwich.clustered,
     }
-    fit.require_optimum("guarantees")
+    model.require_optimum("guarantees")
     width = fit.rows.width
     require_memory(
         _MATRICES * width**2,

@@ -62,11 +62,6 @@ class GLMResult(GlmEstimates, Fit):
     def _record(self) -> Record:
         return self._record_for(self._cases, self._model, with_lam=self._with_lam, draw_rows=self._draw_rows)
 
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted means. R: ``fitted``."""
-        return self.predict()
-
     def residuals(self, type: str = "deviance") -> pd.Series:
         """Give the residuals, as R's ``residuals(fit, type)``.
 
@@ -144,10 +139,8 @@ class GLMResult(GlmEstimates, Fit):
             The target of the most influential subset; by default the last coefficient.
         alpha : float, default 0.05
             The share of cases in that subset.
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------

@@ -65,14 +65,10 @@ def svm(
         A weight for each case's loss.
     class_weight : dict or "balanced", optional
         A further weight for each class; "balanced" gives both the same total.
-    subset : str, array_like or Series, optional
-        True for the rows to use.
-    missing : {"drop", "raise"}
-        What to do with incomplete rows.
-    n_jobs : int, optional
-        Threads; all cores by default.
-    progress : bool, optional
-        Whether to show a progress bar; by default one appears after two seconds.
+    subset, missing : optional
+        As in `glm`.
+    n_jobs, progress : optional
+        How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
     Returns
     -------

@@ -27,7 +27,7 @@ _NOTE = (
 
 def error_rate(model: Any, scores: Array) -> float:
     """The weighted share of cases that `scores` misclassify; those with no score are left out."""
-    wrong, weights = (scores > model.threshold) != (model.y > 0), model.loss.weights * np.isfinite(scores)
+    wrong, weights = (scores > model.threshold) != (model.y > 0), model.total_weights * np.isfinite(scores)
     return float(np.average(wrong, weights=weights)) if weights.any() else np.nan
 
 

@@ -102,10 +102,8 @@ class SVMPath(CaseWeightPath):
 
         Parameters
         ----------
-        n_jobs : int, optional
-            Threads; all cores by default.
-        progress : bool, optional
-            Whether to show a progress bar; by default one appears after two seconds.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
         Returns
         -------

@@ -57,7 +57,7 @@ def test_per_case_work_in_memory_spreads_over_the_cluster(client, monkeypatch):
         spread[-1].update(pid for pid, _ in answers)
         return [answer for _, answer in answers]
 
-    for paths in ("glm.core.paths.GlmPaths", "svm.paths.SvmPaths"):
+    for paths in ("glm.core.paths.GlmPaths", "svm.core.paths.SvmPaths"):
         monkeypatch.setattr(f"glmdiag.models.{paths}.batch_size", 100)
     expected = list(questions())
     monkeypatch.setattr(Work, "map", spy)

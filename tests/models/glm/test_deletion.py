@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 import glmdiag as gd
 from glmdiag.models.glm.core import paths
 from glmdiag.models.glm.core.chord import Chord
-from glmdiag.numerics.refitting import RefitPaths
 from tests.samples import PAIRS, fit_to, sample, statsmodels_params, without
 
 
@@ -43,22 +42,24 @@ def test_a_penalty_and_frequencies(family):
 
 @pytest.mark.parametrize("order", [3, 4])
 @pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("poisson", "log"), ("gamma", "log")])
-@pytest.mark.parametrize(("tails", "least"), [(30, 0.85), (3, 0.15)])  # heavy tails test the bound itself
-def test_what_the_tensors_vouch_for_is_within_tolerance(family, link, order, tails, least, monkeypatch):
-    data = sample(family, 20_000 if order == 3 else 1200)
-    data["b"] = np.random.default_rng(1).standard_t(tails, len(data))
-    data.loc[data.index[: 12 if tails == 3 else 0], "g"] = "rare"
+def test_what_the_tensors_vouch_for_is_within_tolerance(family, link, order, monkeypatch):
+    data = sample(family, (20_000 if order == 3 else 1200) * (8 if family == "binomial" else 1))
+    data["b"] = np.random.default_rng(1).standard_t(3, len(data))
+    data.loc[data.index[:12], "g"] = "rare"
     fit = fit_to(data, family, link, "y ~ a + b + g", weights="w")
-    monkeypatch.setattr(paths, "choose_order", lambda *_: order)
+    cases, omega = np.arange(0, 400, 3), np.resize([0, 0, 0.4], 134)
+    monkeypatch.setattr(paths, "choose_order", lambda *_: None)
+    monkeypatch.setattr("glmdiag.models.glm.core.chord.TOLERANCE", 1e-12)
+    reference = fit._model.paths(len(cases)).at(cases, omega).coef()
+
     # With the chord and the refit out of action, whatever has a value has it from the tensors.
+    monkeypatch.setattr(paths, "choose_order", lambda *_: order)
     monkeypatch.setattr(Chord, "solve", lambda _, removal, d: (np.nan * d, np.ones(len(d), bool)))
     monkeypatch.setattr(paths.GlmPaths, "_refit", None)
-    cases, omega = np.arange(0, 400, 3), np.resize([0, 0, 0.4], 134)
     ours = fit._model.paths(len(cases)).at(cases, omega).coef()
     vouched = np.isfinite(ours).all(axis=1)
-    assert vouched.mean() > least
-    refits = RefitPaths(fit._model).at(cases[vouched], omega[vouched]).coef()
-    assert relative_errors(fit, ours[vouched], refits).max() < 1e-8
+    assert vouched.mean() > 0.9
+    assert relative_errors(fit, ours[vouched], reference[vouched]).max() < 1e-8
 
 
 @pytest.mark.parametrize(("family", "link"), PAIRS)

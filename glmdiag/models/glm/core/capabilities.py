@@ -57,7 +57,6 @@ class GlmPredictor(_OfCases):
 class HalfDeviance:
     loss: Loss
     y: Array
-    weights: Array
     piecewise_linear = False
 
     @np.errstate(all="ignore")

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray
-from glmdiag.errors import FitError, warn
+from glmdiag.errors import warn
 from glmdiag.models.glm.core.families import Totals
 from glmdiag.models.glm.core.fit import Estimate, Problem, total_loss
 from glmdiag.models.glm.core.information import Information, expected_weights, observed_weights
@@ -171,18 +171,6 @@ class Inference:
     def n_parameters(self) -> float:
         """What the AIC counts."""
         return self.rank + self.loss.family.has_scale + self.theta_estimated
-
-    def require_optimum(self, what: str) -> None:
-        """Raise unless the fit is a finite optimum."""
-        reasons = {
-            Status.SEPARATED: "is separated, so some coefficients have no finite estimate. Remove or merge the "
-            "terms that the warning named, or set lam > 0",
-            Status.RANK_LOST: "has lost rank, so some coefficients are undetermined. Fit the model afresh to the "
-            "remaining rows",
-            Status.NOT_CONVERGED: "did not converge. Try another link or a simpler model",
-        }
-        if self.estimate.status != Status.OK:
-            raise FitError(f"Cannot give {what}: the fit {reasons[self.estimate.status]}.")
 
 
 def _active_gram(block: Block) -> tuple[Array, int]:

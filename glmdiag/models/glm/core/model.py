@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag.errors import FitError
 from glmdiag.models.glm.core import capabilities
 from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.covariance import Covariance
@@ -15,8 +16,14 @@ from glmdiag.models.glm.core.paths import GlmPaths
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.refitting import BaseModel
 from glmdiag.numerics.rows import typical_coefficients
-from glmdiag.protocol import refuse
+from glmdiag.protocol import Status, refuse
 from glmdiag.solvers.operator import Solution, Solver
+
+_REASONS = {
+    Status.SEPARATED: "is separated. Remove or merge the terms that the warning named, or set lam > 0",
+    Status.RANK_LOST: "has lost rank. Fit the model afresh to the remaining rows",
+    Status.NOT_CONVERGED: "did not converge. Try another link or a simpler model",
+}
 
 
 class GlmModel(BaseModel):
@@ -29,9 +36,13 @@ class GlmModel(BaseModel):
     def __init__(self, cases: FittedCases, cov: str, clustered: bool) -> None:
         self.cases, self.inference = cases, cases.inference
         self.status, self.coef = self.inference.estimate.status, self.inference.estimate.coef
-        self.case_weights, self.active = cases.data.case, cases.data.weight > 0
+        self.case_weights, self.total_weights, self.active = (
+            cases.data.case,
+            cases.data.weight,
+            cases.data.weight > 0,
+        )
         self.predictor = capabilities.GlmPredictor(cases)
-        self.loss = capabilities.HalfDeviance(self.inference.loss, cases.data.y, cases.data.weight)
+        self.loss = capabilities.HalfDeviance(self.inference.loss, cases.data.y)
         self.wald = capabilities.GlmWald(cases, Covariance(self.inference, cov, clustered))
         self.cook = self.likelihood = capabilities.GlmLikelihood(cases)
         self.one_step, self.quadratic = capabilities.ScoringStep(cases), capabilities.GlmQuadratic(cases)
@@ -51,7 +62,8 @@ class GlmModel(BaseModel):
         return self.inference.undetermined
 
     def require_optimum(self, what: str) -> None:
-        self.inference.require_optimum(what)
+        if self.status != Status.OK:
+            raise FitError(f"Cannot give {what}: the fit {_REASONS[self.status]}.")
 
     @property
     def refit_cost(self) -> float:

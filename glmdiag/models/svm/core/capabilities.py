@@ -27,7 +27,6 @@ class DecisionFunction:
 @dataclass(frozen=True, eq=False)
 class Hinge:
     y: Array
-    weights: Array
     tolerance: float
     piecewise_linear = True
 

@@ -11,6 +11,7 @@ from glmdiag._checks import number
 from glmdiag._keys import Keys
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
+from glmdiag.diagnostics.batches import Answers, per_case
 from glmdiag.errors import DataError, FitError, warn
 from glmdiag.models.svm.core.capabilities import DecisionFunction, Hinge
 from glmdiag.models.svm.core.case_path import SvmPath
@@ -23,7 +24,7 @@ from glmdiag.models.svm.core.solved import SolvedSvm, margin_sets
 from glmdiag.models.svm.core.state import GAP_LIMIT, DualIterate
 from glmdiag.numerics.refitting import BaseModel
 from glmdiag.numerics.rows import typical_coefficients
-from glmdiag.protocol import Shifts, Status
+from glmdiag.protocol import Paths, Shifts, Status
 from glmdiag.solvers.operator import Solver
 
 _DEFAULT_WORK = Work()
@@ -94,13 +95,14 @@ class SvmModel(BaseModel):
     ) -> None:
         self.data, self.weights, self.lam, self._estimate = data, weights, lam, estimate
         self.X, self.y, self.kernel = data.X, data.y, data.kernel
-        self.case_weights, self.active = case_weights, weights * case_weights > 0
+        self.case_weights, self.total_weights = case_weights, weights * case_weights
+        self.active = self.total_weights > 0
         self.status = Status(estimate.status)
         self.coef, self.dual, self.scores = estimate.coef, estimate.dual, estimate.scores
         self.objective, self.duality_gap = estimate.objective, estimate.duality_gap
         self.intercept, self.threshold = float(estimate.coef[0]), estimate.tolerance
         self.predictor = DecisionFunction(data, self.coef, self.scores, self.y, self.threshold)
-        self.loss = Hinge(self.y, weights * case_weights, self.threshold)
+        self.loss = Hinge(self.y, self.threshold)
 
     @classmethod
     def fit(
@@ -133,7 +135,7 @@ class SvmModel(BaseModel):
         if self.require_certified().status != Status.OK:
             raise FitError("This fit has no cases left in one class, so it has no paths or derivatives.")
         data = self.data
-        upper, residual = data.total(self.weights * self.case_weights), (self.scores - self.y)[data.first]
+        upper, residual = data.total(self.total_weights), (self.scores - self.y)[data.first]
         coef = np.r_[0.0, data.in_solver_units(self.coef[1:])] if data.linear else self.coef[:1]
         near = DualIterate(data.total(self.dual), upper, np.zeros(len(upper)), residual, coef)
         solution = solve(data.problem(self.lam), upper, data.work, near)
@@ -144,7 +146,7 @@ class SvmModel(BaseModel):
     @cached_property
     def _solved(self) -> SolvedSvm:
         share = self.data.total(self.active / np.count_nonzero(self.active))
-        reported = self.weights * self.case_weights, self.coef, self.scores, self.active, self.threshold
+        reported = self.total_weights, self.coef, self.scores, self.active, self.threshold
         return SolvedSvm(self.data, self.solution, PathDriver(self.solution, share), share, *reported)
 
     @property
@@ -169,7 +171,10 @@ class SvmModel(BaseModel):
     def first_order_vanishes(self) -> bool:
         """Whether no score has a derivative in any case's weight."""
         paths = self.paths(1)
-        return all((paths.slopes(batch).mean_square() == 0).all() for batch in self._batches(paths)[1])
+        moving = np.setdiff1d(paths.representatives(np.arange(len(self.y))), [-1])
+        return not any(
+            paths.slopes(moving[part]).mean_square().any() for part in blocks(len(moving), paths.batch_size)
+        )
 
     def decision(self, X_new: Array) -> Array:
         """The decision values of new rows of the predictors, without the constant column."""
@@ -245,23 +250,13 @@ class SvmModel(BaseModel):
         """(n,) the exact change of ``gradient @ coef`` on deleting each case; NaN where no fit is left."""
         return self._along_paths(gradient, lambda paths, batch: paths.at(batch, np.zeros(len(batch))))
 
-    def _batches(self, paths: SvmPaths) -> tuple[IntArray, list[IntArray]]:
-        """Every case's representative, and the distinct representatives in batches."""
-        chosen = paths.representatives(np.arange(len(self.y)))
-        distinct = np.unique(chosen[chosen >= 0])
-        return chosen, [distinct[block] for block in blocks(len(distinct), paths.batch_size)]
-
-    def _along_paths(self, gradient: Array, follow: Callable[[SvmPaths, IntArray], Shifts]) -> Array:
-        paths = self.paths(int(np.count_nonzero(self.dual)))
-        chosen, batches = self._batches(paths)
-        values = np.zeros(len(self.y) + 1)  # the last is for the cases that have no path
-
-        def compute(batch: IntArray) -> None:
+    def _along_paths(self, gradient: Array, follow: Callable[[Any, IntArray], Shifts]) -> Array:
+        def ask(paths: Paths, batch: IntArray) -> Answers:
             shifts = follow(paths, batch)
-            values[batch] = np.where(shifts.status == Status.OK, shifts.coef() @ gradient, np.nan)
+            return (np.where(shifts.status == Status.OK, shifts.coef() @ gradient, np.nan),)
 
-        self.data.work.in_threads(compute, batches)
-        return values[chosen]
+        paths, quiet = self.paths(int(np.count_nonzero(self.dual))), replace(self.data.work, progress=False)
+        return per_case(paths, np.arange(len(self.y)), ask, quiet, "")[0]
 
     def to_state(self) -> dict[str, Any]:
         """The problem and what the fit reports, as builtins and arrays; nothing of the solver's."""

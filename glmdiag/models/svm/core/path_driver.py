@@ -120,7 +120,7 @@ def _screening(solution: DualSolution, share: Array) -> tuple[Array, Array]:
     """
     problem, root = solution.problem, np.sqrt(share)
     design = np.vstack([root, problem.columns * root]).T
-    with single_threaded_blas:  # or its idle threads would still be spinning when the paths start
+    with single_threaded_blas():  # or its idle threads would still be spinning when the paths start
         Q, metric = qr(design, mode="economic", overwrite_a=True, check_finite=False)
     clearance = np.maximum(solution.iterate.side * solution.iterate.residual - problem.tolerance, 0.0)
     radius = (1 - 1e-6) * clearance * root / np.maximum(np.sqrt(np.einsum("ij,ij->i", Q, Q)), 1e-300)

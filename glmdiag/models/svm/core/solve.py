@@ -75,7 +75,7 @@ def solve(problem: DualQP, upper: Array, work: Work, near: DualIterate | None = 
     n, width = len(upper), len(problem.features) + 1
     # A fit's products are too small to gain from threads, which would then spin while the paths run.
     # Overflow ends in a gap of NaN.
-    blas = single_threaded_blas if near is None else nullcontext()
+    blas = single_threaded_blas() if near is None else nullcontext()
     with work.bar("Fitting") as progress, blas, np.errstate(all="ignore"):
         if near is not None:
             dual, coef = start.balanced(problem.y, near.dual, upper, near.residual), near.coef.copy()

@@ -97,7 +97,7 @@ def build_tableau(problem: DualQP, basis: Basis, work: Work) -> Tableau:
     def probe(block: slice) -> None:
         probes[2:, block] = np.dot(K[block], probes[:2].T).T
 
-    with single_threaded_blas:  # its own threads would still be spinning when ours start
+    with single_threaded_blas():  # its own threads would still be spinning when ours start
         work.in_threads(project_on_hull, blocks(len(others), _BLOCK))
         work.in_threads(schur_complement, blocks(len(others), _BLOCK)[::-1])
         work.in_threads(invert_basic_block, blocks(len(members), _BLOCK))
