@@ -1,65 +1,52 @@
-"""From a formula and a data frame to a `Design`."""
+"""From a formula and a data frame to the arrays of a model."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from glmdiag._checks import flag, listing, one_of
 from glmdiag._typing import IntArray
-from glmdiag.errors import DataError, FormulaError, warn
+from glmdiag.errors import DataError, FormulaError
+from glmdiag.formula.arguments import Call, CaseArguments
 from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.contrasts import coding_for
-from glmdiag.formula.design import CaseArguments, Design, Response, fitted_levels
 from glmdiag.formula.encoding import FormulaEncoding, Variable, total_offset
 from glmdiag.formula.environment import Environment
-from glmdiag.formula.evaluate import Evaluator, Memory, blaming
-from glmdiag.formula.frames import Table, require_rows, to_frame
+from glmdiag.formula.evaluate import Evaluator, blaming
 from glmdiag.formula.layout import Part, TermLayout, sparse_pays
-from glmdiag.formula.screening import refuse_identifier, require_usable
+from glmdiag.formula.memory import Memory
+from glmdiag.formula.model_data import ModelData, Response, fitted_levels
+from glmdiag.formula.notices import notify
+from glmdiag.formula.precision import variable_precision
+from glmdiag.formula.screening import (
+    refuse_identifier,
+    require_usable,
+)
 from glmdiag.formula.syntax import Node, TermError
-from glmdiag.formula.terms import Plan, expand, full_codings
+from glmdiag.formula.terms import Plan, full_codings
+
+CODINGS = ("treatment", "full", "e1071")
 
 
-def build_design(
-    formula: str,
-    data: Any,
-    env: Environment,
-    *,
-    weights: Any = None,
-    offset: Any = None,
-    cluster: Any = None,
-    subset: Any = None,
-    missing: str = "drop",
-    sparse: bool | None = None,
-) -> Design:
-    """Evaluate `formula` on `data` in R's order of work.
-
-    Transforms learn from every row; then `subset` and missing values choose the rows; then unused levels go.
-    """
-    drop, sparse = check_options(missing, sparse)
-    if isinstance(data, str) and not isinstance(formula, str):
-        raise FormulaError("The formula comes first, then the data.")
-    table = Table(to_frame(data))
-    require_rows(len(table.labels), len(table.labels))
-    arguments = CaseArguments(table, weights, offset, cluster, subset)
-    require_rows(len(table.labels), n_chosen := int(arguments.chosen.sum()))
-    with formula_at_fault():
-        plan = expand(formula, table.names)
-        evaluator, aside = Evaluator(table, Memory(), env), Evaluator(table, Memory(), env)
-        columns, removed = evaluator.variables(plan.used), aside.variables(plan.removed)
-        rows, flaws = arguments.choose(columns, evaluator.sources, removed)
-        flaws.report(n_complete=len(rows), drop=drop)
-        n_missing = n_chosen - len(rows)
-        return learn_design(plan, evaluator, columns, arguments, rows, n_missing=n_missing, sparse=sparse)
+def learn_formula(plan: Plan, evaluator: Evaluator, arguments: CaseArguments, call: Call) -> ModelData:
+    """Work in R's order: transforms learn from every row; then the rows are chosen; then unused levels go."""
+    aside = Evaluator(
+        evaluator.table, Memory(format_1=evaluator.memory.format_1), Environment(evaluator.outer)
+    )
+    columns, removed = evaluator.variables(plan.used), aside.variables(plan.removed)
+    rows, flaws = arguments.choose(columns, evaluator.sources, removed)
+    flaws.report(n_complete=len(rows), drop=call.drop)
+    data = learn_columns(plan, evaluator, columns, arguments, rows, call)
+    return replace(data, call=replace(call, **arguments.recorded(), captured=aside.memory.captured))
 
 
-def check_options(missing: str, sparse: bool | None) -> tuple[bool, bool | None]:
-    """Whether to drop incomplete rows, and whether to store the matrix sparsely."""
+def check_options(missing: str, sparse: bool | None) -> Call:
     drop = one_of("missing", missing, ("drop", "raise")) == "drop"
-    return drop, None if sparse is None else flag("sparse", sparse)
+    return Call(drop=drop, sparse=None if sparse is None else flag("sparse", sparse))
 
 
 @contextmanager
@@ -75,34 +62,32 @@ def formula_at_fault() -> Iterator[None]:
         raise TermError(*error.args) from None
 
 
-def learn_design(
+def learn_columns(
     plan: Plan,
     evaluator: Evaluator,
     columns: Mapping[str, Column],
     arguments: CaseArguments,
     rows: IntArray,
-    *,
-    n_missing: int,
-    sparse: bool | None,
-) -> Design:
+    call: Call,
+) -> ModelData:
     """Fix the levels and the columns from the evaluated variables at `rows`, and fill the matrix."""
     nodes = plan.predictors
     response = Response.learn(plan.response.text, columns[plan.response.text], rows)
     predictors = [columns[node.text] for node in nodes]
     variables = [_learn_variable(node, column, rows) for node, column in zip(nodes, predictors, strict=True)]
-    layouts = _layouts(plan, variables, predictors)
+    layouts = _layouts(plan, variables, predictors, call.coding)
     encoding = FormulaEncoding(
         response=Variable(response.name, response.levels),
         variables=variables,
         layouts=layouts,
         offsets=[node.text for node in plan.offsets],
         memory=evaluator.memory,
-        sparse=sparse_pays(layouts) if sparse is None else sparse,
-        weights_column=arguments.weights_column,
-        offset_column=arguments.offset_column,
-        offset_is_array=bool(arguments.offsets) and arguments.offset_column is None,
+        sparse=sparse_pays(layouts) if call.sparse is None else call.sparse,
+        weights_column=arguments.column_names.get("weights"),
+        offset_column=arguments.column_names.get("offset"),
+        offset_is_array=bool(arguments.offsets) and "offset" not in arguments.column_names,
     )
-    return Design(
+    return ModelData(
         **arguments.at(rows),
         X=encoding.matrix(predictors, rows),
         **_describe_columns(layouts, encoding.labels),
@@ -110,10 +95,20 @@ def learn_design(
         formula=plan.formula,
         response=response,
         offset=total_offset({text: columns[text] for text in encoding.offsets} | arguments.offsets, rows),
-        n_missing=n_missing,
+        n_missing=int(arguments.chosen.sum()) - len(rows),
         frame=evaluator.table.frame,
         encoding=encoding,
+        precision=encoding.by_column(precisions(plan, evaluator, columns, rows)),
     )
+
+
+def precisions(
+    plan: Plan, evaluator: Evaluator, columns: Mapping[str, Column], rows: IntArray
+) -> list[float]:
+    """The relative rounding error of each predictor at `rows`."""
+    return [
+        variable_precision(columns[node.text], evaluator.sources[node.text], rows) for node in plan.predictors
+    ]
 
 
 def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
@@ -122,7 +117,7 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
         if column.values.shape[1:] == (0,):
             raise node.error(f"{node.text} gives no columns.")
         if node.value == "Unnamed: 0":
-            warn("The predictor 'Unnamed: 0' looks like row numbers. Read the file with index_col=0.")
+            notify("The predictor 'Unnamed: 0' looks like row numbers. Read the file with index_col=0.")
         return Variable(node.text)
     kept = require_usable(column.take(rows), node.text)
     assert isinstance(kept, Factor)
@@ -137,7 +132,7 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
     return Variable(node.text, levels)
 
 
-def _layouts(plan: Plan, variables: list[Variable], columns: Sequence[Any]) -> list[TermLayout]:
+def _layouts(plan: Plan, variables: list[Variable], columns: Sequence[Any], style: str) -> list[TermLayout]:
     parts: dict[tuple[int, bool], Part] = {}
 
     def part(j: int, full: bool) -> Part:
@@ -146,12 +141,14 @@ def _layouts(plan: Plan, variables: list[Variable], columns: Sequence[Any]) -> l
             return Part(j, column.values.shape[1] if column.values.ndim == 2 else 1)
         if (j, full) not in parts:
             with blaming(plan.predictors[j]):
-                coding = coding_for(levels, column.contrast, ordered=column.kind == "ordered", full=full)
+                contrast = None if style == "full" else column.contrast
+                coding = coding_for(levels, contrast, ordered=column.kind == "ordered", full=full)
             parts[j, full] = Part(j, len(coding.suffixes), coding)
         return parts[j, full]
 
     factors = {j for j, variable in enumerate(variables) if variable.levels is not None}
-    codings = zip(plan.terms, full_codings(plan.terms, factors, plan.intercept), strict=True)
+    in_full = full_codings(plan.terms, factors, plan.intercept and style != "e1071")
+    codings = zip(plan.terms, [factors] * len(in_full) if style == "full" else in_full, strict=True)
     layouts = [TermLayout(tuple(part(j, j in full) for j in term)) for term, full in codings]
     return [TermLayout(())] * plan.intercept + layouts
 

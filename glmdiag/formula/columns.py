@@ -51,6 +51,7 @@ class Factor:
     levels: tuple[Any, ...]
     kind: str = "factor"
     contrast: Any = None
+    declared: bool = False  # the levels are a categorical column's own, whichever rows it has
 
     @property
     def missing(self) -> BoolArray:
@@ -120,6 +121,11 @@ class Opaque:
 Column: TypeAlias = Numbers | Factor | Opaque
 
 
+def is_narrow(dtype: Any) -> bool:
+    """Whether this is numpy's float32 or float16."""
+    return isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize < 8
+
+
 def logical(truth: Any, missing: Any = False) -> Factor:
     """A logical column with R's three values: true, false and missing."""
     return Factor(np.where(missing, np.int8(-1), np.asarray(truth, dtype=np.int8)), (False, True), "logical")
@@ -186,7 +192,7 @@ def to_column(values: Any) -> Column:
         return Numbers(series.to_numpy())
     if isinstance(dtype, pd.CategoricalDtype):
         levels = tuple(map(plain_level, dtype.categories))
-        factor = Factor(series.array.codes, levels, "ordered" if dtype.ordered else "factor")
+        factor = Factor(series.array.codes, levels, "ordered" if dtype.ordered else "factor", declared=True)
         return factor.recode(tuple(dict.fromkeys(levels)))
     if isinstance(dtype, pd.SparseDtype):
         return to_column(series.sparse.to_dense())
@@ -197,7 +203,7 @@ def to_column(values: Any) -> Column:
     if dtype.kind in "iu" and not series.hasnans:
         return Numbers(series.to_numpy(dtype=dtype.numpy_dtype))
     if dtype.kind == "f":
-        return Numbers(series.to_numpy(dtype=np.float64, na_value=np.nan))
+        return Numbers(series.to_numpy(dtype=getattr(dtype, "numpy_dtype", np.float64), na_value=np.nan))
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
         return Opaque(series, "durations" if dtype.kind == "m" else "dates")
     return _from_objects(series)

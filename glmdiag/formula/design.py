@@ -1,71 +1,49 @@
-"""A model's data as arrays, with the labels to put back on."""
+"""A `Design`: all that a fit takes from its data. It can be stored, and learnt again from fewer rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from glmdiag._checks import one_of
 from glmdiag._keys import Keys, State
-from glmdiag._typing import Array, BoolArray, IntArray, Matrix
-from glmdiag.errors import DataError
-from glmdiag.formula.case_index import CaseIndex, labels_at, sorted_groups
-from glmdiag.formula.cases import Flaws, choose_rows, floats_at
-from glmdiag.formula.columns import Column, Factor, Numbers
-from glmdiag.formula.encoding import Encoding, Variable
-from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, per_row, subject, subset_mask
-from glmdiag.formula.screening import require_usable
+from glmdiag._typing import BoolArray, IntArray
+from glmdiag.errors import DataError, FormulaError
+from glmdiag.formula.arguments import Call, CaseArguments
+from glmdiag.formula.build import CODINGS, check_options, formula_at_fault, learn_formula
+from glmdiag.formula.case_index import CaseIndex, labels_at
+from glmdiag.formula.encoding import Encoding
+from glmdiag.formula.environment import Environment
+from glmdiag.formula.evaluate import Evaluator
+from glmdiag.formula.frames import (
+    Table,
+    require_rows,
+    to_frame,
+)
+from glmdiag.formula.mapped import formula_of
+from glmdiag.formula.memory import Memory
+from glmdiag.formula.model_data import ModelData, Response
+from glmdiag.formula.probing import probe_functions
+from glmdiag.formula.relearning import Relearner
 from glmdiag.formula.storage import VERSION, frame_from_state, frame_to_state, require_version
+from glmdiag.formula.terms import expand
 
 _RESPONSE_KEYS = Keys("name values levels")
 _KEYS = Keys(
     "labels rows n_missing frame X names has_intercept formula numeric term_of response offset weights cluster "
-    "cluster_name encoding"
+    "cluster_name encoding precision call"
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Response:
-    """Numbers, two columns of them for cbind, or codes 0.0, 1.0, ... into `levels`."""
-
-    name: str
-    values: Array
-    levels: tuple[Any, ...] | None
+@dataclass(frozen=True, eq=False, repr=False)
+class Design(ModelData):
+    """Everything that a fit takes from its data."""
 
     @classmethod
-    def learn(cls, name: str, column: Column, rows: IntArray) -> "Response":
-        kept = require_usable(column.take(rows), name)
-        levels = fitted_levels(kept) if isinstance(kept, Factor) else None
-        values = Variable(name, levels).response_values(column, rows)
-        if values.ndim == 2 and values.shape[1] != 2:
-            raise DataError(
-                f"The response {name} has {values.shape[1]} columns; give one, or successes and failures."
-            )
-        return cls(name, values, levels)
-
-
-def fitted_levels(factor: Factor) -> tuple[Any, ...]:
-    """Unused levels are dropped, except that a logical always has both."""
-    return factor.levels if factor.kind == "logical" else factor.used_levels
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Design(CaseIndex):
-    """Everything that a fit takes from its data. Arrays cover the complete rows, in the input's order."""
-
-    X: Matrix  # C-ordered float64, or csr_array
-    names: tuple[str, ...]
-    has_intercept: bool
-    formula: str
-    numeric: BoolArray  # per column: its term involves no factor
-    term_of: tuple[str, ...]
-    response: Response
-    offset: Array | None
-    weights: Array | None
-    cluster: IntArray | None
-    cluster_name: str | None
-    encoding: Encoding
+    def of(cls, data: ModelData) -> "Design":
+        return cls(*(getattr(data, each.name) for each in fields(data)))
 
     def __repr__(self) -> str:
         return f"<Design {self.formula!r}: {self.X.shape[0]:,} rows, {self.X.shape[1]:,} columns>"
@@ -78,13 +56,34 @@ class Design(CaseIndex):
             )
         return super().same_rows(other, positions)
 
-    def take(self, cases: IntArray) -> "Design":
-        """Some of the cases, in the same columns. The frame and the clusters' codes stay as they are."""
-        by_case = {
-            name: getattr(self, name) for name in ("labels", "rows", "X", "offset", "weights", "cluster")
-        }
-        taken = {name: values[cases] for name, values in by_case.items() if values is not None}
-        return replace(self, **taken, response=replace(self.response, values=self.response.values[cases]))
+    @property
+    def has_baseline(self) -> bool:
+        """Whether some factor is coded against a baseline or by contrasts."""
+        encoding = formula_of(self.encoding)
+        return encoding is not None and encoding.has_baseline
+
+    @property
+    def learnt(self) -> frozenset[str]:
+        """The names of the formula's functions whose value in a row depends on other rows.
+
+        That a factor can lose a level does not count. Columns that `relearnt` keeps as they are have none.
+        """
+        return self._relearner.learnt
+
+    def relearnt(self, keep: BoolArray) -> "Design":
+        """The design that the same call gives once the cases outside the mask `keep` are deleted from the data.
+
+        Its `frame` lacks those rows, and its `rows` are positions there. With a term such as `x.shift(1)`, its
+        cases may be other than those kept. It raises what that call would, but repeats no warning.
+        """
+        keep = np.asarray(keep)
+        if keep.dtype != bool or keep.shape != self.rows.shape:
+            raise DataError(f"keep must be True or False for each of the {len(self.rows):,} cases.")
+        return Design.of(self._relearner.keeping(keep))
+
+    @cached_property
+    def _relearner(self) -> Relearner:
+        return Relearner(ModelData(*(getattr(self, each.name) for each in fields(self))))
 
     def to_state(self) -> State:
         """Plain contents only: builtins and numpy arrays."""
@@ -98,6 +97,7 @@ class Design(CaseIndex):
                 "shape": tuple(map(int, X.shape)),
             }
         parts = {"response": _RESPONSE_KEYS.pack(self.response), "encoding": self.encoding.to_state()}
+        state["call"] = self.call and self.call.to_state()
         return {**state, **parts, "frame": frame_to_state(self.frame), "version": VERSION}
 
     @classmethod
@@ -111,56 +111,39 @@ class Design(CaseIndex):
             "response": Response(*_RESPONSE_KEYS.unpack(state["response"])),
             "labels": labels_at(frame.index, state["rows"]),
             "encoding": Encoding.from_state(state["encoding"]),
+            "precision": state.get("precision", np.zeros(len(state["names"]))),
+            "call": Call.from_state(state["call"]) if state.get("call") else None,
         }
         return cls(*_KEYS.unpack(given))
 
 
-class CaseArguments:
-    """The `weights`, `offset`, `cluster` and `subset` of a fit, which take part in choosing its rows."""
+def build_design(
+    formula: str,
+    data: Any,
+    env: Environment,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    sparse: bool | None = None,
+    coding: str = "treatment",
+) -> Design:
+    """Evaluate `formula` on `data` as R does.
 
-    def __init__(self, table: Table, weights: Any, offset: Any, cluster: Any, subset: Any = None) -> None:
-        self.labels = table.labels
-        self.weights_column = weights if isinstance(weights, str) else None
-        self.offset_column = offset if isinstance(offset, str) else None
-        # Each of these holds one column, under its name in messages, or none.
-        self.weights: dict[str, Numbers] = {}
-        self.offsets: dict[str, Numbers] = {}
-        self.cluster: dict[str, Factor] = {}
-        self.cluster_name: str | None = None
-        if weights is not None:
-            self.weights = {subject("weights", weights): numbers_per_row(weights, "weights", table)}
-        if offset is not None:
-            self.offsets = {subject("offset", offset): numbers_per_row(offset, "offset", table)}
-        if cluster is not None:
-            series, name = per_row(cluster, "cluster", table), subject("cluster", cluster)
-            codes, groups = sorted_groups(series, name)
-            self.cluster = {name: Factor(codes, tuple(range(len(groups))))}
-            self.cluster_name = "cluster" if series.name is None else str(series.name)
-        self.chosen = subset_mask(subset, table)
-
-    def choose(
-        self,
-        columns: Mapping[str, Column],
-        sources: Mapping[str, list[Column]],
-        removed: Mapping[str, Column],
-    ) -> tuple[IntArray, Flaws]:
-        """See `choose_rows`."""
-        needed = {**columns, **self.weights, **self.offsets, **self.cluster}
-        return choose_rows(needed, self.labels, self.chosen, sources, removed)
-
-    def at(self, rows: IntArray) -> dict[str, Any]:
-        """The fields of a `Design` that follow from the rows kept."""
-        labels = labels_at(self.labels, rows)
-        weights = cluster = None
-        for name, column in self.weights.items():
-            weights = checked_weights(floats_at(column.values, rows), name, labels)
-        for factor in self.cluster.values():
-            kept = factor.take(rows)
-            cluster = (np.cumsum(kept.counts > 0) - 1)[kept.codes]
-        return {
-            "weights": weights,
-            "cluster": cluster,
-            "cluster_name": self.cluster_name,
-            "labels": labels,
-            "rows": rows,
-        }
+    `coding` is "treatment" for R's columns, "full" for a column per level of every factor, or "e1071" for the
+    columns that R gives without an intercept. Any intercept stays in all three. Logicals count as factors.
+    """
+    call = replace(check_options(missing, sparse), coding=one_of("coding", coding, CODINGS))
+    if isinstance(data, str) and not isinstance(formula, str):
+        raise FormulaError("The formula comes first, then the data.")
+    table = Table(to_frame(data))
+    require_rows(len(table.labels), len(table.labels))
+    arguments = CaseArguments(table, weights, offset, cluster, subset)
+    require_rows(len(table.labels), int(arguments.chosen.sum()))
+    with formula_at_fault():
+        evaluator = Evaluator(table, Memory(), env)
+        design = Design.of(learn_formula(expand(formula, table.names), evaluator, arguments, call))
+        probe_functions(evaluator)
+    return design

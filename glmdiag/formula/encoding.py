@@ -13,10 +13,11 @@ from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError
 from glmdiag.formula.cases import complete_rows, floats_at
 from glmdiag.formula.columns import Column, as_factor, as_numbers
-from glmdiag.formula.environment import captured_from_state, captured_to_state
-from glmdiag.formula.evaluate import Evaluator, Memory
+from glmdiag.formula.evaluate import Evaluator
 from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, subject, to_frame
 from glmdiag.formula.layout import Part, TermLayout, fill
+from glmdiag.formula.memory import Memory
+from glmdiag.formula.notices import notify
 from glmdiag.formula.storage import VERSION, require_version
 from glmdiag.formula.syntax import parse_expression
 
@@ -89,6 +90,10 @@ class Encoding(ABC):
     @abstractmethod
     def from_contents(cls, state: State) -> "Encoding": ...
 
+    def with_response(self, response: Variable) -> "Encoding":
+        """The same columns, for a response that has lost some levels."""
+        return self
+
     def to_state(self) -> State:
         return {"version": VERSION, "kind": self._kind, **self.contents()}
 
@@ -120,6 +125,18 @@ class FormulaEncoding(Encoding, kind="formula"):
             "`Intercept`" if constant and each.text == "Intercept" else each.text for each in self.variables
         ]
 
+    @property
+    def has_baseline(self) -> bool:
+        codings = [part.coding for term in self.layouts for part in term.parts if part.coding]
+        return any(each.baseline is not None or each.matrix is not None for each in codings)
+
+    def by_column(self, by_variable: Sequence[float]) -> Array:
+        """For each column of the matrix, the largest value among its variables."""
+        by_term = [
+            max((by_variable[part.variable] for part in term.parts), default=0.0) for term in self.layouts
+        ]
+        return np.repeat(by_term, [term.width for term in self.layouts])
+
     def matrix(self, columns: Sequence[Column], rows: IntArray) -> Matrix:
         """The model matrix at `rows`, from the evaluated variables."""
         widths = {part.variable: part.width for term in self.layouts for part in term.parts}
@@ -134,6 +151,12 @@ class FormulaEncoding(Encoding, kind="formula"):
         texts = [each.text for each in self.variables]
         needed = [*texts, *self.offsets, *([self.response.text] if response else [])]
         columns = {text: evaluator.variable(parse_expression(text)) for text in needed}
+        for text in sorted(evaluator.recomputed):
+            notify(
+                f"{text} depends on other rows, and is computed afresh from the new rows alone, so it may not mean "
+                "what it did in the fit. Make it a column of both frames first, or use cut(x, quantile(x)), scale(x) "
+                "or mean(x), which keep their fitted values."
+            )
         offsets = list(self.offsets)
         if self.offset_column is not None:
             offsets.append(subject("offset", self.offset_column))
@@ -165,21 +188,16 @@ class FormulaEncoding(Encoding, kind="formula"):
             "response": VARIABLE_KEYS.pack(self.response),
             "variables": [VARIABLE_KEYS.pack(each) for each in self.variables],
             "terms": [[part.to_state() for part in term.parts] for term in self.layouts],
-            "columns": memory.columns,
-            "transforms": {text: captured_to_state(text, each) for text, each in memory.transforms.items()},
-            "captured": {name: captured_to_state(name, each) for name, each in memory.captured.items()},
+            **memory.to_state(),
         }
 
     @classmethod
     def from_contents(cls, state: State) -> "FormulaEncoding":
-        def restored(key: str) -> State:
-            return {name: captured_from_state(name, each) for name, each in state[key].items()}
-
         parts = {
             "response": Variable(*VARIABLE_KEYS.unpack(state["response"])),
             "variables": [Variable(*VARIABLE_KEYS.unpack(each)) for each in state["variables"]],
             "terms": [TermLayout(tuple(map(Part.from_state, term))) for term in state["terms"]],
-            "memory": Memory(state["columns"], restored("transforms"), restored("captured")),
+            "memory": Memory.from_state(state),
         }
         return cls(*_KEYS.unpack(state | parts))
 

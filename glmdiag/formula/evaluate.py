@@ -5,7 +5,8 @@ import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,20 +22,12 @@ from glmdiag.formula.environment import Environment
 from glmdiag.formula.factors import C
 from glmdiag.formula.frames import Table
 from glmdiag.formula.functions import DEFAULTS, FUNCTIONS, RESERVED, ifelse
+from glmdiag.formula.memory import Memory
 from glmdiag.formula.operators import is_column
 from glmdiag.formula.syntax import Node, TermError
 from glmdiag.formula.transforms import Transform
 
 _UNKNOWN = object()
-
-
-@dataclass
-class Memory:
-    """What evaluation learnt from the training data, which it applies to any other rows."""
-
-    columns: dict[str, State] = field(default_factory=dict)  # the kind, and any declared levels, of each used
-    transforms: dict[str, State] = field(default_factory=dict)  # by the text of the call
-    captured: dict[str, Any] = field(default_factory=dict)  # the caller's functions, modules and constants
 
 
 class Unlearnt(Exception):
@@ -67,7 +60,13 @@ class Evaluator:
         self.outer: Mapping[str, Any] = environment.names if environment else memory.captured
         self.n_rows = len(table.labels)
         self.sources: dict[str, list[Column]] = {}  # the columns that each variable read, by its text
+        self.recomputed: set[str] = set()  # the calls met that look across rows, but keep no state
+        self.to_probe: dict[str, tuple[Node, Column]] = {}  # Python's results, innermost first
         self._read: list[Column] = []
+
+    @property
+    def remembers(self) -> bool:
+        return self.learning or self.learns_transforms
 
     def variables(self, nodes: list[Node]) -> dict[str, Column]:
         return {node.text: self.variable(node) for node in nodes}
@@ -203,6 +202,7 @@ class Evaluator:
                 return ifelse(*arguments)
             if factory := getattr(function, "__patsy_stateful_transform__", None):
                 state = self.remembered(node, lambda: foreign.learn_stateful(factory, arguments, options))
+                self.note_learnt(node.function_name)
                 function = foreign.restore_stateful(factory, state)
             return self.python(node, function, arguments, options)
 
@@ -225,14 +225,18 @@ class Evaluator:
             return child.text if is_contrast else self.evaluate(child)
 
         arguments, options = self.arguments(node, argument)
-        _check_arguments(
+        given = _bind(
             node, function.learn if isinstance(function, Transform) else function, arguments, options
         )
         with blaming(node):
             if not isinstance(function, Transform):
                 return function(*arguments, **options)
             state = self.state_of(node, function, arguments, options)
-            result = function.apply(state, *filter(is_column, [*arguments, *options.values()]))
+            result = function.apply(
+                state, *(columns := list(filter(is_column, [*arguments, *options.values()])))
+            )
+        if columns and not function.fixed(given):
+            self.note_learnt(node.children[0].value)
         if function is C:
             contrast = arguments[1] if len(arguments) > 1 else options.get("contrast", options.get("contr"))
             return replace(result, contrast=contrast)
@@ -242,9 +246,19 @@ class Evaluator:
         return self.remembered(node, lambda: transform.learn(*arguments, **options))
 
     def remembered(self, node: Node, learn: Callable[[], State]) -> State:
-        if (self.learning or self.learns_transforms) and node.text not in self.memory.transforms:
+        if self.remembers and node.text not in self.memory.transforms:
             self.memory.transforms[node.text] = learn()
         return self.memory.transforms[node.text]
+
+    def note_learnt(self, name: str) -> None:
+        if self.remembers:
+            self.memory.learnt.add(name)
+
+    def note_recomputed(self, node: Node) -> None:
+        self.recomputed.add(node.text)
+        self.note_learnt(node.function_name)
+        if self.remembers:
+            self.memory.recomputed.add(node.text)
 
     def python(self, node: Node | None, function: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
         """Call Python. A summary of columns, such as np.mean(x), keeps its training value."""
@@ -256,21 +270,32 @@ class Evaluator:
         result = function(
             *foreign.to_python(arguments), **{k: foreign.to_python(v) for k, v in options.items()}
         )
-        result = foreign.from_python(result, sources, self.n_rows, function)
-        if node and self.learning and sources and not foreign.sources_of(result):
+        result = foreign.from_python(result, sources, self.n_rows, function, options)
+        if node is None or not sources:
+            return result
+        if self.learning and not foreign.sources_of(result):
             self.memory.transforms[node.text] = {"value": result}
+            self.note_learnt(node.function_name)
+        if is_column(result) and (node.text in self.memory.recomputed or foreign.looks_across_rows(function)):
+            self.note_recomputed(node)
+        if is_column(result) and self.learning and not foreign.is_elementwise(function):
+            self.to_probe[node.text] = node, result
         return result
 
 
-def _check_arguments(node: Node, function: Any, arguments: list[Any], options: dict[str, Any]) -> None:
-    if len(arguments) == 1 and not options and function.__code__.co_argcount == 1:
-        return
-    signature = inspect.signature(function)
+_signature = cache(inspect.signature)
+
+
+def _bind(node: Node, function: Any, arguments: list[Any], options: dict[str, Any]) -> State:
+    """The arguments of a built-in function by name, with its defaults."""
+    signature = _signature(function)
     try:
-        signature.bind(*arguments, **options)
+        bound = signature.bind(*arguments, **options)
     except TypeError as error:
         names = [name.replace("_", ".") for name in signature.parameters]
         raise node.error(f"{node.children[0].text}() takes {', '.join(names)}: {error}.") from None
+    bound.apply_defaults()
+    return bound.arguments
 
 
 def column_state(column: Column) -> State:

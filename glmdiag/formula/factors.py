@@ -1,6 +1,7 @@
 """Functions that make and change factors. Each learns its levels, so that new data mean the same."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -191,26 +192,33 @@ def sequence(start: Any = 1, to: Any = 1, by: Any = None, length_out: Any = None
     return (np.minimum if step > 0 else np.maximum)(first + step * np.arange(steps + 1), last)
 
 
-_FACTOR = Transform(_learn_factor, _apply_levels)
-_ORDERED = Transform(
-    lambda x, levels=None, labels=None: _learn_factor(x, levels, labels, True), _apply_levels
-)
-_NUMERIC = Transform(_learn_numeric, _apply_numeric)
-C = Transform(_learn_c, _apply_levels)
+def _by_level(learn: Callable[..., State]) -> Transform:
+    return Transform(learn, _apply_levels, lambda _: True)
+
+
+def _has_own_numbers(given: State) -> bool:
+    """The positions of a factor's levels move when one is lost, unless the column declares them."""
+    return not isinstance(x := given["x"], Factor) or x.kind in ("text", "logical") or x.declared
+
+
+_FACTOR = _by_level(_learn_factor)
+_ORDERED = _by_level(lambda x, levels=None, labels=None: _learn_factor(x, levels, labels, True))
+_NUMERIC = Transform(_learn_numeric, _apply_numeric, _has_own_numbers)
+C = _by_level(_learn_c)
 
 FACTORS: dict[str, Any] = {
     "C": C,
     "factor": _FACTOR,
-    "as.factor": Transform(lambda x: _levels_state(_factor_of(x), as_factor(x).levels), _apply_levels),
+    "as.factor": _by_level(lambda x: _levels_state(_factor_of(x), as_factor(x).levels)),
     "droplevels": _FACTOR,
     "ordered": _ORDERED,
     "as.ordered": _ORDERED,
-    "relevel": Transform(_learn_relevel, _apply_levels),
-    "cut": Transform(_learn_cut, _apply_cut),
+    "relevel": _by_level(_learn_relevel),
+    "cut": Transform(_learn_cut, _apply_cut, lambda given: np.size(given["breaks"]) > 1),
     "as.numeric": _NUMERIC,
     "as.double": _NUMERIC,
-    "as.integer": Transform(
-        _learn_numeric, lambda state, x: Numbers(np.trunc(_apply_numeric(state, x).values))
+    "as.integer": replace(
+        _NUMERIC, apply=lambda state, x: Numbers(np.trunc(_apply_numeric(state, x).values))
     ),
     "as.character": as_character,
     "interaction": interaction,

@@ -1,31 +1,35 @@
 """Calling Python from a formula: the caller's functions, numpy's, and methods of a column."""
 
+import dis
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmdiag._keys import State
 from glmdiag.errors import DataError
-from glmdiag.formula.columns import Column, Numbers, to_column
+from glmdiag.formula.columns import Column, Factor, Numbers, to_column
 from glmdiag.formula.operators import blank_where_missing, is_column
 
 # Functions whose purpose is to say something about a missing value.
 _HANDLE_MISSING = {
-    "isna",
-    "isnull",
-    "notna",
-    "notnull",
-    "isnan",
-    "isfinite",
-    "fillna",
-    "nan_to_num",
-    "fmin",
-    "fmax",
+    *("isna", "isnull", "notna", "notnull", "isnan", "isfinite", "fillna", "nan_to_num", "fmin", "fmax"),
+    "combine_first",
 }
+_REPLACE = {"where", "mask", "replace"}  # methods that leave a missing value as it is, unless told otherwise
+_WINDOWS = {"rolling", "expanding", "ewm", "groupby"}
+_COMPARE = {
+    *("eq", "ne", "lt", "le", "gt", "ge", "between", "isin", "digitize", "searchsorted"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+}
+# Functions that carry values from one row to another.
+_MOVE_VALUES = {"shift", "roll", "ffill", "bfill", "interpolate", "diff", "pct_change"}
+# Others that look across rows, and that a test on some of the rows could miss.
+_WHOLE_COLUMN = {"rank", "rankdata", "qcut", "duplicated", "cumsum", "cumprod", "cummin", "cummax"}
 _LIBRARIES = {
     "numpy",
     "scipy",
@@ -56,6 +60,31 @@ def is_own_function(value: Any) -> bool:
     return package not in _LIBRARIES and (package == "__main__" or package not in sys.stdlib_module_names)
 
 
+def is_elementwise(function: Any) -> bool:
+    """Whether a function treats each row alone by its very type."""
+    plain = isinstance(function, np.ufunc | np.vectorize) and function.signature is None
+    return plain and not getattr(function, "excluded", None)
+
+
+def looks_across_rows(function: Any) -> bool:
+    """Whether a function is known to. Of most, only a test can tell."""
+    return (
+        _is_by_group_or_window(function) or getattr(function, "__name__", "") in _MOVE_VALUES | _WHOLE_COLUMN
+    )
+
+
+def _is_by_group_or_window(function: Any) -> bool:
+    kinds = pd.api.typing
+    owners = (
+        kinds.SeriesGroupBy,
+        kinds.Rolling,
+        kinds.Expanding,
+        kinds.ExponentialMovingWindow,
+        kinds.Window,
+    )
+    return isinstance(getattr(function, "__self__", None), owners)
+
+
 def sources_of(value: Any) -> list[Column]:
     """The columns that a value depends on."""
     if isinstance(value, Derived):
@@ -74,7 +103,7 @@ def to_python(value: Any) -> Any:
     return value.to_pandas() if is_column(value) else value
 
 
-def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any = None) -> Any:
+def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any, options: State) -> Any:
     """Classify what Python returned: a column, a summary of columns (a constant), or a `Derived` object."""
     if not sources or np.isscalar(result):
         return result
@@ -89,11 +118,33 @@ def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any = 
     column = to_column(result) if np.ndim(result) == 1 else Numbers(np.asarray(result, dtype=np.float64))
     if isinstance(column, Numbers) and column.values.ndim > 2:
         raise DataError("the function must return a column or a matrix.")
-    return (
-        column
-        if getattr(made_by, "__name__", "") in _HANDLE_MISSING
-        else blank_where_missing(column, sources)
-    )
+    return column if _says_what_is_missing(made_by, options, column) else blank_where_missing(column, sources)
+
+
+def _says_what_is_missing(function: Any, options: State, result: Column) -> bool:
+    """Whether a result's own missing values are the right ones.
+
+    Python says False to `nan > 2`, where R says NA. So a value in a row whose input is missing is believed only
+    from a function that is about missing values, or that takes values from elsewhere.
+    """
+    name, function = getattr(function, "__name__", ""), getattr(function, "pyfunc", function)
+    if is_own_function(function):
+        words, compares = _words_in(function.__code__)
+        return not compares and bool(words & (_HANDLE_MISSING | _MOVE_VALUES | _WINDOWS))
+    if name in _HANDLE_MISSING | _MOVE_VALUES or name.startswith("nan"):
+        return True
+    if isinstance(result, Factor) and result.kind == "logical":
+        return False
+    is_method = isinstance(getattr(function, "__self__", None), pd.Series)
+    return _is_by_group_or_window(function) or (is_method and (name in _REPLACE or "fill_value" in options))
+
+
+def _words_in(code: CodeType) -> tuple[set[str], bool]:
+    """The names that a function's code uses, and whether it compares anything."""
+    inner = [_words_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    words = set(code.co_names).union(*(names for names, _ in inner))
+    operator = any(step.opname == "COMPARE_OP" for step in dis.get_instructions(code))
+    return words, operator or bool(words & _COMPARE) or any(compares for _, compares in inner)
 
 
 def _is_shuffled(index: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,17 @@ from scipy import sparse
 from glmdiag._checks import flag, listing
 from glmdiag._keys import Keys, State
 from glmdiag._memory import require_memory
-from glmdiag._typing import IntArray, Matrix
+from glmdiag._typing import Array, IntArray, Matrix
 from glmdiag.errors import DataError
+from glmdiag.formula.arguments import CaseArguments
 from glmdiag.formula.cases import complete_rows
-from glmdiag.formula.columns import Column, Numbers, as_numbers, to_column
-from glmdiag.formula.design import CaseArguments, Design, Response
+from glmdiag.formula.columns import Column, Numbers, as_numbers, is_narrow, to_column
+from glmdiag.formula.design import Design
 from glmdiag.formula.encoding import ARRAY_OFFSET, VARIABLE_KEYS, Encoding, NewRows, Variable, total_offset
 from glmdiag.formula.frames import Table, per_row, require_rows, to_frame
 from glmdiag.formula.layout import Part, TermLayout, fill
+from glmdiag.formula.model_data import Response
+from glmdiag.formula.precision import is_rounded, rounding_error
 
 _KEYS = Keys("width frame_columns intercept sparse response has_offset")
 
@@ -61,6 +64,7 @@ class _Predictors:
             raise DataError(
                 f"X must be a matrix of real numbers, but has shape {X.shape} and dtype {X.dtype}."
             )
+        self.sparse_dtype = X.dtype
         self.sparse = X = sparse.csr_array(X, dtype=np.float64, copy=True)
         X.sum_duplicates()
         # One stand-in number per row: infinite or missing if the row holds such a value.
@@ -68,6 +72,17 @@ class _Predictors:
         for found, mark in ((np.isinf, np.inf), (np.isnan, np.nan)):
             stand_in[np.searchsorted(X.indptr, np.flatnonzero(found(X.data)), side="right") - 1] = mark
         self.columns, self.shape = {"X": Numbers(stand_in)}, X.shape
+
+    def precision(self, rows: IntArray) -> Array:
+        """The relative rounding error of each column at `rows`."""
+        if self.sparse is None:
+            values = [as_numbers(column, name).values for name, column in self.columns.items()]
+            return np.hstack([np.zeros(0), *(rounding_error(each, rows) for each in values)])
+        errors = np.zeros(self.shape[1])
+        if is_narrow(dtype := self.sparse_dtype):
+            X = self.sparse[rows]
+            errors[X.indices[is_rounded(X.data, dtype)]] = np.finfo(dtype).eps
+        return errors
 
     def matrix(self, rows: IntArray, intercept: bool) -> Matrix:
         if self.sparse is not None:
@@ -136,6 +151,9 @@ class MatrixEncoding(Encoding, kind="matrix"):
         return NewRows(
             self._as_fitted(predictors.matrix(rows, self.intercept)), None, values, None, labels, complete
         )
+
+    def with_response(self, response: Variable) -> Encoding:
+        return replace(self, response=response)
 
     def _as_fitted(self, X: Matrix) -> Matrix:
         if self.sparse or isinstance(X, np.ndarray):
@@ -225,4 +243,5 @@ def design_from_matrix(
         n_missing=n_rows - len(rows),
         frame=pd.DataFrame(index=arguments.labels),
         encoding=encoding,
+        precision=np.r_[np.zeros(int(intercept)), predictors.precision(rows)],
     )

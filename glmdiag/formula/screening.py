@@ -10,8 +10,9 @@ import numpy as np
 
 from glmdiag._checks import listing
 from glmdiag._typing import BoolArray, IntArray
-from glmdiag.errors import DataError, warn
+from glmdiag.errors import DataError
 from glmdiag.formula.columns import Column, Factor, Numbers, Opaque, describe, parse_number
+from glmdiag.formula.notices import notify
 
 # Numbers as spreadsheets and people write them: 1,5  1 234  $3  (4.50)  12%  1e-3, with any minus sign.
 _NUMBER = re.compile(
@@ -150,7 +151,7 @@ def _warn_of_twins(levels: Sequence[str], name: str) -> None:
         words = unicodedata.normalize("NFKC", level).casefold().rstrip(". \0").split()
         spellings.setdefault(" ".join(words), []).append(level)
     if twins := next((group for group in spellings.values() if len(group) > 1), None):
-        warn(
+        notify(
             f"{name} has levels that differ only in case, spaces, a final stop or Unicode form: "
             f"{listing(twins)}. Merge them, or write factor({name}) if they are meant to differ."
         )

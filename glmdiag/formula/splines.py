@@ -86,6 +86,13 @@ def _learn_ns(
     return {"knots": sequence, "degree": 3, "beyond": 1, "mix": kept @ null_space}
 
 
+def _knots_are_given(given: State) -> bool:
+    ends = given.get("lower_bound") is not None and given.get("upper_bound") is not None
+    return (ends or given["Boundary_knots"] is not None) and (
+        given["knots"] is not None or given["df"] is None
+    )
+
+
 def _apply_spline(state: State, x: Any) -> Numbers:
     """Outside the boundary knots the basis goes on as a polynomial of degree `beyond`."""
     knots, mix = state["knots"], state["mix"]
@@ -166,8 +173,8 @@ def _apply_te(state: State, *bases: Any) -> Numbers:
 
 
 SPLINES: dict[str, Transform] = {
-    "bs": Transform(_learn_bs, _apply_spline),
-    "ns": Transform(_learn_ns, _apply_spline),
+    "bs": Transform(_learn_bs, _apply_spline, _knots_are_given),
+    "ns": Transform(_learn_ns, _apply_spline, _knots_are_given),
     "cr": _patsy_cubic("cr"),
     "cc": _patsy_cubic("cc"),
     "te": Transform(_learn_te, _apply_te),

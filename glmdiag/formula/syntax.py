@@ -71,6 +71,18 @@ class Node:
         """An error that underlines this piece."""
         return kind(_underline(message, self.source, self.start, self.end))
 
+    @property
+    def function_name(self) -> str:
+        """The last word of what is called or looked up: "qcut" for pd.qcut(x, 4)."""
+        node = self.children[0] if self.kind == "call" else self
+        return node.value.rpartition(".")[2] if node.kind in ("name", "attribute") else node.text
+
+    def walk(self) -> Iterator["Node"]:
+        """This piece and all those within it."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
     def calls(self, name: str) -> bool:
         """Whether this is a call of the function `name`."""
         return self.kind == "call" and self.children[0].kind == "name" and self.children[0].value == name

@@ -28,6 +28,8 @@ class Transform:
 
     learn: Callable[..., State]
     apply: Callable[..., Any]
+    # Given the arguments of `learn` by name: whether they settle the state, but for which levels occur.
+    fixed: Callable[[State], bool] = lambda _: False
 
 
 def observed(x: Any) -> Array:
@@ -181,10 +183,12 @@ def _extreme(pick: Callable[[Any], Any]) -> Transform:
 
 
 TRANSFORMS: dict[str, Transform] = {
-    "scale": Transform(_learn_scale, _apply_scaling),
+    "scale": Transform(
+        _learn_scale, _apply_scaling, lambda given: given["center"] is not True and given["scale"] is not True
+    ),
     "center": Transform(lambda x: _learn_scale(x, scale=False), _apply_scaling),
     "standardize": Transform(_learn_standardize, _apply_scaling),
-    "poly": Transform(_learn_poly, _apply_poly),
+    "poly": Transform(_learn_poly, _apply_poly, lambda given: bool(given["raw"])),
     "mean": _summary(lambda values: values.mean()),
     "median": _summary(lambda values: np.median(values)),
     "sd": _summary(lambda values: values.std(ddof=1) if values.size > 1 else np.nan),

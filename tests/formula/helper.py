@@ -1,14 +1,21 @@
 """What the formula tests share."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 
-from glmdiag.formula import Environment, build_design
+from glmdiag.formula import Design, Environment, build_design
 
 
 def design(formula, data, **options):
     """Build a design that sees the calling test's variables."""
     return build_design(formula, data, Environment.capture(1), **options)
+
+
+def restored(built):
+    """A design that has been saved and opened."""
+    return Design.from_state(pickle.loads(pickle.dumps(built.to_state())))
 
 
 def sample(n=40, seed=0):

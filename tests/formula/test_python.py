@@ -80,6 +80,10 @@ def test_the_callers_functions_and_constants():
     assert set(built.encoding.memory.captured) == {"scale", "power", "knots"}
 
 
+def test_a_stateful_transform_is_learnt():
+    assert design("y ~ shrink(x)", DATA).learnt == {"shrink"}
+
+
 def test_a_function_cannot_change_the_data():
     def spoil(values):
         values[:] = 0

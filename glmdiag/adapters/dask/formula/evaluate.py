@@ -19,9 +19,10 @@ from glmdiag.adapters.dask.formula.moments import (
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import foreign
 from glmdiag.formula.columns import Column, as_factor
-from glmdiag.formula.evaluate import Evaluator, Memory, Unlearnt, blaming
+from glmdiag.formula.evaluate import Evaluator, Unlearnt, blaming
 from glmdiag.formula.factors import FACTORS
 from glmdiag.formula.frames import Table
+from glmdiag.formula.memory import Memory
 from glmdiag.formula.operators import floats, has_labels, is_column, require_single
 from glmdiag.formula.syntax import Node
 from glmdiag.formula.transforms import Transform
@@ -154,6 +155,4 @@ def _is_rowwise(function: Any, given: list[Any]) -> bool:
         return isinstance(given[0], foreign.Derived) and not foreign.sources_of(given[1])
     if isinstance(function, foreign.Derived):  # a method, vetted when it was looked up
         return not (_is_look_up(function) and foreign.sources_of(given))
-    if isinstance(function, np.ufunc | np.vectorize):
-        return function.signature is None and not getattr(function, "excluded", None)
-    return any(function is each for each in _ROWWISE_FUNCTIONS)
+    return foreign.is_elementwise(function) or any(function is each for each in _ROWWISE_FUNCTIONS)

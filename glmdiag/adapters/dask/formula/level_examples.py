@@ -63,7 +63,9 @@ class CountedFactor(Factor):
 
     @classmethod
     def of(cls, factor: Factor, examples: LevelExamples) -> "CountedFactor":
-        return cls(factor.codes, factor.levels, factor.kind, factor.contrast, examples.counts)
+        return cls(
+            factor.codes, factor.levels, factor.kind, factor.contrast, factor.declared, examples.counts
+        )
 
     @property
     def counts(self) -> IntArray:

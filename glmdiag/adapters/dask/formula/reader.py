@@ -1,7 +1,7 @@
 """What a fit reads from each partition: which columns, of what types, and the per-row arguments."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -14,12 +14,13 @@ from glmdiag._checks import listing
 from glmdiag._keys import State
 from glmdiag._typing import IntArray
 from glmdiag.errors import DataError
+from glmdiag.formula.arguments import CaseArguments
 from glmdiag.formula.build import formula_at_fault
 from glmdiag.formula.columns import Factor, Numbers, Opaque, as_factor, collation_key
-from glmdiag.formula.design import CaseArguments
 from glmdiag.formula.environment import Environment
-from glmdiag.formula.evaluate import Memory, column_state
+from glmdiag.formula.evaluate import column_state
 from glmdiag.formula.frames import Table, per_row
+from glmdiag.formula.memory import Memory
 from glmdiag.formula.syntax import Node
 from glmdiag.formula.terms import Plan, expand
 
@@ -51,7 +52,7 @@ class Reader:
         own = [name for name in table.names if name not in made]
         with formula_at_fault():
             plan = expand(formula, own)
-            nodes = [inner for node in (*plan.used, *plan.removed) for inner in _walk(node)]
+            nodes = [inner for node in (*plan.used, *plan.removed) for inner in node.walk()]
             named = _columns_named(nodes, own)
             memory = Memory({name: _state_of_dtype(table, name) for name in named})
         memory.captured = _captured(nodes, env, table)
@@ -108,12 +109,6 @@ def _number_keys(values: Any) -> IntArray:
     values = values.astype(np.float64)
     whole = (values == np.trunc(values)) & (np.abs(values) < 2.0**63)
     return np.where(whole, np.where(whole, values, 0).astype(np.int64), values.view(np.int64))
-
-
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node.children:
-        yield from _walk(child)
 
 
 def _prefixes(nodes: list[Node]) -> dict[str, Node]:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from glmdiag.adapters.dask.formula.reader import Reader
+from glmdiag.formula.case_index import labels_at
 from glmdiag.formula.cases import floats_at
-from glmdiag.formula.design import Design, labels_at
+from glmdiag.formula.design import Design
 from glmdiag.formula.encoding import FormulaEncoding, total_offset
 from glmdiag.formula.evaluate import Evaluator
 from glmdiag.formula.frames import Table

@@ -1,0 +1,121 @@
+"""The arguments that go with a formula: as columns while the rows are chosen, and as a record afterwards."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from glmdiag._keys import Keys, State
+from glmdiag._typing import IntArray
+from glmdiag.errors import FormulaError, UnsupportedError
+from glmdiag.formula.case_index import labels_at, sorted_groups
+from glmdiag.formula.cases import Flaws, choose_rows, floats_at
+from glmdiag.formula.columns import Column, Factor, Numbers
+from glmdiag.formula.environment import captured_from_state, captured_to_state
+from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, per_row, subject, subset_mask
+
+_CALL_KEYS = Keys("weights offset cluster subset drop sparse coding captured")
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """What it takes, besides the formula and the frame, to make a design again.
+
+    Each of the first four is None, a column's name, or a value for every row of the frame.
+    """
+
+    weights: Any = None
+    offset: Any = None
+    cluster: Any = None  # an array holds codes, with NaN for a missing one
+    subset: Any = None
+    drop: bool = True
+    sparse: bool | None = None
+    coding: str = "treatment"
+    captured: Mapping[str, Any] = field(default_factory=dict)  # the caller's names in removed variables
+
+    def by_row(self, rows: IntArray) -> list[Any]:
+        """The weights, offset, cluster and subset for some rows of the frame."""
+        given = (self.weights, self.offset, self.cluster, self.subset)
+        return [each[rows] if isinstance(each, np.ndarray) else each for each in given]
+
+    def to_state(self) -> State:
+        captured = {}
+        for name, value in self.captured.items():
+            with suppress(UnsupportedError):  # the fit is whole without it
+                captured[name] = captured_to_state(name, value)
+        return _CALL_KEYS.pack(self) | {"captured": captured}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Call":
+        captured = {}
+        for name, value in state["captured"].items():
+            with suppress(FormulaError):
+                captured[name] = captured_from_state(name, value)
+        return cls(*_CALL_KEYS.unpack(state | {"captured": captured}))
+
+
+class CaseArguments:
+    """The `weights`, `offset`, `cluster` and `subset` of a fit, which take part in choosing its rows."""
+
+    def __init__(self, table: Table, weights: Any, offset: Any, cluster: Any, subset: Any = None) -> None:
+        self.labels = table.labels
+        given = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset}
+        self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
+        # Each of these holds one column, under its name in messages, or none.
+        self.weights: dict[str, Numbers] = {}
+        self.offsets: dict[str, Numbers] = {}
+        self.cluster: dict[str, Factor] = {}
+        self.cluster_name: str | None = None
+        if weights is not None:
+            self.weights = {subject("weights", weights): numbers_per_row(weights, "weights", table)}
+        if offset is not None:
+            self.offsets = {subject("offset", offset): numbers_per_row(offset, "offset", table)}
+        if cluster is not None:
+            series, name = per_row(cluster, "cluster", table), subject("cluster", cluster)
+            codes, groups = sorted_groups(series, name)
+            self.cluster = {name: Factor(codes, tuple(range(len(groups))))}
+            self.cluster_name = "cluster" if series.name is None else str(series.name)
+        self.chosen = subset_mask(subset, table)
+
+    def choose(
+        self,
+        columns: Mapping[str, Column],
+        sources: Mapping[str, list[Column]],
+        removed: Mapping[str, Column],
+    ) -> tuple[IntArray, Flaws]:
+        """See `choose_rows`."""
+        needed = {**columns, **self.weights, **self.offsets, **self.cluster}
+        return choose_rows(needed, self.labels, self.chosen, sources, removed)
+
+    def at(self, rows: IntArray) -> dict[str, Any]:
+        """The fields of a `Design` that follow from the rows kept."""
+        labels = labels_at(self.labels, rows)
+        weights = cluster = None
+        for name, column in self.weights.items():
+            weights = checked_weights(floats_at(column.values, rows), name, labels)
+        for factor in self.cluster.values():
+            cluster = renumbered(factor.codes[rows])
+        return {
+            "weights": weights,
+            "cluster": cluster,
+            "cluster_name": self.cluster_name,
+            "labels": labels,
+            "rows": rows,
+        }
+
+    def recorded(self) -> dict[str, Any]:
+        """The first four fields of a `Call`. Arrays are copied, since the caller may change them."""
+        values = {
+            "weights": [each.floats.copy() for each in self.weights.values()],
+            "offset": [each.floats.copy() for each in self.offsets.values()],
+            "cluster": [np.where(each.missing, np.nan, each.codes) for each in self.cluster.values()],
+            "subset": [] if self.chosen.all() else [self.chosen],
+        }
+        return {name: each[0] for name, each in values.items() if each} | self.column_names
+
+
+def renumbered(codes: IntArray) -> IntArray:
+    """Codes in the same order, without gaps."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
