@@ -25,6 +25,8 @@ from glmdiag.formula.precision import variable_precision
 from glmdiag.formula.screening import (
     refuse_identifier,
     require_usable,
+    warn_of_polynomials,
+    warn_of_value_labels,
 )
 from glmdiag.formula.syntax import Node, TermError
 from glmdiag.formula.terms import Plan, full_codings
@@ -76,6 +78,7 @@ def learn_columns(
     predictors = [columns[node.text] for node in nodes]
     variables = [_learn_variable(node, column, rows) for node, column in zip(nodes, predictors, strict=True)]
     layouts = _layouts(plan, variables, predictors, call.coding)
+    _warn_of_labelled_columns(plan, evaluator, predictors, layouts)
     encoding = FormulaEncoding(
         response=Variable(response.name, response.levels),
         variables=variables,
@@ -119,9 +122,11 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
         if node.value == "Unnamed: 0":
             notify("The predictor 'Unnamed: 0' looks like row numbers. Read the file with index_col=0.")
         return Variable(node.text)
-    kept = require_usable(column.take(rows), node.text)
+    kept = column.take(rows)
+    if not any(map(node.calls, ("paste", "paste0", "as.character"))):  # text on purpose, even if of numbers
+        require_usable(kept, node.text)
     assert isinstance(kept, Factor)
-    if node.kind == "name" or node.calls("Q"):
+    if node.is_column_name:
         refuse_identifier(kept, node.text)
     levels = fitted_levels(kept)
     if len(levels) < 2:
@@ -130,6 +135,19 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
             "estimated. Remove it from the formula."
         )
     return Variable(node.text, levels)
+
+
+def _warn_of_labelled_columns(
+    plan: Plan, evaluator: Evaluator, columns: list[Column], layouts: list[TermLayout]
+) -> None:
+    """Only where the formula does not say how to read them."""
+    parts = [part for term in layouts for part in term.parts]
+    with_contrasts = {part.variable for part in parts if part.coding and not part.is_indicator}
+    for j, (node, column) in enumerate(zip(plan.predictors, columns, strict=True)):
+        if node.is_column_name or isinstance(column, Numbers):
+            mixed = any(warn_of_value_labels(source, node.text) for source in evaluator.sources[node.text])
+            if j in with_contrasts and isinstance(column, Factor) and not mixed:
+                warn_of_polynomials(column, node.text)
 
 
 def _layouts(plan: Plan, variables: list[Variable], columns: Sequence[Any], style: str) -> list[TermLayout]:

@@ -79,14 +79,12 @@ class Factor:
         levels = tuple(levels)
         if levels == self.levels:
             return self
-        position = {level: code for code, level in enumerate(levels)}
-        codes = self.lookup([position.get(level, -1) for level in self.levels], -1, np.int32)
-        return replace(self, codes=codes, levels=levels)
+        return replace(self, codes=self.lookup(_positions(self.levels, levels), -1, np.int32), levels=levels)
 
     def beyond(self, levels: Sequence[Any]) -> list[Any]:
         """The values that occur here and are not among `levels`."""
-        known = set(levels)
-        return [level for level in self.used_levels if level not in known]
+        used = self.used_levels
+        return [level for level, position in zip(used, _positions(used, levels), strict=True) if position < 0]
 
     def extend(self, levels: Sequence[Any]) -> "Factor":
         """The same values on `levels`, with any others after them."""
@@ -121,6 +119,18 @@ class Opaque:
 Column: TypeAlias = Numbers | Factor | Opaque
 
 
+def _rounded(level: Any) -> Any:
+    """As in R, numbers that agree to 15 digits are one level."""
+    return float(f"{level:.15g}") if type(level) is float else level
+
+
+def _positions(values: Sequence[Any], levels: Sequence[Any]) -> list[int]:
+    """Where each value is among the levels, or -1."""
+    exact = {level: code for code, level in enumerate(levels)}
+    near = {_rounded(level): code for level, code in exact.items() if type(level) is float} | exact
+    return [exact[value] if value in exact else near.get(_rounded(value), -1) for value in values]
+
+
 def is_narrow(dtype: Any) -> bool:
     """Whether this is numpy's float32 or float16."""
     return isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize < 8
@@ -148,10 +158,28 @@ def plain_level(value: Any) -> Any:
     if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
         return int(value)
     if isinstance(value, float | np.floating | Decimal):
-        return int(value) if float(value).is_integer() and abs(float(value)) < 1e19 else float(value)
+        if float(value).is_integer() and abs(float(value)) < 1e19:
+            return int(value)
+        # The shortest decimal that a float32 stands for: 0.1, not 0.10000000149.
+        return float(
+            np.format_float_scientific(value) if isinstance(value, np.float32 | np.float16) else value
+        )
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     return str(value)
+
+
+def level_text(level: Any) -> str:
+    """A level as R's as.character spells it."""
+    if isinstance(level, bool):
+        return str(level).upper()
+    return "NA" if level != level else str(plain_level(_rounded(level)))
+
+
+def _plain_levels(values: Any, dtype: Any) -> tuple[Any, ...]:
+    """pandas hands out the values of a narrow `dtype` as Python floats, which have other digits."""
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    return tuple(map(plain_level, np.asarray(values, dtype) if is_narrow(dtype) else values))
 
 
 def as_factor(column: Column) -> Factor:
@@ -160,13 +188,21 @@ def as_factor(column: Column) -> Factor:
         return column
     if isinstance(column, Numbers) and column.values.ndim > 1:
         raise DataError("A matrix cannot be a factor.")
+    values = column.values if isinstance(column, Numbers) else column.series
     try:
-        codes, levels = pd.factorize(
-            column.values if isinstance(column, Numbers) else column.series, sort=True
-        )
+        codes, distinct = pd.factorize(values, sort=True)
     except TypeError:
         raise DataError("These values cannot be sorted into levels; convert them to text.") from None
-    return Factor(codes, tuple(map(plain_level, levels)))
+    factor = Factor(codes, _plain_levels(distinct, values.dtype))
+    return _merged(factor) if values.dtype.kind == "f" else factor
+
+
+def _merged(factor: Factor) -> Factor:
+    """Join the levels that differ only by rounding, as 0.1 + 0.2 and 0.3 do, under the shortest name."""
+    groups: dict[Any, list[Any]] = {}
+    for level in factor.levels:
+        groups.setdefault(_rounded(level), []).append(level)
+    return factor.recode([min(group, key=lambda level: len(str(level))) for group in groups.values()])
 
 
 def text_factor(codes: IntArray, values: Sequence[Any]) -> Factor:
@@ -191,7 +227,7 @@ def to_column(values: Any) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         return Numbers(series.to_numpy())
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = tuple(map(plain_level, dtype.categories))
+        levels = _plain_levels(dtype.categories, dtype.categories.dtype)
         factor = Factor(series.array.codes, levels, "ordered" if dtype.ordered else "factor", declared=True)
         return factor.recode(tuple(dict.fromkeys(levels)))
     if isinstance(dtype, pd.SparseDtype):

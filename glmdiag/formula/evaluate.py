@@ -16,16 +16,19 @@ from glmdiag._checks import suggestion
 from glmdiag._keys import State
 from glmdiag.errors import FormulaError, GlmdiagError, UnsupportedError
 from glmdiag.formula import foreign, operators
-from glmdiag.formula.columns import Column, Factor, Numbers, Opaque, as_factor, as_numbers
-from glmdiag.formula.contrasts import PATSY_CONTRASTS, R_CONTRASTS
+from glmdiag.formula.across_rows import GROUP_FUNCTIONS, RECOMPUTED
+from glmdiag.formula.columns import Column, Factor, Numbers, is_narrow
+from glmdiag.formula.contrasts import PATSY_CONTRASTS, R_CONTRASTS, contrast_of
 from glmdiag.formula.environment import Environment
 from glmdiag.formula.factors import C
 from glmdiag.formula.frames import Table
-from glmdiag.formula.functions import DEFAULTS, FUNCTIONS, RESERVED, ifelse
-from glmdiag.formula.memory import Memory
+from glmdiag.formula.functions import DEFAULTS, FUNCTIONS, RESERVED, YIELDING, ifelse
+from glmdiag.formula.memory import Memory, column_state, conform
+from glmdiag.formula.notices import notify
 from glmdiag.formula.operators import is_column
 from glmdiag.formula.syntax import Node, TermError
 from glmdiag.formula.transforms import Transform
+from glmdiag.formula.vectors import MAKE_VECTORS, elements
 
 _UNKNOWN = object()
 
@@ -109,10 +112,7 @@ class Evaluator:
             case "attribute":
                 return self.python(node, getattr, [values[0], node.value], {})
             case "index":
-                owner, key = values
-                if is_column(owner):
-                    raise node.error("A column cannot be indexed in a formula. To choose rows, pass subset=.")
-                return self.python(node, operator.getitem, [owner, key], {})
+                return self.index(node, *values)
         total = values[0]
         for sign, value in zip(node.value[1:], values[1:], strict=True):
             total = operators.binary(sign, total, value)
@@ -127,8 +127,10 @@ class Evaluator:
         if self.learning:
             self.memory.columns[name] = column_state(column)
         else:
-            column = _conform(column, self.memory.columns[name], name)
+            column = conform(column, self.memory.columns[name], name)
         self._read.append(column)
+        if self.memory.format_1 and isinstance(column, Numbers) and is_narrow(column.values.dtype):
+            return Numbers(column.floats)
         return column
 
     def name(self, node: Node, *, called: bool = False) -> Any:
@@ -190,7 +192,7 @@ class Evaluator:
     def call(self, node: Node) -> Any:
         callee = node.children[0]
         name = callee.value if callee.kind == "name" else None
-        ours = name is not None and not foreign.is_own_function(self.outer.get(name))
+        ours = means_ours(callee, self.outer)
         if ours and name == "Q":
             return self.quoted(node)
         if ours and name in FUNCTIONS:
@@ -220,9 +222,13 @@ class Evaluator:
         return self.column(str(names[0]))
 
     def built_in(self, node: Node, function: Any) -> Any:
+        name = node.children[0].value
+        by_name = self.passed_by_name(node)
+        if name in RECOMPUTED:
+            self.note_recomputed(node)
+
         def argument(child: Node) -> Any:
-            is_contrast = function is C and child is not node.children[1] and child.text in R_CONTRASTS
-            return child.text if is_contrast else self.evaluate(child)
+            return child.value if any(child is each for each in by_name) else self.evaluate(child)
 
         arguments, options = self.arguments(node, argument)
         given = _bind(
@@ -232,15 +238,48 @@ class Evaluator:
             if not isinstance(function, Transform):
                 return function(*arguments, **options)
             state = self.state_of(node, function, arguments, options)
-            result = function.apply(
-                state, *(columns := list(filter(is_column, [*arguments, *options.values()])))
-            )
-        if columns and not function.fixed(given):
-            self.note_learnt(node.children[0].value)
-        if function is C:
-            contrast = arguments[1] if len(arguments) > 1 else options.get("contrast", options.get("contr"))
-            return replace(result, contrast=contrast)
-        return result
+            columns = list(filter(is_column, [*arguments, *options.values()]))
+            result = function.apply(state, *columns)
+            if columns and not function.fixed(given):
+                self.note_learnt(name)
+            if function is C and self.remembers:
+                declared = isinstance(x := given["x"], Factor) and x.declared and given["levels"] is None
+                return replace(result, contrast=contrast_of(given, x.levels if declared else result.levels))
+            return result
+
+    def passed_by_name(self, node: Node) -> list[Node]:
+        """The arguments that name a contrast of C(), or the FUN of ave() or reorder()."""
+        name, arguments = node.children[0].value, node.children[1:]
+        if name == "C":
+            return [each for each in arguments[1:] if each.kind == "name" and each.value in R_CONTRASTS]
+        functions = [each for key, each in zip(node.value, arguments, strict=True) if key == "FUN"]
+        functions += arguments[2:3] if name == "reorder" else ()
+        return [each for each in functions if each.value in GROUP_FUNCTIONS and means_ours(each, self.outer)]
+
+    def index(self, node: Node, owner: Any, key: Any) -> Any:
+        if is_column(owner):
+            raise node.error("A column cannot be indexed in a formula. To choose rows, pass subset=.")
+        if self.memory.format_1 or not self.is_r_vector(node.children[0]):
+            return self.python(node, operator.getitem, [owner, key], {})
+        if type(key) is int and key == 0:
+            key = 1
+            if self.remembers:
+                notify(
+                    f"{node.text} is read as the first element. R's vectors count from 1, so write [1] "
+                    "for it, and [2] for the next."
+                )
+        return elements(owner, key)
+
+    def is_r_vector(self, node: Node) -> bool:
+        """Whether a constant comes from one of R's functions or a range, perhaps through arithmetic."""
+        if node.kind == "call":
+            callee, *arguments = node.children
+            built_in = callee.value in FUNCTIONS and means_ours(callee, self.outer)
+            return built_in and (callee.value in MAKE_VECTORS or any(map(self.is_r_vector, arguments)))
+        if node.kind == "index":
+            return self.is_r_vector(node.children[0])
+        arithmetic = node.kind in ("group", "sum", "binary", "unary")
+        return arithmetic and (node.value == ":" or any(map(self.is_r_vector, node.children)))
 
     def state_of(self, node: Node, transform: Transform, arguments: list[Any], options: State) -> State:
         return self.remembered(node, lambda: transform.learn(*arguments, **options))
@@ -270,7 +309,7 @@ class Evaluator:
         result = function(
             *foreign.to_python(arguments), **{k: foreign.to_python(v) for k, v in options.items()}
         )
-        result = foreign.from_python(result, sources, self.n_rows, function, options)
+        result = foreign.from_python(result, sources, self.n_rows, function, arguments, options)
         if node is None or not sources:
             return result
         if self.learning and not foreign.sources_of(result):
@@ -281,6 +320,14 @@ class Evaluator:
         if is_column(result) and self.learning and not foreign.is_elementwise(function):
             self.to_probe[node.text] = node, result
         return result
+
+
+def means_ours(callee: Node, names: Mapping[str, Any]) -> bool:
+    """Whether a built-in function of this name comes before any among the caller's `names`."""
+    if callee.kind != "name":
+        return False
+    theirs = None if callee.has_package else names.get(callee.value)
+    return not (foreign.is_own_function(theirs) or (callee.value in YIELDING and callable(theirs)))
 
 
 _signature = cache(inspect.signature)
@@ -296,24 +343,3 @@ def _bind(node: Node, function: Any, arguments: list[Any], options: dict[str, An
         raise node.error(f"{node.children[0].text}() takes {', '.join(names)}: {error}.") from None
     bound.apply_defaults()
     return bound.arguments
-
-
-def column_state(column: Column) -> State:
-    if isinstance(column, Factor):
-        declared = column.kind in ("factor", "ordered")
-        return {"kind": column.kind, "levels": list(column.levels) if declared else None}
-    return {"kind": "number" if isinstance(column, Numbers) else "other", "levels": None}
-
-
-def _conform(column: Column, state: State, name: str) -> Column:
-    kind = state["kind"]
-    if kind == "number":
-        if isinstance(column, Factor) and all(isinstance(level, int | float) for level in column.levels):
-            return Numbers(column.lookup(column.levels))
-        return as_numbers(column, f"As in the fitted data, {name!r}")
-    if kind == "other" or isinstance(column, Opaque):
-        return column
-    factor = as_factor(column)
-    if kind == "logical":
-        return replace(factor.extend((False, True)), kind="factor" if factor.beyond((False, True)) else kind)
-    return replace(factor.extend(state["levels"] or ()), kind=kind)

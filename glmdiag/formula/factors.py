@@ -11,12 +11,23 @@ from glmdiag._checks import listing, suggestion
 from glmdiag._keys import State
 from glmdiag._typing import Array
 from glmdiag.errors import DataError
-from glmdiag.formula.columns import Factor, Numbers, Opaque, as_factor, describe, parse_number, text_factor
-from glmdiag.formula.operators import LONGEST_SEQUENCE, floats, has_labels, is_column, listed
+from glmdiag.formula.columns import (
+    Factor,
+    Numbers,
+    Opaque,
+    as_factor,
+    describe,
+    level_text,
+    parse_number,
+    text_factor,
+)
+from glmdiag.formula.contrasts import is_how_many
+from glmdiag.formula.operators import floats, has_labels, is_column, listed
+from glmdiag.formula.precision import at_precision_of
 from glmdiag.formula.transforms import Transform, observed, whole
 
 
-def _factor_of(x: Any) -> Factor:
+def factor_of(x: Any) -> Factor:
     if not is_column(x):
         raise DataError(f"a column is needed, not {x!r}.")
     return as_factor(x)
@@ -25,27 +36,27 @@ def _factor_of(x: Any) -> Factor:
 def _own_levels(factor: Factor, wanted: Sequence[Any]) -> list[Any]:
     """Match as R does, by text: "2" names the level 2, and "TRUE" the level True."""
     by_text = {str(level): level for level in factor.levels}
-    by_text |= {str(level).upper(): level for level in factor.levels if isinstance(level, bool)}
+    by_text = {level_text(level): level for level in factor.levels} | by_text
     return [by_text.get(str(each), each) for each in wanted]
 
 
-def _levels_state(factor: Factor, levels: Sequence[Any], *, ordered: Any = None, **more: Any) -> State:
+def levels_state(factor: Factor, levels: Sequence[Any], *, ordered: Any = None, **more: Any) -> State:
     kind = "ordered" if (factor.kind == "ordered" if ordered is None else ordered) else "factor"
     return {"levels": list(levels), "labels": list(levels), "kind": kind, "closed": False} | more
 
 
 def _learn_factor(x: Any, levels: Any = None, labels: Any = None, ordered: Any = None) -> State:
-    factor = _factor_of(x)
+    factor = factor_of(x)
     chosen = factor.used_levels if levels is None else _own_levels(factor, listed(levels))
     if len(set(chosen)) < len(chosen):
         raise DataError("levels= repeats a level.")
     names = list(chosen) if labels is None else listed(labels)
     if len(names) != len(chosen):
         raise DataError(f"there are {len(names)} labels for the {len(chosen)} levels {listing(chosen)}.")
-    return _levels_state(factor, chosen, ordered=ordered, labels=names, closed=levels is not None)
+    return levels_state(factor, chosen, ordered=ordered, labels=names, closed=levels is not None)
 
 
-def _apply_levels(state: State, x: Any) -> Factor:
+def apply_levels(state: State, x: Any) -> Factor:
     """A value outside closed levels is missing, as in R. Otherwise it is kept, to be refused as unseen."""
     factor, levels, labels = as_factor(x), state["levels"], state["labels"]
     factor = factor.recode(levels) if state["closed"] else factor.extend(levels)
@@ -56,7 +67,7 @@ def _apply_levels(state: State, x: Any) -> Factor:
 
 
 def _learn_relevel(x: Any, ref: Any) -> State:
-    factor = _factor_of(x)
+    factor = factor_of(x)
     if factor.kind == "ordered":
         raise DataError("an ordered factor has no reference level; use factor(x, ordered = FALSE) first.")
     if isinstance(ref, str | bool) or isinstance(x, Numbers):
@@ -67,11 +78,21 @@ def _learn_relevel(x: Any, ref: Any) -> State:
         raise DataError(
             f"{ref!r} is not among the levels {listing(factor.levels)}.{suggestion(ref, factor.levels)}"
         )
-    return _levels_state(factor, [first, *(level for level in factor.levels if level != first)])
+    return levels_state(factor, [first, *(level for level in factor.levels if level != first)])
 
 
-def _learn_c(x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None) -> State:
+def _learn_c(
+    x: Any,
+    contrast: Any = None,
+    levels: Any = None,
+    *,
+    contr: Any = None,
+    how_many: Any = None,
+    base: Any = None,
+    scores: Any = None,
+) -> State:
     """patsy's and R's C(). The contrast is not state: the evaluator attaches it while learning."""
+    levels = None if is_how_many(levels) else levels
     state = _learn_factor(x, levels)
     if levels is not None and (others := as_factor(x).beyond(state["levels"])):
         raise DataError(f"levels= leaves out {listing(others)}.")
@@ -130,7 +151,7 @@ def _learn_cut(
 
 
 def _apply_cut(state: State, x: Any) -> Factor | Numbers:
-    values, breaks, labels = floats(x).ravel(), state["breaks"], state["labels"]
+    values, breaks, labels = floats(x).ravel(), at_precision_of(state["breaks"], x), state["labels"]
     codes = np.searchsorted(breaks, values, side="left" if state["right"] else "right") - 1
     if state["closed"]:
         codes[values == breaks[0]], codes[values == breaks[-1]] = 0, len(labels) - 1
@@ -155,15 +176,20 @@ def _apply_numeric(state: State, x: Any) -> Numbers:
     return Numbers(x.lookup([parse_number(level) for level in x.levels]) if has_labels(x) else floats(x))
 
 
+def _apply_unclass(state: State, x: Any) -> Any:
+    """A factor's positions; anything else as it is."""
+    return x if state["levels"] is None else _apply_numeric(state, x)
+
+
 def as_character(x: Any) -> Factor:
-    factor = _factor_of(x)
-    texts = [str(level).upper() if isinstance(level, bool) else level for level in factor.levels]
+    factor = factor_of(x)
+    texts = [level_text(level) if isinstance(level, bool) else level for level in factor.levels]
     return text_factor(factor.codes, texts)
 
 
 def interaction(*columns: Any, sep: str = ".", drop: bool = True) -> Factor:
     """One level for each combination that occurs, the first factor changing fastest."""
-    factors = [_factor_of(x) for x in columns]
+    factors = [factor_of(x) for x in columns]
     codes = np.column_stack([factor.codes for factor in reversed(factors)])
     complete = (codes >= 0).all(axis=1)
     combinations, inverse = np.unique(codes[complete], axis=0, return_inverse=True)
@@ -178,22 +204,8 @@ def interaction(*columns: Any, sep: str = ".", drop: bool = True) -> Factor:
     return Factor(combined, tuple(names))
 
 
-def sequence(start: Any = 1, to: Any = 1, by: Any = None, length_out: Any = None, **options: Any) -> Array:
-    """R's seq, for breaks and knots."""
-    first, last = float(floats(options.pop("from", start))), float(floats(to))
-    length_out = options.pop("length", length_out)
-    if options:
-        raise DataError(f"seq has no argument {listing(options)}.")
-    if length_out is not None:
-        count = whole("length.out", length_out, 1, LONGEST_SEQUENCE)
-        return np.linspace(first, last, count) if by is None else first + floats(by) * np.arange(count)
-    step = np.copysign(1, last - first) if by is None else float(floats(by))
-    steps = whole("the number of steps", np.floor(np.divide(last - first, step) + 1e-10), 0, LONGEST_SEQUENCE)
-    return (np.minimum if step > 0 else np.maximum)(first + step * np.arange(steps + 1), last)
-
-
 def _by_level(learn: Callable[..., State]) -> Transform:
-    return Transform(learn, _apply_levels, lambda _: True)
+    return Transform(learn, apply_levels, lambda _: True)
 
 
 def _has_own_numbers(given: State) -> bool:
@@ -209,7 +221,7 @@ C = _by_level(_learn_c)
 FACTORS: dict[str, Any] = {
     "C": C,
     "factor": _FACTOR,
-    "as.factor": _by_level(lambda x: _levels_state(_factor_of(x), as_factor(x).levels)),
+    "as.factor": _by_level(lambda x: levels_state(factor_of(x), as_factor(x).levels)),
     "droplevels": _FACTOR,
     "ordered": _ORDERED,
     "as.ordered": _ORDERED,
@@ -220,7 +232,7 @@ FACTORS: dict[str, Any] = {
     "as.integer": replace(
         _NUMERIC, apply=lambda state, x: Numbers(np.trunc(_apply_numeric(state, x).values))
     ),
+    "unclass": replace(_NUMERIC, apply=_apply_unclass),
     "as.character": as_character,
     "interaction": interaction,
-    "seq": sequence,
 }

@@ -13,6 +13,7 @@ import pandas as pd
 from glmdiag._keys import State
 from glmdiag.errors import DataError
 from glmdiag.formula.columns import Column, Factor, Numbers, to_column
+from glmdiag.formula.notices import notify
 from glmdiag.formula.operators import blank_where_missing, is_column
 
 # Functions whose purpose is to say something about a missing value.
@@ -30,6 +31,7 @@ _COMPARE = {
 _MOVE_VALUES = {"shift", "roll", "ffill", "bfill", "interpolate", "diff", "pct_change"}
 # Others that look across rows, and that a test on some of the rows could miss.
 _WHOLE_COLUMN = {"rank", "rankdata", "qcut", "duplicated", "cumsum", "cumprod", "cummin", "cummax"}
+_FILLING = _HANDLE_MISSING | _MOVE_VALUES | _WINDOWS
 _LIBRARIES = {
     "numpy",
     "scipy",
@@ -103,7 +105,9 @@ def to_python(value: Any) -> Any:
     return value.to_pandas() if is_column(value) else value
 
 
-def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any, options: State) -> Any:
+def from_python(
+    result: Any, sources: list[Column], n_rows: int, made_by: Any, arguments: list[Any], options: State
+) -> Any:
     """Classify what Python returned: a column, a summary of columns (a constant), or a `Derived` object."""
     if not sources or np.isscalar(result):
         return result
@@ -118,10 +122,23 @@ def from_python(result: Any, sources: list[Column], n_rows: int, made_by: Any, o
     column = to_column(result) if np.ndim(result) == 1 else Numbers(np.asarray(result, dtype=np.float64))
     if isinstance(column, Numbers) and column.values.ndim > 2:
         raise DataError("the function must return a column or a matrix.")
-    return column if _says_what_is_missing(made_by, options, column) else blank_where_missing(column, sources)
+    if _says_what_is_missing(made_by, arguments, options, column):
+        return column
+    blanked = blank_where_missing(column, sources)
+    if (
+        is_own_function(made_by)
+        and _words_in(made_by.__code__)[0] & _FILLING
+        and (lost := int((blanked.missing & ~column.missing).sum()))
+    ):
+        notify(
+            f"{made_by.__name__}() gave a value in {lost:,} rows where its input is missing. They are "
+            "left out, since it makes comparisons, which Python takes to be False there. To keep them, compute "
+            "it as a column first."
+        )
+    return blanked
 
 
-def _says_what_is_missing(function: Any, options: State, result: Column) -> bool:
+def _says_what_is_missing(function: Any, arguments: list[Any], options: State, result: Column) -> bool:
     """Whether a result's own missing values are the right ones.
 
     Python says False to `nan > 2`, where R says NA. So a value in a row whose input is missing is believed only
@@ -130,10 +147,13 @@ def _says_what_is_missing(function: Any, options: State, result: Column) -> bool
     name, function = getattr(function, "__name__", ""), getattr(function, "pyfunc", function)
     if is_own_function(function):
         words, compares = _words_in(function.__code__)
-        return not compares and bool(words & (_HANDLE_MISSING | _MOVE_VALUES | _WINDOWS))
+        return not compares and bool(words & _FILLING)
     if name in _HANDLE_MISSING | _MOVE_VALUES or name.startswith("nan"):
         return True
-    if isinstance(result, Factor) and result.kind == "logical":
+    handed_over = filter(is_own_function, [*arguments, *options.values()])  # as to groupby's transform
+    if (isinstance(result, Factor) and result.kind == "logical") or any(
+        _words_in(each.__code__)[1] for each in handed_over
+    ):
         return False
     is_method = isinstance(getattr(function, "__self__", None), pd.Series)
     return _is_by_group_or_window(function) or (is_method and (name in _REPLACE or "fill_value" in options))

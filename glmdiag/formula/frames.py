@@ -36,8 +36,13 @@ def _from_other_library(data: Any, argument: str) -> Any:
             f"{argument} must be a data frame (pandas, polars or Arrow) or a dict of columns, "
             f"not a {type(data).__name__}.{hint}"
         )
+    wide = [name for name, dtype in frame.schema.items() if dtype in (narwhals.Int128, narwhals.UInt128)]
     try:  # as a whole: that restores an index, and narwhals loses the nulls of a lone Arrow dictionary
-        converted = frame.to_pandas()
+        converted = (
+            frame.with_columns(narwhals.col(wide).cast(narwhals.String)).to_pandas()
+            if wide
+            else frame.to_pandas()
+        )
     except ImportError:  # polars without pyarrow
         converted = pd.DataFrame({name: frame[name].to_list() for name in frame.columns})
     for name, dtype in frame.schema.items():
@@ -47,19 +52,36 @@ def _from_other_library(data: Any, argument: str) -> Any:
             converted[name] = pd.Categorical(converted[name], list(dtype.categories), ordered=False)
         elif dtype == narwhals.Categorical:
             converted[name] = sort_dictionary(converted[name].astype("category"))
+        elif name in wide:  # pandas has no such type
+            converted[name] = pd.Series(frame[name].to_list(), converted.index, dtype=object)
+        elif dtype == narwhals.Float32:
+            converted[name] = converted[name].astype(np.float32)
         elif dtype.is_integer() and converted[name].dtype.kind == "f":  # floats would merge long IDs
-            converted[name] = pd.array(frame[name].to_list(), dtype=str(dtype).replace("128", "64"))
+            converted[name] = pd.array(frame[name].to_list(), dtype=str(dtype))
     return converted
 
 
-def _from_arrow(values: Any) -> Any:
-    """The values of an Arrow array, which numpy would read without its nulls if it is a dictionary."""
-    return values.to_pandas().array if type(values).__module__.startswith("pyarrow") else values
+def _library_of(values: Any) -> str:
+    return type(values).__module__.partition(".")[0]
+
+
+def _from_other_column(values: Any, argument: str) -> Any:
+    """A polars or Arrow column as it would be in its frame. numpy would lose its levels and its nulls."""
+    if _library_of(values) == "polars" and hasattr(values, "to_frame"):
+        return to_frame(values.to_frame(), argument).iloc[:, 0].rename(values.name or None)
+    if _library_of(values) == "pyarrow" and hasattr(values, "type"):
+        import pyarrow
+
+        return to_frame(pyarrow.table({"values": values}), argument).iloc[:, 0].rename(None)
+    return values
 
 
 def _from_mapping(data: Mapping[Any, Any], argument: str) -> Any:
     try:
-        columns = {name: _from_arrow(values) for name, values in data.items()}
+        columns = {
+            name: values if (column := _from_other_column(values, argument)) is values else column.array
+            for name, values in data.items()
+        }
         scalars = all(np.ndim(values) == 0 for values in columns.values())
         return pd.DataFrame(columns, index=[0] if scalars and columns else None, copy=True)
     except (ValueError, TypeError) as error:
@@ -123,7 +145,7 @@ def per_row(values: Any, argument: str, table: Table, rows: IntArray | None = No
             return _aligned(values, labels, argument)
         series = values
     else:
-        series = _from_array(_from_arrow(values), argument)
+        series = _from_array(_from_other_column(values, argument), argument)
         if len(series) == len(labels):
             return series
         if len(series) != len(table.labels):
@@ -135,6 +157,8 @@ def per_row(values: Any, argument: str, table: Table, rows: IntArray | None = No
 
 
 def _from_array(values: Any, argument: str) -> Any:
+    if isinstance(values, pd.Series):
+        return values
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values.to_flat_index() if isinstance(values, pd.MultiIndex) else values)
     if isinstance(values, list | tuple | range) and not any(isinstance(each, list) for each in values):

@@ -101,7 +101,12 @@ def _response_column(y: Any, table: Table) -> Column:
         raise DataError(f"y must hold the response's values, not a name ({y!r}).")
     if np.ndim(y) != 2:
         return to_column(per_row(y, "y", table))
-    given = [each for _, each in y.items()] if isinstance(y, pd.DataFrame) else list(np.asarray(y).T)
+    if isinstance(y, pd.DataFrame):
+        given = [each for _, each in y.items()]
+    elif hasattr(y, "columns"):  # another library's frame has no labels to match by
+        given = [each.array for _, each in to_frame(y, "y").items()]
+    else:
+        given = list(np.asarray(y).T)
     columns = [to_column(per_row(each, "y", table)) for each in given]
     if len(columns) == 1:
         return columns[0]

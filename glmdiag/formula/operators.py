@@ -1,10 +1,11 @@
 """R's operators on columns and constants: arithmetic in float64, and missing values that carry through."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmdiag._checks import listing
 from glmdiag._typing import Array
@@ -15,10 +16,13 @@ from glmdiag.formula.columns import (
     Numbers,
     Opaque,
     as_numbers,
+    is_narrow,
+    level_text,
     logical,
     plain_level,
     to_column,
 )
+from glmdiag.formula.precision import at_precision_of
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -85,6 +89,12 @@ def elementwise(function: Callable[..., Any], *values: Any) -> Any:
     return Numbers(function(*arrays))
 
 
+def keeping_precision(function: np.ufunc, value: Any) -> Any:
+    """`elementwise`, for a function that changes only signs, so that a float32 column is still known as one."""
+    narrow = isinstance(value, Numbers) and is_narrow(value.values.dtype)
+    return Numbers(function(value.values)) if narrow else elementwise(function, value)
+
+
 def predicate(function: Callable[..., Any], *values: Any) -> Any:
     """`elementwise`, for a function that gives 0, 1 or NaN."""
     result = elementwise(function, *values)
@@ -114,7 +124,7 @@ def unary(symbol: str, value: Any) -> Any:
     """Compute a sign, or a negation (! in R, ~ in Python)."""
     if symbol in "!~":
         return predicate(lambda a: np.where(np.isnan(a), np.nan, a == 0), value)
-    return elementwise(np.negative if symbol == "-" else np.positive, value)
+    return keeping_precision(np.negative if symbol == "-" else np.positive, value)
 
 
 def _three_valued(a: Array, b: Array, *, decisive: bool) -> Array:
@@ -137,59 +147,72 @@ def has_labels(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, Factor) and value.kind != "logical")
 
 
-def _as_text(value: Any) -> str:
-    return str(plain_level(value))
+def is_na(value: Any) -> bool:
+    return (
+        value is None or value is pd.NA or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+    )
+
+
+def _spelling(*sides: Sequence[Any]) -> Callable[[Any], str]:
+    """How labels are matched as text. Beside a logical, Python's "True" is as good as R's "TRUE"."""
+    if any(isinstance(each, bool) for side in sides for each in side):
+        return lambda level: level.upper() if level in ("True", "False") else level_text(level)
+    return level_text
 
 
 def _member(value: Any, members: Any) -> Any:
-    """As in R, a missing value is not a member, and 1 matches "1"."""
-    choices = listed(members)
+    """As in R, a missing value is a member only if NA is one, and 1 matches "1"."""
+    given = listed(members)
+    gaps = [is_na(each) for each in ([members] if np.isscalar(members) or members is None else members)]
+    choices, has_na = [each for each, gap in zip(given, gaps, strict=True) if not gap], any(gaps)
     if isinstance(value, Opaque):
-        return logical(value.series.isin(choices).to_numpy())
-    if not has_labels(value):
-        return predicate(lambda a: np.isin(a, np.array(choices, dtype=np.float64)), value)
-    texts = set(map(_as_text, choices))
-    if isinstance(value, str):
-        return value in texts
-    return logical(value.lookup([_as_text(level) in texts for level in value.levels], False, bool))
+        return logical(value.series.isin(choices).to_numpy() | (value.missing & has_na))
+    is_logical = isinstance(value, Factor) and value.kind == "logical"
+    if not has_labels(value) and not (is_logical and any(map(has_labels, choices))):
+        exact = isinstance(members, np.ndarray) and is_narrow(members.dtype)
+        numbers = at_precision_of(np.array([*choices, *(members if exact else ())], dtype=np.float64), value)
+        return predicate(lambda a: np.isin(a, numbers) | (np.isnan(a) & has_na), value)
+    levels = [value] if isinstance(value, str) else value.levels
+    spell = _spelling(levels, choices)
+    texts = set(map(spell, choices))
+    found = [spell(level) in texts for level in levels]
+    return found[0] if isinstance(value, str) else logical(value.lookup(found, has_na, bool))
 
 
 def _compare(symbol: str, left: Any, right: Any) -> Any:
-    compare = _COMPARISONS[symbol]
     require_single(left, right)
     if has_labels(left) or has_labels(right):
-        scale = _common_scale(symbol, left, right)
-        left, right = (_positions(side, scale) for side in (left, right))
-    return predicate(lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)), left, right)
+        left, right = _on_one_scale(symbol, left, right)
+
+    def compare(a: Array, b: Array) -> Array:
+        a, b = (at_precision_of(each, left, right) for each in (a, b))
+        return np.where(np.isnan(a) | np.isnan(b), np.nan, _COMPARISONS[symbol](a, b))
+
+    return predicate(compare, left, right)
 
 
-def _common_scale(symbol: str, left: Any, right: Any) -> dict[str, int]:
+def _on_one_scale(symbol: str, *sides: Any) -> list[Any]:
     """Number the labels of both sides, so that they can be compared as numbers."""
-    for side in (left, right):
-        if isinstance(side, Numbers) and not side.missing.all():
-            raise DataError("numbers cannot be compared with text or categories.")
-    sides = [
-        side.levels if isinstance(side, Factor) else listed(side)
-        for side in (left, right)
-        if not isinstance(side, Numbers)
+    if any(isinstance(side, Numbers) and not side.missing.all() for side in sides):
+        raise DataError("numbers cannot be compared with text or categories.")
+    labels = [
+        side.levels if isinstance(side, Factor) else [] if is_column(side) or is_na(side) else listed(side)
+        for side in sides
     ]
-    if symbol in ("==", "!="):
-        return {text: code for code, text in enumerate({_as_text(each) for side in sides for each in side})}
-    ordered = next(
-        (side for side in (left, right) if isinstance(side, Factor) and side.kind == "ordered"), None
-    )
-    if ordered is None:
-        raise DataError(f"{symbol} needs numbers or an ordered factor, not text or unordered categories.")
-    scale = {_as_text(level): code for code, level in enumerate(ordered.levels)}
-    if unknown := [each for side in sides for each in side if _as_text(each) not in scale]:
-        raise DataError(f"{listing(unknown)} is not among the ordered levels {listing(ordered.levels)}.")
-    return scale
-
-
-def _positions(side: Any, scale: dict[str, int]) -> Any:
-    if isinstance(side, Factor):
-        return Numbers(side.lookup([scale[_as_text(level)] for level in side.levels]))
-    return side if isinstance(side, Numbers) else scale[_as_text(listed(side)[0])]
+    spell = _spelling(*labels)
+    scale = {text: code for code, text in enumerate({spell(each) for side in labels for each in side})}
+    if symbol not in ("==", "!="):
+        ordered = next((side for side in sides if isinstance(side, Factor) and side.kind == "ordered"), None)
+        if ordered is None:
+            raise DataError(f"{symbol} needs numbers or an ordered factor, not text or unordered categories.")
+        scale = {spell(level): code for code, level in enumerate(ordered.levels)}
+        if unknown := [each for side in labels for each in side if spell(each) not in scale]:
+            raise DataError(f"{listing(unknown)} is not among the ordered levels {listing(ordered.levels)}.")
+    positions = [[scale[spell(each)] for each in side] for side in labels]
+    return [
+        Numbers(side.lookup(codes)) if isinstance(side, Factor) else codes[0] if codes else side
+        for side, codes in zip(sides, positions, strict=True)
+    ]
 
 
 def _by_pandas(function: Callable[[Any, Any], Any], *sides: Any) -> Column:

@@ -54,4 +54,5 @@ def at_precision_of(values: Array, *sides: Any) -> Array:
     if not narrow:
         return values
     rounded = values.astype(min(narrow, key=lambda dtype: dtype.itemsize))
-    return np.where(np.isinf(rounded) | (rounded == 0), values, rounded)  # those are out of its range
+    # A small whole number in the column is exact, so what is merely near it stays different.
+    return np.where(np.isfinite(rounded) & is_rounded(rounded, rounded.dtype), rounded, values)

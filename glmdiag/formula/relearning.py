@@ -13,8 +13,7 @@ from glmdiag.formula.arguments import Call, CaseArguments, renumbered
 from glmdiag.formula.build import formula_at_fault, learn_formula
 from glmdiag.formula.encoding import FormulaEncoding, Variable, total_offset
 from glmdiag.formula.environment import Environment
-from glmdiag.formula.evaluate import Evaluator
-from glmdiag.formula.foreign import is_own_function
+from glmdiag.formula.evaluate import Evaluator, means_ours
 from glmdiag.formula.frames import Table, checked_weights, require_rows
 from glmdiag.formula.functions import FUNCTIONS
 from glmdiag.formula.layout import sparse_pays
@@ -142,7 +141,7 @@ class Relearner:
         captured = self._encoding.memory.captured
 
         def is_ours(callee: Node) -> bool:
-            return callee.value in FUNCTIONS and not is_own_function(captured.get(callee.value))
+            return callee.value in FUNCTIONS and means_ours(callee, captured)
 
         return {
             inner.value.partition(".")[0]

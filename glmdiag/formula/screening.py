@@ -21,6 +21,14 @@ _NUMBER = re.compile(
 _DATE = re.compile(
     r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[a-z]{3})\3\d\d(\d\d)?)([ T]\d.*)?\s*", re.I
 )
+_CODE = re.compile(r"0|-?[1-9]\d{0,2}")
+_WORD = re.compile(r"[^\W\d_]{2}.*|\d+\+|[<>]=?\d+")  # hatch, 4+, >10
+_MISSING_MARK = re.compile(
+    r"(na|nan|nd|nr|ns|dk|nk|unk|nil|null|none|inf|infinity|blank|empty|void|err|error|tbd|skip|skipped|n ?/ ?a|"
+    r"(miss|unknown|undefined|unavailable|refus|declin|not |no (answer|data|response|value)|do ?n.?t know).*)\W*",
+    re.I,
+)
+_MOST_CODES = 10
 _FEWEST_ID_LEVELS = 10
 _ID_SHARE = 0.9
 _BLOCK_CELLS = 1 << 16
@@ -132,7 +140,7 @@ def _screen_text(column: Factor, name: str) -> None:
             f"{name} holds dates as text ({listing(levels, 3)}). Convert them with pd.to_datetime and use a "
             f"number of days. {as_levels}"
         )
-    if mostly(_NUMBER):
+    if mostly(_NUMBER) and not _are_codes_and_words(column):
         odd = [level for level in column.levels if np.isnan(parse_number(level))]
         shown = (
             f"these do not read as numbers: {listing(odd)}" if odd else f"for example {listing(levels, 3)}"
@@ -142,6 +150,43 @@ def _screen_text(column: Factor, name: str) -> None:
             f"again with decimal=, thousands= or na_values=. {as_levels}"
         )
     _warn_of_twins(levels, name)
+
+
+def _are_codes_and_words(column: Factor) -> bool:
+    """Whether the text is a few small whole numbers and some words, none of which stands for a missing value."""
+    words = [level for level in column.levels if not _CODE.fullmatch(level)]
+    few = len(column.levels) - len(words) <= _MOST_CODES and len(column.levels) < column.counts.sum()
+    return (
+        few
+        and bool(words)
+        and all(_WORD.fullmatch(each) and not _MISSING_MARK.fullmatch(each) for each in words)
+    )
+
+
+def warn_of_value_labels(column: Column, name: str) -> bool:
+    """Warn of categories that mix numbers with labels, as pandas reads a partly labelled column; say if so."""
+    if not isinstance(column, Factor) or not column.declared:
+        return False
+    labels = [level for level in column.levels if isinstance(level, str)]
+    numbers = [level for level in column.levels if type(level) in (int, float)]
+    if labels and numbers:
+        notify(
+            f"{name} reads a categorical that mixes numbers ({listing(numbers, 3)}) with labels "
+            f"({listing(labels, 3)}), so the numbers count as levels. A Stata or SPSS column does that when only "
+            "some values are labelled: read the file with convert_categoricals=False, and set any codes for "
+            "missing to NaN. For a level per value, write factor(..., ordered = FALSE)."
+        )
+    return bool(labels and numbers)
+
+
+def warn_of_polynomials(column: Factor, name: str) -> None:
+    """pandas marks every labelled Stata column as ordered, so being ordered need not be the user's choice."""
+    if column.kind == "ordered" and any(isinstance(level, str) for level in column.levels):
+        notify(
+            f"{name} is an ordered categorical, so as in R it gets polynomial contrasts, not differences from a "
+            f"baseline. pd.read_stata and pd.cut make such columns by default. For a baseline, write factor({name}, "
+            f"ordered = FALSE) or read with order_categoricals=False; to keep the polynomials, write ordered({name})."
+        )
 
 
 def _warn_of_twins(levels: Sequence[str], name: str) -> None:

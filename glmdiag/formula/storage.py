@@ -12,6 +12,7 @@ import pandas as pd
 
 from glmdiag._keys import State
 from glmdiag.errors import UnsupportedError
+from glmdiag.formula.zones import zone_from_state, zone_to_state
 
 VERSION = 1
 _BUILTIN = (type(None), bool, int, float, complex, str, bytes)
@@ -118,15 +119,16 @@ def _array_to_state(values: Any) -> State:
             "ordered": bool(dtype.ordered),
         }
     if isinstance(dtype, pd.DatetimeTZDtype):
-        zone = str(dtype.tz).removeprefix("tzfile('").removesuffix("')").rpartition("zoneinfo/")[2]
-        return {"kind": "zoned", "utc": np.array(array.tz_convert(None)), "zone": zone}
+        return {"kind": "zoned", "utc": np.array(array.tz_convert(None)), "zone": zone_to_state(dtype.tz)}
     if isinstance(dtype, pd.PeriodDtype):
         return {"kind": "period", "ordinals": array.asi8.copy(), "dtype": str(dtype)}
     if isinstance(dtype, pd.IntervalDtype):
         ends = [_array_to_state(array.left), _array_to_state(array.right)]
         return {"kind": "interval", "ends": ends, "closed": array.closed}
     if isinstance(dtype, pd.SparseDtype):
-        return {"kind": "sparse", "values": np.array(array), "fill": value_to_state(dtype.fill_value)}
+        dense = np.array(array)
+        if dense.dtype != object:
+            return {"kind": "sparse", "values": dense, "fill": value_to_state(dtype.fill_value)}
     if isinstance(dtype, pd.ArrowDtype):
         return {"kind": "arrow", "stream": _arrow_bytes(array.__arrow_array__())}
     if isinstance(dtype, pd.StringDtype):
@@ -145,10 +147,11 @@ def _array_from_state(state: State) -> Any:
         case "numpy":
             return pd.Series(state["values"])
         case "category":
-            levels = index_from_state(state["levels"])
-            return pd.Series(pd.Categorical.from_codes(state["codes"], levels, state["ordered"]))
+            return pd.Series(
+                pd.Categorical.from_codes(*_coded(state["codes"], state["levels"]), state["ordered"])
+            )
         case "zoned":
-            return pd.Series(state["utc"]).dt.tz_localize("UTC").dt.tz_convert(state["zone"])
+            return pd.Series(state["utc"]).dt.tz_localize("UTC").dt.tz_convert(zone_from_state(state["zone"]))
         case "period":
             return pd.Series(
                 pd.arrays.PeriodArray(state["ordinals"], pd.api.types.pandas_dtype(state["dtype"]))
@@ -167,10 +170,22 @@ def _array_from_state(state: State) -> Any:
             return pd.Series(pd.arrays.ArrowExtensionArray(column))
         case "text":
             texts = np.array([*state["texts"], None], dtype=object)[state["codes"]]
-            return pd.Series(texts, dtype=state["dtype"])
+            try:
+                return pd.Series(texts, dtype=state["dtype"])
+            except UnicodeError:  # Arrow, which holds pandas' text by default, refuses undecodable bytes
+                return pd.Series(texts, dtype=object)
         case "nullable":
             return pd.Series(state["values"], dtype=state["dtype"]).mask(state["missing"])
     return pd.Series(_objects(state["values"]), dtype=object)
+
+
+def _coded(codes: Any, levels: State) -> tuple[Any, Any]:
+    """Codes and their levels. Levels that were kept as their text may have become equal, and are then joined."""
+    index = index_from_state(levels)
+    if index.is_unique:
+        return codes, index
+    joined, distinct = index.factorize()
+    return np.append(joined, -1)[codes], distinct
 
 
 def _arrow_bytes(column: Any) -> bytes:
@@ -201,9 +216,8 @@ def index_from_state(state: State) -> Any:
     if "range" in state:
         return pd.RangeIndex(*state["range"], name=names[0])
     if "levels" in state:
-        return pd.MultiIndex(
-            [index_from_state(level) for level in state["levels"]], state["codes"], names=names
-        )
+        codes, levels = zip(*map(_coded, state["codes"], state["levels"]), strict=True)
+        return pd.MultiIndex(levels, codes, names=names)
     values = _array_from_state(state["values"])
     index = pd.Index(values, dtype=values.dtype, name=names[0], tupleize_cols=False)
     return type(index)(index, freq="infer") if state["regular"] else index

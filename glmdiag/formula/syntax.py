@@ -14,11 +14,12 @@ _TOKEN = re.compile(
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
       | (?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
       | (?P<quoted>`(?:[^`\\]|\\.)*`)
-      | (?P<operator>%(?:in|/|)%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:~<>=!&|%,$()\[\]{}])""",
+      | (?P<operator>%(?:in|/|)%|\*\*|::|//|[<>=!]=|&&|\|\||[-+*/^:~<>=!&|%,$()\[\]{}])""",
     re.VERBOSE | re.DOTALL,
 )
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
+_PACKAGES = ("base", "stats", "splines")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 # Binding powers, loosest first, from R's ?Syntax.
@@ -76,6 +77,16 @@ class Node:
         """The last word of what is called or looked up: "qcut" for pd.qcut(x, 4)."""
         node = self.children[0] if self.kind == "call" else self
         return node.value.rpartition(".")[2] if node.kind in ("name", "attribute") else node.text
+
+    @property
+    def has_package(self) -> bool:
+        """Whether this is a name such as `stats::poly`."""
+        return self.kind == "name" and self.text.partition("::")[0].strip() in _PACKAGES and "::" in self.text
+
+    @property
+    def is_column_name(self) -> bool:
+        """Whether this is a name, plain or in Q(), as opposed to something computed."""
+        return self.kind == "name" or self.calls("Q")
 
     def walk(self) -> Iterator["Node"]:
         """This piece and all those within it."""
@@ -228,6 +239,8 @@ class _Parser:
     def atom(self) -> Node:
         if self.ahead.kind in ("name", "quoted", "number", "string"):
             token = self.take()
+            if token.kind == "name" and self.sees("::"):
+                return self.from_package(token)
             kind = "name" if token.kind in ("name", "quoted") else "literal"
             return self.node(kind, token.value, [], token.start)
         if not self.sees(*_CLOSER):
@@ -237,6 +250,19 @@ class _Parser:
         if opener.value == "(" and len(items) == 1 and self.tokens[self.at - 2][:2] != ("operator", ","):
             return self.node("group", None, items, opener.start)
         return self.node("dict" if opener.value == "{" else "list", None, items, opener.start)
+
+    def from_package(self, package: _Token) -> Node:
+        """`splines::ns` is the name `ns`."""
+        if package.value not in _PACKAGES:
+            raise self.error(
+                f"Of R's packages, only {', '.join(_PACKAGES)} have functions here. Compute this term as a column, or "
+                "call a Python function.",
+                package,
+            )
+        self.take()
+        if self.ahead.kind != "name":
+            raise self.unexpected()
+        return self.node("name", self.take().value, [], package.start)
 
     def items(self, opener: _Token, *, keywords: bool = False) -> tuple[list[str | None], list[Node]]:
         """Read up to the closing bracket. A dict gives its keys and values in turn."""

@@ -22,7 +22,12 @@ def assert_probes(X, labels, want):
     np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:As in R, rows are dropped", "ignore:As a term", "ignore:band has levels")
+@pytest.mark.filterwarnings(
+    "ignore:As in R, rows are dropped",
+    "ignore:As a term",
+    "ignore:band has levels",
+    "ignore:grade is an ordered",
+)
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model["formula"])
 def test_model_matrix(model):
     dense = build_design(model["formula"], FITTED, Environment())

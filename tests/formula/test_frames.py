@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 
 from glmdiag.errors import DataError, GlmdiagError, GlmdiagWarning
-from tests.formula.helper import assert_same, design, sample
+from glmdiag.formula import design_from_matrix
+from tests.formula.helper import assert_same, design, restored, sample
 
 DATA = sample()
 FORMULA = "y ~ x + I(k^2) + g + flag + C(k)"
@@ -240,3 +241,86 @@ def test_a_matrix_too_large_is_refused_before_it_is_made(monkeypatch):
         design("y ~ factor(firm)", data, sparse=False)
     with pytest.raises(DataError, match="GB"):
         design("y ~ factor(firm):factor(-firm):factor(2 * firm)", data)
+
+
+WORDS = np.where(DATA.flag, "better", "same")
+
+
+@pytest.mark.parametrize(
+    ("column", "levels"),
+    [
+        (pl.Series(WORDS, dtype=pl.Enum(["same", "better"])), ("same", "better")),
+        (pl.Series(WORDS, dtype=pl.Categorical), ("better", "same")),
+        (pa.DictionaryArray.from_arrays(DATA.flag.astype("int8"), ["same", "better"]), ("better", "same")),
+        (pa.chunked_array([np.sort(WORDS)[::-1]]).dictionary_encode(), ("better", "same")),
+    ],
+)
+def test_a_column_passed_alone_has_the_levels_that_it_has_in_a_frame(column, levels):
+    frame = pl.DataFrame({"y": column}) if isinstance(column, pl.Series) else pa.table({"y": column})
+    for built in (
+        design("y ~ 1", frame),
+        design("y ~ 1", {"y": column}),
+        design_from_matrix(DATA[["x"]].set_axis(DATA.index + 5), column),
+        design_from_matrix(DATA[["x"]], frame),
+    ):
+        assert built.response.levels == levels
+        assert [levels[int(code)] for code in built.response.values] == pa.table(frame)["y"].to_pylist()
+
+
+def test_integers_of_128_bits():
+    data = pl.from_pandas(DATA).with_columns(
+        pl.col("k").cast(pl.Int128), id=pl.Series([2**100 + j for j in range(39)] + [None], dtype=pl.Int128)
+    )
+    assert_same(restored(design(FORMULA, data)), design(FORMULA, DATA))
+    assert design("y ~ x", data, cluster="id").cluster.max() == 38
+
+
+@pytest.mark.parametrize(
+    "values", [["2", "4", "5", "hatch"], ["1", "2", "3", "4+"], ["0", "1", "2", "3", "other"]]
+)
+def test_a_few_codes_and_a_word_are_a_factor(values):
+    data = DATA.assign(doors=np.resize(values, 40))
+    np.testing.assert_array_equal(design("y ~ doors", data).X, design("y ~ factor(doors)", data).X)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        ".",
+        "",
+        "-",
+        "?",
+        "NA",
+        "n/a",
+        "N.A.",
+        "#N/A",
+        ".a",
+        "missing",
+        "Don't know",
+        "not asked",
+        "1,5",
+        "2.5",
+    ],
+)
+def test_codes_with_a_missing_value_mark_are_not(odd):
+    with pytest.raises(DataError, match="numbers as text"):
+        design("y ~ doors", DATA.assign(doors=np.resize(["2", "4", "5", "hatch", odd], 40)))
+
+
+def test_labelled_columns_from_stata():
+    file, data = io.BytesIO(), DATA.assign(arm=DATA.k.astype("int8") % 3, age=(DATA.k + 85).astype("int8"))
+    labels = {"arm": {0: "placebo", 1: "low", 2: "high"}, "age": {89: "89 or older"}}
+    data.to_stata(file, write_index=False, value_labels=labels)
+    read = pd.read_stata(io.BytesIO(file.getvalue()))
+    with pytest.warns(GlmdiagWarning, match=r"arm is an ordered.*factor\(arm, ordered = FALSE\)"):
+        assert design("y ~ arm", read).names[1] == "arm.Linear"
+    for term, frame in [
+        ("age", read),
+        ("as.numeric(age)", read),
+        ("age", read.assign(age=read.age.cat.as_unordered())),
+    ]:
+        with pytest.warns(GlmdiagWarning, match="'89 or older'.*convert_categoricals=False"):
+            design(f"y ~ {term}", frame)
+    built = design("y ~ factor(arm, ordered = FALSE) + ordered(arm) + factor(age, ordered = FALSE)", read)
+    assert built.names[1].endswith("[T.low]")
+    assert design("y ~ 0 + arm", read).names[0] == "arm[placebo]"

@@ -1,13 +1,15 @@
 """patsy's spellings against patsy itself, and the caller's own names."""
 
+import re
 from math import log  # noqa: F401  (must not hide the formula's log)
 
 import numpy as np
+import pandas as pd
 import patsy
 import pytest
 
-from glmdiag.errors import DataError, FormulaError
-from tests.formula.helper import design, sample
+from glmdiag.errors import DataError, FormulaError, GlmdiagWarning
+from tests.formula.helper import design, restored, sample
 
 DATA, NEW = sample(), sample(seed=1).assign(x=lambda d: d.x.clip(1.5, 4.5))
 
@@ -131,3 +133,77 @@ def test_missing_values_carry_through_python_unless_it_handles_them():
         assert design(f"y ~ {term}", data).labels.equals(DATA.index.drop(3))
     for term in ["x.fillna(0)", "np.isnan(x)", "np.where(np.isnan(x), 0, x)"]:
         assert design(f"y ~ {term}", data).n_missing == 0
+
+
+def lag(values):
+    return values.shift(1)
+
+
+def impute(values):
+    return values.fillna(values.mean())
+
+
+def is_high(values):
+    return np.where(values > 2, 1.0, 0.0)
+
+
+def filled_and_compared(values, other):
+    return values.fillna(0) * (other > 2)
+
+
+GAPS = DATA.assign(x=DATA.x.mask(DATA.index.isin([3, 20])))
+
+
+@pytest.mark.filterwarnings("ignore:.* is undefined")
+@pytest.mark.parametrize(
+    "term",
+    [
+        "x.shift(1)",
+        "x.shift(-2).diff()",
+        "x.ffill()",
+        "x.interpolate()",
+        "x.rolling(2, min_periods=1).mean()",
+        "x.groupby(g).shift(1)",
+        "x.groupby(g).transform('mean')",
+        "x.combine_first(y)",
+        "x.add(y, fill_value=0)",
+        "y.where(flag, x)",
+        "np.roll(x, 1)",
+        "lag(x)",
+        "impute(x)",
+    ],
+)
+def test_a_term_is_missing_where_its_own_value_is(term):
+    want = pd.Series(eval(term, globals(), dict(GAPS))).dropna()
+    built = design(f"y ~ 0 + {term}", GAPS)
+    assert built.labels.tolist() == want.index.tolist()
+    np.testing.assert_allclose(built.X[:, 0], want)
+
+
+@pytest.mark.filterwarnings("ignore:.* is undefined")
+def test_comparing_a_missing_value_gives_a_missing_one():
+    for term in (
+        "is_high(x)",
+        "x.gt(2)",
+        "x.between(2, 3)",
+        "np.digitize(x, [2])",
+        "x.groupby(g).transform(is_high)",
+    ):
+        assert design(f"y ~ {term}", GAPS).labels.equals(DATA.index.drop([3, 20]))
+    assert design("y ~ I(x.shift(1) > 2)", GAPS).labels.equals(DATA.index.drop([0, 4, 21]))
+    with pytest.warns(GlmdiagWarning, match="gave a value in 2 rows where its input is missing"):
+        assert design("y ~ filled_and_compared(y, x)", GAPS).n_missing == 2
+
+
+def above_median(values):
+    return values > values.median()
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["pd.qcut(x, 2, labels=False)", "x.rank()", "rank(x)", "ave(x, g)", "above_median(x)", "np.argsort(x)"],
+)
+def test_a_function_of_the_whole_column_is_not_recomputed_silently(term):
+    encoding = restored(design(f"y ~ {term}", DATA)).encoding
+    with pytest.warns(GlmdiagWarning, match=f"{re.escape(term)} depends on other rows"):
+        encoding.encode(NEW)

@@ -24,6 +24,7 @@ DATA = make_data().assign(day=pd.date_range("2020-01-01", periods=400))
         "np.log(z) + x.clip(0, 1) + day.dt.month + g.str.lower() + np.where(w > shift, 1, 0) + square(size)",
         "Q('x') + I(site %in% c('s1', 's2')) + is.na(g)",
         ". - day - site",
+        "paste(keep, w > 1) + C(g, base = 2) + unclass(z) + I(x > range(x)[2] / 2) + stats::poly(size, 2)",
     ],
 )
 def test_columns_are_those_in_memory(terms):
@@ -41,6 +42,9 @@ def test_columns_are_those_in_memory(terms):
         ("cr(x, df = 4)", r"cr\(x, df = 4\)"),
         ("I(x - np.mean(x))", r"np.mean\(x\)"),
         ("I(x - x.mean())", r"x.mean"),
+        ("rank(x)", r"rank\(x\)"),
+        ("ave(x, g)", r"ave\(x, g\)"),
+        ("reorder(g, x)", r"reorder\(g, x\)"),
         ("x.rank()", r"x.rank"),
         ("k.isin(w)", r"k.isin\(w\)"),
         ("np.cumsum(z)", r"np.cumsum\(z\)"),
@@ -68,6 +72,7 @@ def test_categories_that_differ_sort_as_text():
     assert_same(ours.params, gd.lm("y ~ x + g + k", DATA.astype({"k": "category"})).params)
 
 
+@pytest.mark.filterwarnings("ignore:g is an ordered")
 def test_declared_categories_keep_their_order():
     data = DATA.astype({"g": pd.CategoricalDtype(["c", "unused", "Only", "ghost", "b", "A"], ordered=True)})
     assert_same(gd.lm("y ~ x + g", split(data)).params, gd.lm("y ~ x + g", data).params)

@@ -38,7 +38,7 @@ _ROWWISE_MEMBERS = _LOOK_UPS | {
     *("contains", "startswith", "endswith", "total_seconds"),
 }
 _AS_COLUMN = "Compute it as a column first, as with data.assign(...)."
-_AS_NUMBER = "Compute the number first, and write it in the formula."
+_INSTEAD = {"reorder": _AS_COLUMN} | dict.fromkeys(("cr", "cc", "te"), "Use bs() or ns() with knots=.")
 
 
 def _refusal(node: Node, why: str) -> Exception:
@@ -99,10 +99,10 @@ class PartitionEvaluator(Evaluator):
         if node.text in self.memory.transforms:
             return self.memory.transforms[node.text]
         name, columns = node.children[0].value, list(filter(is_column, [*arguments, *options.values()]))
-        if not columns or (name.startswith("as.") and _is_parsed(name, columns[0])):
+        if not columns or _is_parsed(name, columns[0]):
             return transform.learn(*arguments, **options)
         if name not in LEARNERS and name not in FACTORS:
-            fix = "Use bs() or ns() with knots=." if name in ("cr", "cc", "te") else _AS_NUMBER
+            fix = _INSTEAD.get(name, "Compute the number first, and write it in the formula.")
             raise _refusal(node, f"{name}() needs every value at once. {fix}")
 
         def summarised(value: Any) -> Any:
@@ -118,6 +118,9 @@ class PartitionEvaluator(Evaluator):
         summaries = {key: summarised(value) for key, value in options.items()}
         self.partial_states[node.text] = PartialState(node, list(map(summarised, arguments)), summaries)
         raise Unlearnt
+
+    def note_recomputed(self, node: Node) -> None:
+        raise _refusal(node, f"it looks across rows. {_AS_COLUMN}")
 
     def remembered(self, node: Node, learn: Any) -> State:
         raise _refusal(node, f"it is a stateful transform of patsy's. {_AS_COLUMN}")
@@ -139,7 +142,7 @@ class PartitionEvaluator(Evaluator):
 
 def _is_parsed(name: str, column: Column) -> bool:
     """Whether this is as.numeric of something that has no levels to count."""
-    to_number = name in ("as.numeric", "as.double", "as.integer")
+    to_number = name in ("as.numeric", "as.double", "as.integer", "unclass")
     return to_number and not (has_labels(column) and getattr(column, "kind", "") != "text")
 
 

@@ -18,9 +18,8 @@ from glmdiag.formula.arguments import CaseArguments
 from glmdiag.formula.build import formula_at_fault
 from glmdiag.formula.columns import Factor, Numbers, Opaque, as_factor, collation_key
 from glmdiag.formula.environment import Environment
-from glmdiag.formula.evaluate import column_state
 from glmdiag.formula.frames import Table, per_row
-from glmdiag.formula.memory import Memory
+from glmdiag.formula.memory import Memory, column_state
 from glmdiag.formula.syntax import Node
 from glmdiag.formula.terms import Plan, expand
 
@@ -173,6 +172,8 @@ def _common_type(name: str, states: list[State]) -> State:
     if len(states) <= 1:
         return states[0] if states else {"kind": "number", "levels": None}
     kinds = {state["kind"] for state in states}
+    if kinds == {"number"}:
+        return {"kind": "number", "levels": None}
     if kinds == {"factor"}:
         levels = {level for state in states for level in state["levels"]}
         key: Any = collation_key if any(isinstance(level, str) for level in levels) else None
