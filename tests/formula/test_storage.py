@@ -5,18 +5,21 @@ import pickle
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 from statistics import fmean  # noqa: F401  (used by a formula)
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from dateutil import tz
 from scipy import sparse
 from scipy.special import expit  # noqa: F401
 
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Design, Encoding, design_from_matrix, index_from_state, index_to_state
-from tests.formula.helper import assert_same, design, sample
+from tests.formula.format_1 import FORMULAS, make_data
+from tests.formula.helper import assert_same, design, restored, sample
 
 DATA = sample()
 FORMULA = (
@@ -50,6 +53,13 @@ COLUMNS = {
     "dates": pd.date_range("2024", periods=3),
     "zoned": pd.date_range("2024", periods=3, tz="Europe/Paris"),
     "fixed zone": pd.to_datetime(["2024-01-01 00:00+05:30"] * 3),
+    "named offset": pd.date_range(
+        "2024", periods=3, tz=datetime.timezone(datetime.timedelta(hours=-8), "PST")
+    ),
+    "offset named as a zone": pd.date_range(
+        "2024-07", periods=3, tz=datetime.timezone(datetime.timedelta(hours=1), "CET")
+    ),
+    "dateutil": pd.date_range("2024", periods=3, tz=tz.gettz("Europe/Paris")),
     "durations": pd.to_timedelta([1, None, 3], "D"),
     "periods": pd.period_range("2024", periods=3, freq="Q"),
     "intervals": pd.interval_range(0, 3),
@@ -120,3 +130,55 @@ def test_a_function_that_cannot_be_named_is_refused():
 def test_a_state_from_a_later_release_is_refused():
     with pytest.raises(UnsupportedError, match="Upgrade"):
         Encoding.from_state(design("y ~ x", DATA).encoding.to_state() | {"version": 99})
+
+
+class Tag:
+    def __str__(self):
+        return "tag"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.date_range("2024", periods=3, tz=tz.tzoffset("X", -3600)),
+        pd.date_range("2024", periods=3, tz=tz.tzutc()),
+        pd.Categorical([Tag(), Tag(), None]),
+        pd.arrays.SparseArray(np.array([Tag(), "a", "b"])),
+        pd.array(["a", "b", "\udcff"], dtype="string[python]"),
+    ],
+)
+def test_whatever_saves_loads(values):
+    frame = pd.DataFrame({"y": [1, 2, 3], "odd": values}, pd.MultiIndex.from_arrays([values, [1, 2, 3]]))
+    built = design("y ~ 1", frame)
+    assert_plain(built.to_state())
+    back = restored(built).frame
+    for column in (back.odd, back.index.get_level_values(0)):
+        assert list(map(str, column)) == list(map(str, values))
+
+
+@pytest.fixture(scope="module")
+def released():
+    return pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
+
+
+def test_time_zones_of_format_1(released):
+    frame, want = Design.from_state(released["zones"]).frame, make_data()
+    assert (frame.index == want.index).all() and str(frame.index.tz) == "UTC"
+    for name in ("named", "utc", "offset", "file"):
+        assert (frame[name].array == want[name].array).all()
+        assert name == "named" or frame[name].dt.hour.tolist() == want[name].dt.hour.tolist()
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_design_of_format_1_encodes_rows_as_it_did(released, name):
+    old = restored(Design.from_state(released[name]))
+    np.testing.assert_allclose(old.encoding.encode(make_data()).X, old.X, rtol=1e-12)
+    assert not old.precision.any()
+
+
+def test_a_design_of_format_1_is_learnt_again(released):
+    old, data = Design.from_state(released["spline"]), make_data()
+    assert old.learnt == {"ns"}
+    assert_same(old.relearnt(np.arange(12) > 1), design(old.formula, data[2:]))
+    with pytest.raises(UnsupportedError, match="no longer gives"):  # the hour was that of a zone now lost
+        Design.from_state(released["zones"]).relearnt(np.arange(12) > 1)
