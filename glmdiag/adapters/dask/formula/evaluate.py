@@ -19,9 +19,10 @@ from glmdiag.adapters.dask.formula.moments import (
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import foreign
 from glmdiag.formula.columns import Column, as_factor
-from glmdiag.formula.evaluate import Evaluator, Memory, Unlearnt, blaming
+from glmdiag.formula.evaluate import Evaluator, Unlearnt, blaming
 from glmdiag.formula.factors import FACTORS
 from glmdiag.formula.frames import Table
+from glmdiag.formula.memory import Memory
 from glmdiag.formula.operators import floats, has_labels, is_column, require_single
 from glmdiag.formula.syntax import Node
 from glmdiag.formula.transforms import Transform
@@ -37,7 +38,7 @@ _ROWWISE_MEMBERS = _LOOK_UPS | {
     *("contains", "startswith", "endswith", "total_seconds"),
 }
 _AS_COLUMN = "Compute it as a column first, as with data.assign(...)."
-_AS_NUMBER = "Compute the number first, and write it in the formula."
+_INSTEAD = {"reorder": _AS_COLUMN} | dict.fromkeys(("cr", "cc", "te"), "Use bs() or ns() with knots=.")
 
 
 def _refusal(node: Node, why: str) -> Exception:
@@ -98,10 +99,10 @@ class PartitionEvaluator(Evaluator):
         if node.text in self.memory.transforms:
             return self.memory.transforms[node.text]
         name, columns = node.children[0].value, list(filter(is_column, [*arguments, *options.values()]))
-        if not columns or (name.startswith("as.") and _is_parsed(name, columns[0])):
+        if not columns or _is_parsed(name, columns[0]):
             return transform.learn(*arguments, **options)
         if name not in LEARNERS and name not in FACTORS:
-            fix = "Use bs() or ns() with knots=." if name in ("cr", "cc", "te") else _AS_NUMBER
+            fix = _INSTEAD.get(name, "Compute the number first, and write it in the formula.")
             raise _refusal(node, f"{name}() needs every value at once. {fix}")
 
         def summarised(value: Any) -> Any:
@@ -117,6 +118,9 @@ class PartitionEvaluator(Evaluator):
         summaries = {key: summarised(value) for key, value in options.items()}
         self.partial_states[node.text] = PartialState(node, list(map(summarised, arguments)), summaries)
         raise Unlearnt
+
+    def note_recomputed(self, node: Node) -> None:
+        raise _refusal(node, f"it looks across rows. {_AS_COLUMN}")
 
     def remembered(self, node: Node, learn: Any) -> State:
         raise _refusal(node, f"it is a stateful transform of patsy's. {_AS_COLUMN}")
@@ -138,7 +142,7 @@ class PartitionEvaluator(Evaluator):
 
 def _is_parsed(name: str, column: Column) -> bool:
     """Whether this is as.numeric of something that has no levels to count."""
-    to_number = name in ("as.numeric", "as.double", "as.integer")
+    to_number = name in ("as.numeric", "as.double", "as.integer", "unclass")
     return to_number and not (has_labels(column) and getattr(column, "kind", "") != "text")
 
 
@@ -154,6 +158,4 @@ def _is_rowwise(function: Any, given: list[Any]) -> bool:
         return isinstance(given[0], foreign.Derived) and not foreign.sources_of(given[1])
     if isinstance(function, foreign.Derived):  # a method, vetted when it was looked up
         return not (_is_look_up(function) and foreign.sources_of(given))
-    if isinstance(function, np.ufunc | np.vectorize):
-        return function.signature is None and not getattr(function, "excluded", None)
-    return any(function is each for each in _ROWWISE_FUNCTIONS)
+    return foreign.is_elementwise(function) or any(function is each for each in _ROWWISE_FUNCTIONS)
