@@ -20,6 +20,7 @@ from glmdiag.errors import (
     SeparationWarning,
     UnsupportedError,
 )
+from glmdiag.models.function.api import from_function
 from glmdiag.models.glm.api import from_matrix
 from glmdiag.models.svm.api import svm
 from glmdiag.results.comparison import table
@@ -36,6 +37,7 @@ __all__ = [
     "SeparationWarning",
     "UnsupportedError",
     "datasets",
+    "from_function",
     "from_matrix",
     "from_sklearn",
     "from_statsmodels",

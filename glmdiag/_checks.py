@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmdiag.errors import GlmdiagError
+from glmdiag.errors import GlmdiagError, warn
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
@@ -65,3 +65,15 @@ def flag(argument: str, value: object) -> bool:
 def is_lazy(value: object) -> bool:
     """Whether it is a Dask collection."""
     return hasattr(type(value), "__dask_graph__")
+
+
+def confidence_level(argument: str, value: Any) -> float:
+    """The level that `level` gives, or `alpha` leaves. It warns where the two seem to be mixed up."""
+    given = number(argument, value, 0, 1, strict=True)
+    level = 1 - given if argument == "alpha" else given
+    if level <= 0.25:
+        warn(
+            f"{argument}={given:g} asks for a confidence level of {100 * level:.6g}%. For {100 * (1 - level):.6g}%, "
+            f"use {argument}={1 - given:.6g}."
+        )
+    return level

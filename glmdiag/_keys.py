@@ -7,10 +7,13 @@ State = dict[str, Any]
 
 
 class Keys:
-    """One key for each field of a dataclass or named tuple, in the fields' order."""
+    """One key for each field of a dataclass or named tuple, in the fields' order.
 
-    def __init__(self, keys: str) -> None:
-        self._keys = keys.split()
+    Keys that a later format added come last, as keywords, with the value that an older state gets.
+    """
+
+    def __init__(self, keys: str, **added: Any) -> None:
+        self._keys, self._added = [*keys.split(), *added], added
 
     def pack(self, record: Any) -> State:
         values = (
@@ -19,4 +22,4 @@ class Keys:
         return dict(zip(self._keys, values, strict=True))
 
     def unpack(self, state: State) -> list[Any]:
-        return [state[key] for key in self._keys]
+        return [(self._added | state)[key] for key in self._keys]

@@ -4,16 +4,19 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from pickle import PicklingError
 from typing import Any, TypeVar
 
 from glmdiag._checks import flag, whole_number
+from glmdiag.errors import UnsupportedError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 2.0
+_WORKERS_PAY_AFTER = 8.0  # seconds of work left: each new process must first import the user's libraries
 _PIECES_PER_SPAN = 4
 _MOST_SPANS = 32
 
@@ -83,6 +86,35 @@ class Work:
         """As `map`, with no bar, for tasks that write to shared arrays and so must stay in this process."""
         with self._threaded(function, tasks) as stream:
             return list(stream)
+
+    def in_processes(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str
+    ) -> list[Result]:
+        """As `map`, for the user's own code. Unless `n_jobs` is set, workers start only if they would pay."""
+        from joblib import Parallel, delayed
+
+        results: list[Result] = []
+        start, shown = time.monotonic(), self if len(tasks) > 1 else replace(self, progress=False)
+        with shown.bar(label, len(tasks)) as bar:
+            while left := len(tasks) - len(results):
+                slow = (time.monotonic() - start) * left > _WORKERS_PAY_AFTER * max(len(results), 1)
+                if left > 1 and self.threads > 1 and (slow or self.n_jobs or _joblib_backend_chosen()):
+                    break
+                results.append(function(tasks[len(results)]))
+                bar.advance()
+            if left:
+                try:
+                    for result in Parallel(self.threads, return_as="generator")(
+                        map(delayed(function), tasks[-left:])
+                    ):
+                        results.append(result)
+                        bar.advance()
+                except PicklingError as error:
+                    raise UnsupportedError(
+                        "The function cannot be sent to other processes, because it holds something that does not "
+                        "pickle. Pass n_jobs=1."
+                    ) from error
+        return results
 
     def _run(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> AbstractContextManager:
         if len(tasks) > 1 and self.threads > 1 and _joblib_backend_chosen():

@@ -2,7 +2,12 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
+
+_QUIET = ContextVar("quiet", default=False)  # not a warnings filter, which would reach other threads
 
 
 class GlmdiagError(ValueError):
@@ -42,9 +47,21 @@ class ConvergenceWarning(GlmdiagWarning):
 
 
 def warn(message: str, category: type[GlmdiagWarning] = GlmdiagWarning) -> None:
-    """Give a warning that points at the first line outside the package."""
+    """Give a warning that points at the first line outside the package; none within `quietly`."""
+    if _QUIET.get():
+        return
     frame: FrameType | None = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("glmdiag", "functools"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back our warnings while a call is only being repeated."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)

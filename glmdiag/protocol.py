@@ -61,6 +61,9 @@ class Status(IntEnum):
     FAILED = 5
 
 
+PARTIAL = Status.RANK_LOST, Status.SEPARATED  # fits that lose some coefficients, and may keep others
+
+
 class Shifts(Protocol):
     """A batch of k fits, each given by its difference from the full fit; or k derivatives of the fit.
 
@@ -182,6 +185,10 @@ class Wald(Protocol):
         """The kind of standard error in words, such as "HC1, clustered"; "model" is the plain kind."""
 
     @property
+    def caveat(self) -> str:
+        """Why its tests and intervals do not mean what they usually do; empty if they do."""
+
+    @property
     def df(self) -> float:
         """The degrees of freedom of t; infinite for z."""
 
@@ -243,8 +250,8 @@ class Quadratic(Protocol):
     def can_whiten(self) -> bool:
         """Whether a factor of the Hessian is within reach. `leverages` and `expand` need one."""
 
-    def last_of_a_column(self, cases: IntArray) -> BoolArray:
-        """Which of `cases`, deleted in this order, would empty a column: a loss of rank that is cheap to see."""
+    def last_of_a_column(self, cases: IntArray, among: BoolArray) -> BoolArray:
+        """Which of `cases`, deleted in this order, would empty one of some columns: a loss that is cheap to see."""
 
     def leverages(self) -> Array:
         """(n,) each case's share of the Hessian; 0 for inactive cases."""
@@ -322,6 +329,19 @@ class Model(ABC):
     def undetermined(self) -> BoolArray:
         """(q,) the coefficients that this fit gives no value, whatever `coef` holds there."""
         return np.full(len(self.coef), self.status != Status.OK)
+
+    def confounded(self, rows: Matrix) -> BoolArray:
+        """(q,) the coefficients whose lack of a unique value leaves some of ``rows @ coef`` without one."""
+        return self.undetermined & (np.asarray(abs(rows).sum(axis=0)) > 0)
+
+    def determines(self, rows: Matrix) -> bool:
+        """Whether each of ``rows @ coef`` is estimable, though other coefficients may be lost or separated."""
+        return self.status in (Status.OK, *PARTIAL) and not self.confounded(rows).any()
+
+    @property
+    def determined_part(self) -> Self:
+        """What diagnostics ask: for a `PARTIAL` fit, that of the cases and directions that are left, if any."""
+        return self
 
     def require_optimum(self, what: str) -> None:
         if self.status != Status.OK:

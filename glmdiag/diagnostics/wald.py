@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from glmdiag._typing import Array
-from glmdiag.protocol import Model, Status, Wald
+from glmdiag.protocol import Model, Wald
 
 
 def critical_value(wald: Wald, level: float) -> float:
@@ -29,7 +29,7 @@ class WaldTest(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, contrast: Array, level: float) -> "WaldTest":
-        if model.status != Status.OK:
+        if not model.determines(contrast[None]):
             return cls()
         estimate, wald = float(contrast @ model.coef), model.wald
         if wald is None or not (variance := wald.variance(contrast)) > 0:

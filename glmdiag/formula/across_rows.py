@@ -9,10 +9,9 @@ import pandas as pd
 from glmdiag._checks import listing
 from glmdiag._keys import State
 from glmdiag._typing import Array, IntArray
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, warn
 from glmdiag.formula.columns import Factor, Numbers
 from glmdiag.formula.factors import apply_levels, factor_of, levels_state
-from glmdiag.formula.notices import notify
 from glmdiag.formula.operators import floats, is_column
 from glmdiag.formula.transforms import Transform
 
@@ -42,7 +41,7 @@ def _rank(x: Any, na_last: Any = True, ties_method: str = "average") -> Numbers:
     values = x.lookup(np.arange(len(x.levels))) if isinstance(x, Factor) else _one_column(x)
     ranks, missing = pd.Series(values).rank(method=ties_method).to_numpy(copy=True), np.isnan(values)
     if na_last != "keep" and (count := int(missing.sum())):
-        notify(
+        warn(
             f'As in R, rank() ranks the {count:,} missing values too. To leave them out, add na.last = "keep".'
         )
         ranks += 0 if na_last else count

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmdiag._keys import Keys, State
 from glmdiag._typing import IntArray
@@ -70,6 +71,8 @@ class CaseArguments:
         self.cluster_name: str | None = None
         if weights is not None:
             self.weights = {subject("weights", weights): numbers_per_row(weights, "weights", table)}
+            if (name := _column_behind(weights, table)) is not None:
+                self.column_names["weights"] = name  # so that new rows can bring their own
         if offset is not None:
             self.offsets = {subject("offset", offset): numbers_per_row(offset, "offset", table)}
         if cluster is not None:
@@ -114,6 +117,13 @@ class CaseArguments:
             "subset": [] if self.chosen.all() else [self.chosen],
         }
         return {name: each[0] for name, each in values.items() if each} | self.column_names
+
+
+def _column_behind(values: Any, table: Table) -> str | None:
+    """The name of the data's column, if that is what `values` is."""
+    name = getattr(values, "name", None)
+    known = isinstance(values, pd.Series) and isinstance(name, str) and name in table
+    return name if known and values.equals(table.frame.get(name)) else None
 
 
 def renumbered(codes: IntArray) -> IntArray:

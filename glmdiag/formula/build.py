@@ -10,7 +10,7 @@ import numpy as np
 
 from glmdiag._checks import flag, listing, one_of
 from glmdiag._typing import IntArray
-from glmdiag.errors import DataError, FormulaError
+from glmdiag.errors import DataError, FormulaError, warn
 from glmdiag.formula.arguments import Call, CaseArguments
 from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.contrasts import coding_for
@@ -20,7 +20,6 @@ from glmdiag.formula.evaluate import Evaluator, blaming
 from glmdiag.formula.layout import Part, TermLayout, sparse_pays
 from glmdiag.formula.memory import Memory
 from glmdiag.formula.model_data import ModelData, Response, fitted_levels
-from glmdiag.formula.notices import notify
 from glmdiag.formula.precision import variable_precision
 from glmdiag.formula.screening import (
     refuse_identifier,
@@ -120,7 +119,7 @@ def _learn_variable(node: Node, column: Column, rows: IntArray) -> Variable:
         if column.values.shape[1:] == (0,):
             raise node.error(f"{node.text} gives no columns.")
         if node.value == "Unnamed: 0":
-            notify("The predictor 'Unnamed: 0' looks like row numbers. Read the file with index_col=0.")
+            warn("The predictor 'Unnamed: 0' looks like row numbers. Read the file with index_col=0.")
         return Variable(node.text)
     kept = column.take(rows)
     if not any(map(node.calls, ("paste", "paste0", "as.character"))):  # text on purpose, even if of numbers

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, warn
 from glmdiag.formula.columns import Column
-from glmdiag.formula.notices import notify
 from glmdiag.formula.screening import Additive, Tally, infinite_rows, maybe_not_finite
 
 
@@ -51,9 +50,9 @@ class Flaws(Additive):
             raise DataError(f"No row is complete: {gaps}.")
         _refuse_infinite(self.infinite)
         for name, rows in self.undefined.items():
-            notify(f"{name} is undefined {rows}, which the fit leaves out as missing.")
+            warn(f"{name} is undefined {rows}, which the fit leaves out as missing.")
         if self.idle:
-            notify(
+            warn(
                 f"As in R, rows are dropped for a variable that the formula removes: {_report(self.idle)}. "
                 "To keep them, drop the column from the data instead."
             )

@@ -10,14 +10,13 @@ import numpy as np
 from glmdiag._checks import listing, suggestion
 from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, warn
 from glmdiag.formula.cases import complete_rows, floats_at
 from glmdiag.formula.columns import Column, as_factor, as_numbers
 from glmdiag.formula.evaluate import Evaluator
 from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, subject, to_frame
 from glmdiag.formula.layout import Part, TermLayout, fill
 from glmdiag.formula.memory import Memory
-from glmdiag.formula.notices import notify
 from glmdiag.formula.storage import VERSION, require_version
 from glmdiag.formula.syntax import parse_expression
 
@@ -152,7 +151,7 @@ class FormulaEncoding(Encoding, kind="formula"):
         needed = [*texts, *self.offsets, *([self.response.text] if response else [])]
         columns = {text: evaluator.variable(parse_expression(text)) for text in needed}
         for text in sorted(evaluator.recomputed):
-            notify(
+            warn(
                 f"{text} depends on other rows, and is computed afresh from the new rows alone, so it may not mean "
                 "what it did in the fit. Make it a column of both frames first, or use cut(x, quantile(x)), scale(x) "
                 "or mean(x), which keep their fitted values."

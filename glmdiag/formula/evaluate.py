@@ -14,7 +14,7 @@ import pandas as pd
 
 from glmdiag._checks import suggestion
 from glmdiag._keys import State
-from glmdiag.errors import FormulaError, GlmdiagError, UnsupportedError
+from glmdiag.errors import FormulaError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import foreign, operators
 from glmdiag.formula.across_rows import GROUP_FUNCTIONS, RECOMPUTED
 from glmdiag.formula.columns import Column, Factor, Numbers, is_narrow
@@ -24,7 +24,6 @@ from glmdiag.formula.factors import C
 from glmdiag.formula.frames import Table
 from glmdiag.formula.functions import DEFAULTS, FUNCTIONS, RESERVED, YIELDING, ifelse
 from glmdiag.formula.memory import Memory, column_state, conform
-from glmdiag.formula.notices import notify
 from glmdiag.formula.operators import is_column
 from glmdiag.formula.syntax import Node, TermError
 from glmdiag.formula.transforms import Transform
@@ -264,7 +263,7 @@ class Evaluator:
         if type(key) is int and key == 0:
             key = 1
             if self.remembers:
-                notify(
+                warn(
                     f"{node.text} is read as the first element. R's vectors count from 1, so write [1] "
                     "for it, and [2] for the next."
                 )

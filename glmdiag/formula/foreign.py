@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._keys import State
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, warn
 from glmdiag.formula.columns import Column, Factor, Numbers, to_column
-from glmdiag.formula.notices import notify
 from glmdiag.formula.operators import blank_where_missing, is_column
 
 # Functions whose purpose is to say something about a missing value.
@@ -130,7 +129,7 @@ def from_python(
         and _words_in(made_by.__code__)[0] & _FILLING
         and (lost := int((blanked.missing & ~column.missing).sum()))
     ):
-        notify(
+        warn(
             f"{made_by.__name__}() gave a value in {lost:,} rows where its input is missing. They are "
             "left out, since it makes comparisons, which Python takes to be False there. To keep them, compute "
             "it as a column first."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._typing import BoolArray, IntArray, Matrix
-from glmdiag.errors import GlmdiagError, UnsupportedError
+from glmdiag.errors import GlmdiagError, UnsupportedError, quietly
 from glmdiag.formula.arguments import Call, CaseArguments, renumbered
 from glmdiag.formula.build import formula_at_fault, learn_formula
 from glmdiag.formula.encoding import FormulaEncoding, Variable, total_offset
@@ -20,7 +20,6 @@ from glmdiag.formula.layout import sparse_pays
 from glmdiag.formula.mapped import MappedEncoding, formula_of, in_their_columns
 from glmdiag.formula.memory import Memory
 from glmdiag.formula.model_data import ModelData, Response
-from glmdiag.formula.notices import quietly
 from glmdiag.formula.probing import probe_functions
 from glmdiag.formula.syntax import Node, parse_expression
 from glmdiag.formula.terms import Plan, expand
@@ -46,17 +45,19 @@ class Relearner:
     def keeping(self, keep: BoolArray) -> ModelData:
         """See `Design.relearnt`."""
         data = self.data
-        if formula_of(data.encoding) is None:
+        self.require_repeatable()
+        if formula_of(data.encoding) is None or self._repeated is None:
             return _in_same_columns(data, keep)
-        if self._repeated is None and isinstance(data.encoding, MappedEncoding):
-            return _in_same_columns(data, keep)
-        if self._repeated is None:
+        return self._learn(keep, formula_of(self._repeated.encoding), probe=False)
+
+    def require_repeatable(self) -> None:
+        data = self.data
+        if formula_of(data.encoding) is data.encoding and self._repeated is None:
             raise UnsupportedError(
                 f"{data.formula!r} no longer gives this fit's columns from its data, so it cannot be learnt again "
                 "without some rows. A function in it may be random or have changed, or the fit was saved by an "
                 "earlier release. Fit it again, with any such term computed as a column."
             )
-        return self._learn(keep, formula_of(self._repeated.encoding), probe=False)
 
     @cached_property
     def _repeated(self) -> ModelData | None:

@@ -10,9 +10,8 @@ import numpy as np
 
 from glmdiag._checks import listing
 from glmdiag._typing import BoolArray, IntArray
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, warn
 from glmdiag.formula.columns import Column, Factor, Numbers, Opaque, describe, parse_number
-from glmdiag.formula.notices import notify
 
 # Numbers as spreadsheets and people write them: 1,5  1 234  $3  (4.50)  12%  1e-3, with any minus sign.
 _NUMBER = re.compile(
@@ -170,7 +169,7 @@ def warn_of_value_labels(column: Column, name: str) -> bool:
     labels = [level for level in column.levels if isinstance(level, str)]
     numbers = [level for level in column.levels if type(level) in (int, float)]
     if labels and numbers:
-        notify(
+        warn(
             f"{name} reads a categorical that mixes numbers ({listing(numbers, 3)}) with labels "
             f"({listing(labels, 3)}), so the numbers count as levels. A Stata or SPSS column does that when only "
             "some values are labelled: read the file with convert_categoricals=False, and set any codes for "
@@ -182,7 +181,7 @@ def warn_of_value_labels(column: Column, name: str) -> bool:
 def warn_of_polynomials(column: Factor, name: str) -> None:
     """pandas marks every labelled Stata column as ordered, so being ordered need not be the user's choice."""
     if column.kind == "ordered" and any(isinstance(level, str) for level in column.levels):
-        notify(
+        warn(
             f"{name} is an ordered categorical, so as in R it gets polynomial contrasts, not differences from a "
             f"baseline. pd.read_stata and pd.cut make such columns by default. For a baseline, write factor({name}, "
             f"ordered = FALSE) or read with order_categoricals=False; to keep the polynomials, write ordered({name})."
@@ -196,7 +195,7 @@ def _warn_of_twins(levels: Sequence[str], name: str) -> None:
         words = unicodedata.normalize("NFKC", level).casefold().rstrip(". \0").split()
         spellings.setdefault(" ".join(words), []).append(level)
     if twins := next((group for group in spellings.values() if len(group) > 1), None):
-        notify(
+        warn(
             f"{name} has levels that differ only in case, spaces, a final stop or Unicode form: "
             f"{listing(twins)}. Merge them, or write factor({name}) if they are meant to differ."
         )

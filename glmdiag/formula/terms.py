@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TypeAlias
 
-from glmdiag.formula.notices import notify
+from glmdiag.errors import warn
 from glmdiag.formula.syntax import Node, parse_formula, quote
 
 Term: TypeAlias = tuple[int, ...]  # the variables that it multiplies, as typed
@@ -38,7 +38,7 @@ def expand(formula: str, columns: Sequence[str]) -> Plan:
     terms = sorted(algebra.expand(predictors), key=len)
     echo = (algebra.variables.get(response),)
     if echo in terms:
-        notify(f"The response {response.text} is also among the predictors, and was dropped from them.")
+        warn(f"The response {response.text} is also among the predictors, and was dropped from them.")
         terms = [term for term in terms if term != echo]
     if not terms and not algebra.intercept:
         raise predictors.error("The model has no terms and no intercept.")
@@ -193,7 +193,7 @@ class _Algebra:
         if order.kind != "literal" or isinstance(order.value, str) or order.value % 1 or order.value < 1:
             raise order.error("The order of interaction must be a whole number. For a power, use I(...).")
         if len(base) == 1:
-            notify(f"As a term, {node.text} is {node.children[0].text}. For a power, write I({node.text}).")
+            warn(f"As a term, {node.text} is {node.children[0].text}. For a power, write I({node.text}).")
         terms = base
         for _ in range(int(min(order.value, len(base))) - 1):
             terms = self.products(base, terms, node)

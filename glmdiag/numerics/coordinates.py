@@ -15,6 +15,8 @@ from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.numerics.rows import Block, Rows, dense, gram
 
 ALIAS_TOLERANCE = 1e-11  # of a column's norm, as in R's glm()
+_CANCELLED = 1e-7
+_ROUNDINGS = 2  # how many of its input's epsilons a column may be off by
 _ROUNDING = 1e-9  # entries of a null vector that count as 0, relative to its largest
 
 
@@ -108,6 +110,7 @@ class NullSpace:
 
     basis: Array  # (p, dimension), rounding noise cleared
     column_norms: Array
+    tolerance: float = _CANCELLED  # a row's component counts as 0 below this share of its terms
 
     @classmethod
     def among(cls, columns: IntArray, width: int) -> "NullSpace":
@@ -128,11 +131,21 @@ class NullSpace:
     def components(self, X: Matrix) -> Array:
         """``X @ basis``, with exact zeros where it is only rounding."""
         product = X @ self.basis
-        return np.where(np.abs(product) > 1e-7 * (abs(X) @ np.abs(self.basis)), product, 0.0)
+        return np.where(np.abs(product) > self.tolerance * (abs(X) @ np.abs(self.basis)), product, 0.0)
+
+    def confounded(self, rows: Matrix) -> BoolArray:
+        """The coefficients in the dependences that leave some of ``rows @ coef`` open."""
+        return np.count_nonzero(self.basis[:, self.components(rows).any(axis=0)], axis=1) > 0
 
 
-def analyse(rows: Rows, ridge: Array, columns: IntArray | None = None) -> tuple[Coordinates, NullSpace]:
-    """Choose coordinates among `columns`. Of dependent columns the later is left out, as in R."""
+def analyse(
+    rows: Rows, ridge: Array, columns: IntArray | None = None, precision: Array | None = None
+) -> tuple[Coordinates, NullSpace]:
+    """Choose coordinates among `columns`. Of dependent columns the later is left out, as in R.
+
+    `precision` is each column's relative rounding error, where its input was coarser than float64. Columns are
+    dependent if they differ by no more than that.
+    """
     candidates = Coordinates(rows.width, np.arange(rows.width) if columns is None else columns)
     size = len(candidates.columns)
     require_memory(
@@ -142,10 +155,18 @@ def analyse(rows: Rows, ridge: Array, columns: IntArray | None = None) -> tuple[
     products = chosen.reduce(_weighted_gram) + np.diag(penalty)
     norms = np.sqrt(products.diagonal())
     norms[norms == 0] = 1.0
-    kept, whitening, null = _from_gram(chosen, products, norms, penalty) or _from_qr(chosen, norms, penalty)
+    errors = np.zeros(size) if precision is None else _ROUNDINGS * precision[candidates.columns]
+    kept, whitening, null = _from_gram(chosen, products, norms, penalty) or _from_qr(
+        chosen, norms, penalty, errors
+    )
 
     null[np.abs(null) < _ROUNDING * np.abs(null).max(axis=0, initial=0)] = 0.0
-    space = NullSpace(candidates.to_coef(null.T / norms).T, candidates.to_coef(norms, fill=1.0))
+    if whitening is not None and errors.any():
+        # What the rounding of the input can have added to the entries, by their standard errors.
+        reach = np.linalg.norm(whitening, axis=1) * norms[kept]
+        null[kept] *= np.abs(null[kept]) > np.outer(reach, errors @ np.abs(null))
+    tolerance = max(_CANCELLED, 50 * errors.max(initial=0.0))
+    space = NullSpace(candidates.to_coef(null.T / norms).T, candidates.to_coef(norms, fill=1.0), tolerance)
     return Coordinates(rows.width, candidates.columns[kept], whitening), space
 
 
@@ -173,13 +194,17 @@ def _from_gram(rows: Rows, products: Array, norms: Array, penalty: Array) -> _An
     return kept, None, null
 
 
-def _from_qr(rows: Rows, norms: Array, penalty: Array) -> _Analysis:
+def _from_qr(rows: Rows, norms: Array, penalty: Array, errors: Array) -> _Analysis:
     """The stable route: a QR factorisation, block by block."""
     triangle = _stack(rows.reduce(_triangle, _stack), np.diag(np.sqrt(penalty))) / norms
     kept = np.ones(len(norms), bool)
     reduced, position = triangle, 0
     for column in range(len(norms)):
-        if abs(reduced[position, position]) > (0.0 if penalty[column] else ALIAS_TOLERANCE):
+        residual, tolerance = abs(reduced[position, position]), ALIAS_TOLERANCE
+        if errors.any() and residual < 0.1:
+            combination = linalg.solve_triangular(reduced[:position, :position], reduced[:position, position])
+            tolerance += errors[column] + np.abs(combination) @ errors[:column][kept[:column]]
+        if residual > (0.0 if penalty[column] else tolerance):
             position += 1
         else:
             kept[column] = False

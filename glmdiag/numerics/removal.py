@@ -58,6 +58,14 @@ class Removal:
             return v + self.combine(np.einsum("kst,kt->ks", self.core, self.scores(v)))
         return np.einsum("kpq,kq->kp", self.core, v)
 
+    def solve_singular(self, fit: int, tolerance: float) -> tuple[Array, Array]:
+        """For a fit whose M is singular, and curvatures positive: ``M^+ pull``, and the null vectors as rows."""
+        rooted = np.sqrt(self.curvature[fit])[:, None] * self.z[fit]
+        _, singular, vectors = np.linalg.svd(rooted, full_matrices=False)
+        slack = 1 - singular**2
+        stretch = 1 / np.where(slack < tolerance, np.inf, slack) - 1
+        return self.pull[fit] + stretch * (vectors @ self.pull[fit]) @ vectors, vectors[slack < tolerance]
+
 
 def _is_low_rank(z: Array) -> bool:
     return z.shape[1] < max(z.shape[2], 2)

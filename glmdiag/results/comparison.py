@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import flag, whole_number
+from glmdiag._checks import flag
 from glmdiag.diagnostics.measures import choose_measure
-from glmdiag.errors import GlmdiagError
+from glmdiag.errors import GlmdiagError, quietly
+from glmdiag.protocol import Status
 from glmdiag.report import side_by_side
-from glmdiag.report.document import Summary
+from glmdiag.report.document import Note, Summary
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import format_count, format_number
 from glmdiag.results.estimates import Estimates, record_of
 from glmdiag.results.fit import Fit
+from glmdiag.results.targets import contrast_of, why_not_identified
+from glmdiag.results.wording import joined
 
 _GLANCE_ROWS = {
     "nobs": "Observations",
@@ -68,6 +71,13 @@ def table(
         name: fit.tidy().set_index("term").reindex(columns=["estimate", "std_error", "p_value"])
         for name, fit in named.items()
     }
+    caveats = {
+        name: wald.caveat
+        for name, fit in named.items()
+        if (wald := record_of(fit).model.wald) and wald.caveat
+    }
+    for name in caveats:
+        estimates[name]["p_value"] = np.nan
     found = {name: _facts(fit, cooks, flip) for name, fit in named.items()}
     rows = [
         *_GLANCE_ROWS.values(),
@@ -77,9 +87,12 @@ def table(
     ]
     used = [row for row in dict.fromkeys(rows) if any(row in each for each in found.values())]
     facts = {name: {row: each.get(row) for row in used} for name, each in found.items()}
-    return side_by_side.model_table(
-        estimates, facts, digits=whole_number("digits", digits, 0), stars=flag("stars", stars)
-    )
+    made = side_by_side.model_table(estimates, facts, digits=digits, stars=stars)
+    notes = [
+        Note(f"No stars for {joined([name for name in caveats if caveats[name] == each])}. {each}")
+        for each in dict.fromkeys(caveats.values())
+    ]
+    return Summary(made.title, [*made.blocks, *notes])
 
 
 def _named(fits: Any) -> dict[str, Any]:
@@ -112,18 +125,29 @@ def _facts(fit: Any, cooks: bool, flip: str | None) -> dict[str, Any]:
     model = record_of(fit).model
     if model.wald is not None and model.wald.kind != "model":
         facts["Standard errors"] = model.wald.kind
+    if getattr(fit, "lam", 0):
+        facts["Penalty"] = f"{fit.lam:g}"
     if fit.status != "ok":
-        return {**facts, "Status": fit.status}
+        facts["Status"] = fit.status
+    if model.determined_part.status != Status.OK:
+        return facts
     if cooks and isinstance(fit, Fit) and model.default_measure:
         facts |= _largest_distance(fit)
     if flip is not None and _has_term(fit, flip):
-        count = fit.robustness(flip, changes=["sign"]).table.loc["sign", "n_dropped"]
-        facts[f"Cases to flip {flip}"] = "none found" if pd.isna(count) else format_count(count)
+        facts[f"Cases to flip {flip}"] = _cases_to_flip(fit, flip)
     return facts
 
 
+def _cases_to_flip(fit: Any, term: str) -> str:
+    if why_not_identified(contrast_of(term, fit.params, "flip"), record_of(fit)):
+        return "not identified"
+    count = fit.robustness(term, changes=["sign"]).table.loc["sign", "n_dropped"]
+    return "none found" if pd.isna(count) else format_count(count)
+
+
 def _largest_distance(fit: Fit) -> dict[str, str]:
-    distances = fit.cooks_distance(exact=True)
+    with quietly():
+        distances = fit.cooks_distance(exact=True)
     title = choose_measure(record_of(fit).model, None, None).title
     row = f"Largest {title if title.startswith('Cook') else title.lower()} (case)"
     # A deletion that leaves no fit outranks any distance.

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import whole_number
+from glmdiag._checks import listing, whole_number
 from glmdiag._work import Work
+from glmdiag.errors import quietly
 from glmdiag.protocol import Status
 from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.report.numbers import count_of, stars
@@ -41,11 +42,12 @@ class Description:
     title = "Model"
 
     def __init__(self, fit: Any, record: Record | None = None, work: Work | None = None) -> None:
-        self.fit, self.record, self.work = fit, record or record_of(fit), work or Work()
+        self.fit, self.whole, self.work = fit, record or record_of(fit), work or Work()
+        self.record = self.whole.determined_part
 
     def problem(self) -> str:
         """What is wrong with the fit; empty if nothing is."""
-        status = self.record.model.status
+        status = self.whole.model.status
         return "" if status == Status.OK else f"The fit has the status {STATUS_NAMES[status]!r}."
 
     def setup(self) -> FactList:
@@ -53,16 +55,17 @@ class Description:
         return [("Cases", self.counts())]
 
     def counts(self) -> str:
-        model, cases = self.record.model, self.record.cases
+        model, cases = self.whole.model, self.whole.cases
         rows = len(cases.frame), len(cases.rows) + cases.n_missing, len(cases.rows)
         return describe_counts(
-            self.record.nobs, *rows, *map(np.count_nonzero, (model.case_weights, model.active))
+            self.whole.nobs, *rows, *map(np.count_nonzero, (model.case_weights, model.active))
         )
 
     def coefficients(self) -> list[SummaryBlock]:
         if self.record.names is None:
             return []
-        return [Heading("Coefficients"), *(_tests(self.fit) if self.record.model.wald else self.estimates())]
+        wald = self.record.model.wald
+        return [Heading("Coefficients"), *(_tests(self.fit, wald.caveat) if wald else self.estimates())]
 
     def estimates(self) -> list[SummaryBlock]:
         """The first few coefficients, without tests."""
@@ -87,7 +90,8 @@ class Description:
 
     def draw_distances(self, influence: Influence, axes: NewAxes) -> None:
         influence.plot(ax=axes("How far deleting each case moves the fit."))
-        self.draw_graphs(influence.cooks_distance, axes)
+        with quietly():  # the findings name the cases that have no distance
+            self.draw_graphs(influence.cooks_distance, axes)
 
     def draw_graphs(self, distances: Any, axes: NewAxes) -> None:
         if self.record.model.takes_weights:
@@ -126,11 +130,15 @@ class Description:
 
         self.figures(axes)
         return write_page(
-            path, self.title, section.headlines + section.findings, self._summary(section), figures
+            path,
+            self.title,
+            list(dict.fromkeys(section.headlines + section.findings)),
+            self._summary(section),
+            figures,
         )
 
 
-def _tests(fit: Estimates) -> list[SummaryBlock]:
+def _tests(fit: Estimates, caveat: str) -> list[SummaryBlock]:
     letter = "t" if fit.use_t else "z"
     tail = f"Pr(>|{letter}|)"
     columns = {
@@ -139,12 +147,18 @@ def _tests(fit: Estimates) -> list[SummaryBlock]:
         f"{letter} value": fit.tvalues,
         tail: fit.pvalues,
     }
-    table = pd.DataFrame(columns | {"": fit.pvalues.map(stars)})
-    blocks = _first_terms(
-        table, _MOST_TESTS, {"Std. Error": "estimate", tail: "pvalue", "": "text"}, "tidy()"
-    )
-    legend = Note("Significance: *** 0.001, ** 0.01, * 0.05, . 0.1")
-    return [*blocks, legend] if table[""].iloc[:_MOST_TESTS].any() else blocks
+    table = pd.DataFrame(columns | ({} if caveat else {"": fit.pvalues.map(stars)}))
+    formats = {"Std. Error": "estimate", tail: "pvalue", "": "text"}
+    notes = [
+        caveat
+        or "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1" * bool((fit.pvalues[:_MOST_TESTS] < 0.1).any())
+    ]
+    if len(untested := fit.bse.index[fit.bse == 0]):
+        notes.append(
+            f"The standard error is 0 for {listing(untested)}, as it is for a dummy that is its own cluster, so "
+            "there is no test."
+        )
+    return [*_first_terms(table, _MOST_TESTS, formats, "tidy()"), *map(Note, filter(None, notes))]
 
 
 def _first_terms(table: pd.DataFrame, most: int, formats: dict[str, str], rest: str) -> list[SummaryBlock]:

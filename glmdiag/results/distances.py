@@ -18,6 +18,7 @@ from glmdiag.protocol import Shifts, Status
 from glmdiag.report.numbers import count_of
 from glmdiag.results.labels import marked
 from glmdiag.results.record import Record
+from glmdiag.results.wording import describe_losses
 
 
 class Groups(NamedTuple):
@@ -45,7 +46,7 @@ class Distances:
         measure: str | None = None,
         loss: LossChoice = None,
     ) -> None:
-        self.fit, self.work, self._asked = fit, work, (measure, loss)
+        self.fit, self.work, self._asked = fit.determined_part, work, (measure, loss)
         self._has_measure = (measure, loss, fit.model.default_measure) != (None, None, None)
         one_step_by_default = (
             self._has_measure and self.measure.name == "cook" and fit.model.one_step is not None
@@ -83,6 +84,13 @@ class Distances:
         return self if exact == self.exact else Distances(self.fit, exact, groups, self.work, *self._asked)
 
     def series(self) -> pd.Series:
+        """It warns of any NaN, which ``nlargest`` and a plot would pass over though those cases matter most."""
+        if self.fit.model.status == Status.OK:
+            warn_of_losses(self.index, self.status, "case" if self.codes is None else "group")
+        return self.quiet_series()
+
+    def quiet_series(self) -> pd.Series:
+        """For output that shows the statuses beside it."""
         facts = {"exact": self.exact, "measure": self.measure.name}
         return marked(pd.Series(self.values, self.index, name="cooks_distance", copy=True), **facts)
 
@@ -117,6 +125,14 @@ class Distances:
 
 def _no_distance(shifts: Shifts) -> Array:
     return np.full(len(shifts.status), np.nan)
+
+
+def warn_of_losses(labels: pd.Index, status: IntArray, noun: str = "case") -> None:
+    if sentences := describe_losses(labels, np.where(status == Status.NOT_CONVERGED, 0, status), noun):
+        warn(
+            f"{' '.join(sentences)} The values there are NaN, though such a {noun} can matter most. See the status, "
+            "and influence(exact=True).dfbeta for the coefficients that remain."
+        )
 
 
 def warn_of_failures(status: IntArray) -> None:

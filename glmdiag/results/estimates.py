@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import number, one_of
+from glmdiag._checks import confidence_level, one_of
 from glmdiag.diagnostics.wald import critical_value, p_values
 from glmdiag.formula import Design
 from glmdiag.protocol import Wald, refuse, required
@@ -138,7 +138,7 @@ class Estimates(Shown, ABC):
         >>> fit.conf_int(method="profile").loc["LI"].round(2).tolist()
         [0.85, 5.69]
         """
-        level = 1 - number("alpha", alpha, 0, 1, strict=True)
+        level = confidence_level("alpha", alpha)
         profiled = one_of("method", method, ("wald", "profile")) == "profile"
         return self._profile_limits(level) if profiled else self._wald_limits(level)
 
@@ -170,7 +170,7 @@ class Estimates(Shown, ABC):
         0  Intercept  4554.801    0.000
         1      treat  1794.342    0.005
         """
-        level, columns = number("level", level, 0, 1, strict=True), [self.params]
+        level, columns = confidence_level("level", level), [self.params]
         if self._record.model.wald is not None:
             limits = self._wald_limits(level).set_axis(["conf_low", "conf_high"], axis=1)
             columns += [self.bse, self.tvalues, self.pvalues, limits]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import one_of
+from glmdiag._checks import flag, one_of
 from glmdiag._typing import IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.measures import LossChoice
@@ -106,11 +106,11 @@ class Fit(Estimates, Stored):
             self._record.predictions(scores.to_numpy()), scores.index, name=self._design.response.name
         )
 
-    def refit(self, *, drop: Any = None, case_weights: Any = None) -> Self:
+    def refit(self, *, drop: Any = None, case_weights: Any = None, relearn: bool = False) -> Self:
         """Fit again without some cases, or with other case weights.
 
-        The model matrix, scaling, kernel, `lam` and theta stay as they are. A dropped case keeps its row in
-        per-case output, with zero influence. R: ``update(fit, subset = -cases)``.
+        Unless `relearn`, the model matrix, scaling, kernel and theta stay as they are, and a dropped case keeps
+        its row in per-case output, with zero influence. R: ``update(fit, subset = -cases)``.
 
         Parameters
         ----------
@@ -118,6 +118,9 @@ class Fit(Estimates, Stored):
             The cases to delete.
         case_weights : array_like, Series or str, optional
             A frequency for each case: 0 is deletion and 2 is duplication. They replace the current ones.
+        relearn : bool, default False
+            Whether to take the rows out of the data and run the same call, so that theta, spline knots, scaling
+            and a factor's levels are learnt again. `robustness` reports this fit.
 
         Returns
         -------
@@ -142,6 +145,8 @@ class Fit(Estimates, Stored):
             raise DataError("refit would leave no case with positive weight. Drop fewer cases.")
         if not model.takes_weights and np.any(weights * (1 - weights)):
             refuse("case_weights=", "weights", "Use drop=, or give the function a weights argument.")
+        if flag("relearn", relearn):
+            return required(self._record.relearn, "relearn=True", "refit")(weights)
         changed: IntArray = np.flatnonzero(weights != model.case_weights)
         return self._record.wrap(model.refit(changed, weights[changed]))
 
@@ -299,7 +304,8 @@ class Fit(Estimates, Stored):
         """Find how few cases must be deleted to overturn a result. Each answer is confirmed by a refit.
 
         These are the questions of R's zaminfluence, answered by a search and not by the linear approximation.
-        For least squares, a change of sign also gets a proved lower bound.
+        For least squares, a change of sign also gets a proved lower bound. What is reported is the fit of the same
+        call to the remaining rows. A deletion may lose other coefficients, as a state takes its dummy with it.
 
         Parameters
         ----------

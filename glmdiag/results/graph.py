@@ -17,7 +17,7 @@ from glmdiag.errors import ConvergenceWarning, warn
 from glmdiag.report.document import Note, Summary, Table
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
-from glmdiag.results.distances import warn_of_failures
+from glmdiag.results.distances import warn_of_failures, warn_of_losses
 from glmdiag.results.estimates import record_of
 from glmdiag.results.labels import marked, ranked, status_series
 from glmdiag.results.path import require_paths
@@ -40,6 +40,7 @@ class CaseInfluenceGraph(Shown, Stored):
     def __init__(
         self, fit: Record, cases: IntArray, measure: str | None, loss: LossChoice, work: Work
     ) -> None:
+        fit = fit.determined_part
         require_paths(fit, "case influence graphs")
         self._fit, self._loss, self._index = fit, loss, fit.cases.labels[cases]
         self._graphs = Graphs(choose_measure(fit.model, measure, loss), cases, work)
@@ -75,6 +76,8 @@ class CaseInfluenceGraph(Shown, Stored):
         """
         omegas = [number("omega", each, 0, 1) for each in np.ravel(omega).tolist()]
         values = [self._deleted[1] if each == 0 else self._at(each)[1] for each in omegas]
+        if 0 in omegas:
+            warn_of_losses(self._index, self._deleted[0])
         if np.ndim(omega) == 0:
             return self._series(values[0], self.measure)
         table = np.reshape(values, (len(omegas), len(self._index))).T

@@ -11,7 +11,7 @@ from glmdiag._typing import Array, BoolArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import derivatives
 from glmdiag.diagnostics.targets import Target, total_derivatives
-from glmdiag.errors import UnsupportedError
+from glmdiag.errors import UnsupportedError, warn
 from glmdiag.formula import index_from_state, index_to_state
 from glmdiag.protocol import Status, refuse, required
 from glmdiag.report.document import Note, Summary, Table
@@ -22,7 +22,7 @@ from glmdiag.results.estimates import record_of
 from glmdiag.results.labels import marked, ranked, side_by_side, status_series
 from glmdiag.results.record import Record
 from glmdiag.results.storage import Stored
-from glmdiag.results.targets import resolve_target
+from glmdiag.results.targets import resolve_target, why_not_identified
 from glmdiag.solvers.choice import resolve_solver, solver_from_state, solver_to_state
 from glmdiag.solvers.operator import Solution, Solver
 
@@ -44,7 +44,7 @@ class Influence(Shown, Stored):
     """
 
     def __init__(self, fit: Record, exact: bool | None, solver: Any, by: Any, work: Work) -> None:
-        self._fit, self._deleted = fit, Distances(fit, exact, by, work)
+        self._fit, self._deleted = fit.determined_part, Distances(fit, exact, by, work)
         if solver != "auto":
             required(fit.model.quadratic, "solver=", "quadratic", "Leave it out.")
         chosen = resolve_solver(solver, dim=0)
@@ -56,13 +56,17 @@ class Influence(Shown, Stored):
         """Whether `dfbeta` and `cooks_distance` come from true deletion, and not from one step."""
         return self._deleted.exact
 
-    @cached_property
+    @property
     def function(self) -> pd.DataFrame:
         """The influence function ``n db/dc_i = -H^-1 grad loss_i``, cases by coefficients.
 
         H is the observed mean Hessian. For an SVM it is the derivative from below, and NaN for an intercept
         that jumps.
         """
+        return self._function.copy()
+
+    @cached_property
+    def _function(self) -> pd.DataFrame:
         fit = self._fit
         if fit.model.status != Status.OK:
             return self._by_coefficient(np.full((len(self._deleted.index), len(fit.terms)), np.nan))
@@ -97,12 +101,14 @@ class Influence(Shown, Stored):
         fit = self._fit
         fit.model.require_optimum("the influence on a target")
         target = resolve_target(h, fit)
+        if reason := why_not_identified(target, fit):
+            warn(reason)
         fit.model.warn_of_derivatives()
         values = fit.nobs * self._target_derivatives(target)
         solver = "auto" if self._solver is None else self._solver.name
         return marked(pd.Series(values, self._deleted.index, name=target.name), solver=solver)
 
-    @cached_property
+    @property
     def dfbeta(self) -> pd.DataFrame:
         """The full fit's coefficients less those without the case. R: ``dfbeta``.
 
@@ -110,7 +116,7 @@ class Influence(Shown, Stored):
         """
         return marked(self._by_coefficient(self._dfbeta()), exact=self.exact)
 
-    @cached_property
+    @property
     def dfbetas(self) -> pd.DataFrame:
         """`dfbeta` in standard errors. R: ``dfbetas``.
 
@@ -159,7 +165,7 @@ class Influence(Shown, Stored):
 
         By default, four times the mean distance: the rule ``4 / n`` for Cook's, whose mean is near ``1 / n``.
         """
-        distances = self.cooks_distance
+        distances = self._deleted.quiet_series()
         counted = distances if self._deleted.codes is not None else distances[self._fit.model.active]
         return pd.Series({"cooks_distance": _FLAG_AT * counted.mean()}, name="cutoff")
 
@@ -170,7 +176,7 @@ class Influence(Shown, Stored):
             self._beyond_cutoffs() | (self._deleted.status != Status.OK), self._deleted.index, name="flagged"
         )
 
-    def at(self, newdata: Any, *, se: bool = False) -> Any:
+    def at(self, newdata: Any, *, se: bool = False, weights: Any = None) -> Any:
         """Evaluate the influence function ``-H^-1 grad loss(x, y)`` at points that need not be in the data.
 
         R has no counterpart.
@@ -182,6 +188,8 @@ class Influence(Shown, Stored):
         se : bool, default False
             Whether to give delta-method standard errors too. They hold for a point fixed in advance, not for one
             picked because it is extreme.
+        weights : float, array_like or Series, optional
+            The points' prior weights; by default their column of the fit's weights, or else 1.
 
         Returns
         -------
@@ -248,7 +256,11 @@ class Influence(Shown, Stored):
 
         name = self._deleted.measure.title + ("" if self._is_true_deletion else " (one-step)")
         return index_plot(
-            self.cooks_distance, ylabel=name, cutoff=self.cutoffs["cooks_distance"], ax=ax, label=label
+            self._deleted.quiet_series(),
+            ylabel=name,
+            cutoff=self.cutoffs["cooks_distance"],
+            ax=ax,
+            label=label,
         )
 
     def _classical(self, name: str) -> pd.Series:
@@ -290,7 +302,7 @@ class Influence(Shown, Stored):
 
     def _brief_frame(self) -> pd.DataFrame:
         return side_by_side(
-            [self.cooks_distance, self.status] if self._fit.model.default_measure else [self.status]
+            [self._deleted.quiet_series(), self.status] if self._fit.model.default_measure else [self.status]
         )
 
     def _shown(self) -> Summary:

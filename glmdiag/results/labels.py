@@ -1,5 +1,6 @@
 """From the caller's row labels to positions, and from arrays back to labelled output."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from glmdiag.formula import CaseIndex, Design
 from glmdiag.protocol import Status
 
 STATUS_NAMES = [status.name.lower() for status in Status]
+UNNAMED_GROUPS = "group"
 
 
 def status_series(codes: IntArray, index: pd.Index) -> pd.Series:
@@ -73,6 +75,7 @@ def locate(known: CaseIndex, cases: Any, argument: str) -> IntArray:
     wanted = list(dict.fromkeys(cases))
     if not wanted:
         return np.zeros(0, int)
+    refuse_lookalikes(cases, index, argument, (len(index), len(known.frame)), known.frame)
     repeated = index.duplicated(keep=False)
     found = _find(index[~repeated], wanted)
     if (found < 0).any():
@@ -80,6 +83,25 @@ def locate(known: CaseIndex, cases: Any, argument: str) -> IntArray:
             known, [label for label, place in zip(wanted, found, strict=True) if place < 0], argument
         )
     return np.flatnonzero(~repeated)[found]
+
+
+def refuse_lookalikes(
+    given: Any, index: pd.Index, argument: str, lengths: Container[int], frame: Any
+) -> None:
+    """Refuse a mask of 0s and 1s, and the labels of groups, either of which could pass for row labels."""
+    if len(given) > 2 and len(given) in lengths and set(given) <= {0, 1}:
+        raise DataError(
+            f"{argument} has a 0 or a 1 for each row, which would be read as the row labels 0 and 1. For a mask, "
+            "use .astype(bool)."
+        )
+    name = getattr(given, "name", None)
+    if name is None or name in index.names or not (name in frame.columns or name == UNNAMED_GROUPS):
+        return
+    if name not in frame.columns or not np.array_equal(frame[name].isin(given), frame.index.isin(given)):
+        raise DataError(
+            f"{argument} holds values of {name!r}, not row labels. To take those groups, pass the Subset itself, or "
+            f"a mask such as data[{name!r}].isin(values). If they are row labels, pass them as a list."
+        )
 
 
 def locate_one(known: CaseIndex, case: Any) -> int:

@@ -15,7 +15,7 @@ from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.labels import STATUS_NAMES, ranked
 from glmdiag.results.record import Record
-from glmdiag.results.wording import CONSEQUENCES, listed_labels
+from glmdiag.results.wording import describe_losses
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,24 +59,20 @@ class Leaders:
         return note
 
     def findings(self) -> list[str]:
-        return [
-            f"Without {listed_labels(self.labels[self.status == status], 'or')}, {CONSEQUENCES[STATUS_NAMES[status]]}."
-            for status in np.unique(self.status[self.status != Status.OK])
-        ]
+        return describe_losses(self.labels, self.status)
 
     def headlines(self) -> list[str]:
         if not len(fine := np.flatnonzero(self.status == Status.OK)):
-            return []
-        row, text = (
-            self.table().iloc[fine[0]],
-            f"The most influential case is {label_text(self.labels[fine[0]])}",
-        )
+            return self.findings()
+        row, lost = self.table().iloc[fine[0]], self.findings()
+        text = f"{'Of the other cases, the most influential' if lost else 'The most influential case'} is "
+        text += label_text(self.labels[fine[0]])
         if self.fit.model.default_measure == "cook":
             text += f", with an exact Cook's distance of {format_number(self.distances[fine[0]], 3)}"
         if np.isfinite(shift := row["By (SEs)"]):
             text += f". Deleting it {'raises' if shift > 0 else 'lowers'} the coefficient of {row['Moves most']} by "
             text += f"{format_number(abs(shift), 2)} {self._errors}"
-        return [f"{text}."]
+        return [*lost, f"{text}."]
 
 
 def delete_leaders(fit: Record, cases: IntArray, count: int, work: Work) -> Leaders:

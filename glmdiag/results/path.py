@@ -39,7 +39,7 @@ class CaseWeightPath(Shown, Stored):
 
     def __init__(self, fit: Record, position: int) -> None:
         require_paths(fit, "a case-weight path")
-        self._fit, self._position = fit, position
+        self._fit, self._position = fit.determined_part, position
 
     @property
     def case(self) -> Any:

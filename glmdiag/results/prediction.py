@@ -9,7 +9,8 @@ from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.formula import NewRows
-from glmdiag.protocol import required
+from glmdiag.protocol import Status, required
+from glmdiag.results.distances import warn_of_losses
 from glmdiag.results.labels import marked, spread, status_series
 from glmdiag.results.record import Record
 
@@ -21,7 +22,10 @@ def score_rows(rows: NewRows, scores_of: Callable[[Matrix, Array | None], Array]
 
 def leave_one_out(fit: Record, work: Work) -> pd.DataFrame:
     fit.model.require_optimum("leave-one-out fits")
-    status, scores = held_out_scores(fit.model, work)
+    status, scores = held_out_scores(fit.model.determined_part, work)
+    separated = np.isinf(scores)
+    status[separated], scores[separated] = Status.SEPARATED, np.nan
+    warn_of_losses(fit.cases.labels, status)
     loss = required(fit.model.loss, "leave_one_out", "loss")
     columns = {
         "score": scores,

@@ -1,7 +1,7 @@
 """The one record that every view of a fit takes, in place of the result that users hold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,19 @@ class Record:
     encode: Callable[[Any, bool], NewRows] | None = None  # new rows, and whether their response is wanted
     predictions: Callable[[Array], Any] = np.asarray  # scores on the scale of the response
     with_lam: Callable[[float], Any] | None = None  # the result at another penalty
-    draw_rows: Callable[[str, IntArray, Any], Any] | None = (
-        None  # a term's data with cases marked, on some axes
-    )
+    draw_rows: Callable[[str, IntArray, Any], Any] | None = None  # a term's data, cases to mark, and axes
+    # From case weights to the result of the same call on the data without the rows of weight 0.
+    relearn: Callable[[Array], Any] | None = None
+    learnt: tuple[str, ...] = ()  # in words, what that call learns again and a refit holds fixed
+
+    @property
+    def determined_part(self) -> "Record":
+        """See `Model.determined_part`."""
+        part = self.model.determined_part
+        if part is self.model:
+            return self
+        separated = self.model.case_weights[self.model.active & ~part.active].sum()
+        return replace(self, model=part, nobs=as_count(self.nobs - separated))
 
     @property
     def terms(self) -> list[str]:

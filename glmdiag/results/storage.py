@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NoReturn, Self
 from glmdiag._keys import State
 from glmdiag.errors import GlmdiagError, UnsupportedError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 KINDS = {
     "graph": "results.graph:CaseInfluenceGraph",
@@ -22,6 +22,7 @@ KINDS = {
     "robustness": "results.robustness:Robustness",
     "subset": "results.subset:Subset",
     "tuning": "results.tuning:Tuning",
+    "function": "models.function.result:FunctionResult",
     "glm": "models.glm.result:GLMResult",
     "glm_influence": "models.glm.influence:GLMInfluence",
     "guarantees": "models.glm.guarantees:Guarantees",

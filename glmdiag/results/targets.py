@@ -9,9 +9,10 @@ import pandas as pd
 
 from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, BoolArray
+from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.targets import HeldOutLoss, Linear, Smooth, Target, TStatistic
-from glmdiag.errors import DataError, GlmdiagError
-from glmdiag.formula import linear_combination
+from glmdiag.errors import DataError, FitError, GlmdiagError
+from glmdiag.formula import Design, linear_combination
 from glmdiag.protocol import required
 from glmdiag.results.record import Record
 from glmdiag.targets import TargetRequest
@@ -37,6 +38,25 @@ def resolve_target(h: Any, fit: Record) -> Target:
         combination = contrast_of(request.subject, fit.params, "term")
         return TStatistic(f"t statistic of {combination.name}", combination.contrast)
     return contrast_of(request.subject, fit.params, "h")
+
+
+def require_identified(target: Target, fit: Record, argument: str) -> None:
+    if reason := why_not_identified(target, fit):
+        raise FitError(
+            f"{argument}: {reason} Remove the redundant terms, or choose a combination that they leave fixed."
+        )
+
+
+def why_not_identified(target: Target, fit: Record) -> str:
+    """Empty if the data determine the target."""
+    confounded = fit.model.confounded(needs_of(target, fit.model))
+    if fit.names is None or not confounded.any():
+        return ""
+    terms = np.array(fit.cases.term_of if isinstance(fit.cases, Design) else fit.names, object)
+    return (
+        f"{target.name} is not identified. The columns of {listing(dict.fromkeys(terms[confounded]), 12)} depend on "
+        "each other, so its value hangs on which of them was left out."
+    )
 
 
 def contrast_of(given: Any, params: pd.Series, argument: str) -> Linear:

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+import statsmodels.api as sm
+
 import glmdiag as gd
 from tests.samples import sample
 
@@ -23,6 +25,19 @@ def data():
     return frame.assign(count=sample("poisson", 30)["y"] * frame["w"], binary=sample("binomial", 30)["y"])
 
 
+def slopes(rows):
+    return rows[["a", "b"]].corrwith(rows["y"])
+
+
+def ordinary(rows):
+    return sm.OLS(rows["y"], rows[["a", "b"]].assign(one=1.0)).fit()
+
+
+def counts(rows, weights):
+    X = rows[["a", "b"]].assign(one=1.0)
+    return sm.GLM(rows["count"] // rows["w"], X, sm.families.Poisson(), freq_weights=weights).fit(tol=1e-13)
+
+
 # Nothing here is learnt from the rows, so that a refit and a new fit to fewer rows are the same.
 MODELS = {
     "lm": partial(gd.lm, "y ~ a + b", weights="w"),
@@ -34,5 +49,8 @@ MODELS = {
     "counts": partial(gd.glm, "count ~ a + b", family="negative_binomial", theta=4.0, offset="o"),
     "linear svm": partial(gd.svm, "binary ~ a + b", scale=False, lam=8.0, weights="w"),
     "kernel svm": partial(gd.svm, "binary ~ a + b", scale=False, kernel="rbf"),
+    "function": partial(gd.from_function, slopes),
+    "function with errors": partial(gd.from_function, ordinary),
+    "function with weights": partial(gd.from_function, counts),
     "recipe": partial(recipe().huber, "y ~ a + b"),
 }

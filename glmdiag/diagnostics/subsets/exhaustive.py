@@ -10,7 +10,7 @@ from glmdiag._typing import IntArray
 from glmdiag.diagnostics.subsets.linear import leading
 from glmdiag.diagnostics.subsets.objective import SubsetObjective, rises
 from glmdiag.errors import UnsupportedError
-from glmdiag.protocol import Paths, Status
+from glmdiag.protocol import PARTIAL, Paths, Status
 
 _MOST_OPERATIONS = 1e11
 _COUNTLESS = 10**18
@@ -30,6 +30,8 @@ def count_sets(n: int, size: int) -> int:
 def enumeration_cost(objective: SubsetObjective, size: int) -> float:
     """The operations that `enumerate_sets` would take."""
     units, per_set = objective.units, objective.cost
+    if size == 1 and objective.model.refits_only:
+        return 0.0  # every search makes those refits anyway
     if _in_batches(objective):
         rows, width = size * len(units.active) / len(units.eligible), len(objective.model.coef)
         low_rank = 1e4 + rows * width * (width + 20)
@@ -53,25 +55,33 @@ def enumerate_sets(objective: SubsetObjective, size: int) -> bool:
     """Bring the best set of each size up to `size` into the objective; say whether every set was settled."""
     total = count_sets(objective.units.count, size)
     paths = objective.model.paths(total) if _in_batches(objective) else None
-    unsettled, confirmed = objective.rejected[Status.NOT_CONVERGED], True
+    unsettled, confirmed = _unsettled(objective), True
     with objective.work.bar("Trying every set", total) as bar:
         for each in range(1, size + 1):
             leaders = []
             for sets in _batches(objective, each, 64 if paths is None else paths.batch_size):
                 if paths is None:
-                    leaders.append(max((objective.measure(chosen), tuple(chosen)) for chosen in sets))
+                    leaders.append(max(zip(objective.measure(sets), map(tuple, sets), strict=True)))
                 else:
                     leaders += _best_of_batch(objective, paths, sets)
                 bar.advance(len(sets))
             change, chosen = max(leaders, key=lambda leader: leader[0], default=(-np.inf, ()))
             if change > -np.inf:
                 confirmed &= objective.visit(np.array(chosen)).exists
-    return confirmed and objective.rejected[Status.NOT_CONVERGED] == unsettled
+    return confirmed and _unsettled(objective) == unsettled
+
+
+def _unsettled(objective: SubsetObjective) -> int:
+    return objective.rejected[Status.NOT_CONVERGED] + objective.rejected[Status.FAILED]
 
 
 def _in_batches(objective: SubsetObjective) -> bool:
     """Paths give coefficients only, so a target that also reads the case weights needs whole refits."""
-    return objective.can_update and np.ndim(objective.target.partials(objective.model)[1]) == 0
+    return (
+        objective.can_update
+        and not objective.groups_lose_rank
+        and np.ndim(objective.target.partials(objective.model)[1]) == 0
+    )
 
 
 def _batches(objective: SubsetObjective, size: int, most: int) -> Iterator[IntArray]:
@@ -85,8 +95,13 @@ def _batches(objective: SubsetObjective, size: int, most: int) -> Iterator[IntAr
 
 def _best_of_batch(objective: SubsetObjective, paths: Paths, sets: IntArray) -> list[tuple[float, tuple]]:
     shifts = paths.without([objective.units.cases(chosen) for chosen in sets])
-    objective.rejected.update(map(Status, shifts.status[shifts.status != Status.OK].tolist()))
-    changes = objective.sign * rises(objective.model, objective.target, shifts)
+    changes = objective.sign * rises(objective.model, objective.target, objective.used, shifts)
+    # A combination can survive the loss of its coefficients, which only the refit shows.
+    unsure = np.isnan(changes) & np.isin(shifts.status, PARTIAL) & (objective.used.sum() > 1)
+    objective.rejected.update(
+        map(Status, shifts.status[np.isnan(changes) & ~unsure & (shifts.status > 0)].tolist())
+    )
+    changes[unsure] = objective.measure(sets[unsure])
     return [
         (changes[best], tuple(sets[best])) for best in leading(np.where(changes < np.inf, changes, np.nan), 1)
     ]

@@ -1,8 +1,9 @@
 """The fewest deletions that overturn a conclusion about a linear combination of coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from glmdiag.protocol import Model, Status
 CHANGES = ("sign", "significance", "both")
 
 _CLEARLY = 1e-10  # of a target's size: it must pass 0 by more than rounding
+_AGREEMENT = 1e-7
+_CORRECTIONS = 8
 _ALLOWANCES = 2  # how many searches' worth of effort may go into shrinking a set
 
 
@@ -64,11 +67,22 @@ class Overturn:
     rejected: frozenset[Status]
 
 
+# From the cases to delete to the same call's fit without them, and the term in its coefficients; or None.
+Relearn = Callable[[IntArray], tuple[Model, Linear] | None]
+
+
 def overturn(
-    model: Model, term: Linear, changes: Sequence[str], level: float, units: Units, limit: int, work: Work
+    model: Model,
+    term: Linear,
+    changes: Sequence[str],
+    level: float,
+    units: Units,
+    limit: int,
+    work: Work,
+    relearn: Relearn,
 ) -> dict[str, Overturn]:
-    """For each change, look for the fewest units, up to `limit`, whose deletion makes it."""
-    objectives: dict[str, SubsetObjective] = {}
+    """For each change, look for the fewest units, up to `limit`, whose deletion makes it in the relearnt fit."""
+    searches: dict[str, _Confirmed] = {}
     proofs: dict[str, Proof | None] = {}
     with work.bar("Refitting") as bar:
         for kind in sorted(changes, key=CHANGES.index):
@@ -78,21 +92,98 @@ def overturn(
             objective = SubsetObjective(
                 model, target, sign, units, goal=goal, work=work, on_refit=bar.advance
             )
-            objectives[kind] = objective
             greedy(objective.root, limit, objective.refits)
             of_sign = proofs.get("sign") if kind == "both" else None
             proofs[kind] = of_sign if of_sign and of_sign.fewest > limit else _shrink(objective, limit)
-        _share_sets(list(objectives.values()))
-        return {kind: _outcome(objectives[kind], limit, proofs[kind]) for kind in changes}
+            searches[kind] = _Confirmed(objective, relearn)
+            searches[kind].search(limit)
+        # A set that was found for one change may make another too, and with fewer than that one's own.
+        for search, other in permutations(searches.values(), 2):
+            if other.smallest is not None and search.is_smaller(other.smallest):
+                search.judge(other.smallest)
+        return {kind: searches[kind].outcome(limit, proofs[kind]) for kind in changes}
 
 
-def _share_sets(objectives: list[SubsetObjective]) -> None:
-    """A set that was found for one change may make another too, and with fewer than that one's own."""
-    found = [each.smallest_over_goal() for each in objectives]
-    for objective, own in zip(objectives, found, strict=True):
-        for other in found:
-            if other is not None and (own is None or len(other) < len(own)):
-                objective.visit(other)
+class _Confirmed:
+    """The smallest set that passes the goal when the fit learns everything again.
+
+    The objective holds theta, knots and scaling fixed. Where that misleads it, its goal is moved by the
+    discrepancy at the set that it found, and it searches on.
+    """
+
+    def __init__(self, objective: SubsetObjective, relearn: Relearn) -> None:
+        self._objective, self._relearn, self._goal = objective, relearn, objective.goal
+        self.smallest: IntArray | None = None
+        self._judged: set[bytes] = set()
+
+    def is_smaller(self, chosen: IntArray) -> bool:
+        return self.smallest is None or len(chosen) < len(self.smallest)
+
+    def judge(self, chosen: IntArray) -> float:
+        """The change in the relearnt fit; NaN if it has no target."""
+        objective, change = self._objective, np.nan
+        self._judged.add(np.sort(chosen).tobytes())
+        if relearnt := self._relearn(objective.units.cases(chosen)):
+            target: Any = objective.target
+            value = replace(target, contrast=relearnt[1].contrast).value(relearnt[0])
+            change = objective.sign * (value - objective.before)
+        if change > self._goal and self.is_smaller(chosen) and objective.visit(chosen).exists:
+            self.smallest = chosen
+        return change
+
+    def search(self, limit: int) -> None:
+        objective, misled = self._objective, False
+        for _ in range(_CORRECTIONS):
+            found = objective.smallest_over_goal()
+            chosen = objective.best(limit).chosen if found is None else found
+            if not len(chosen) or not self.is_smaller(chosen) or np.sort(chosen).tobytes() in self._judged:
+                break
+            frozen = objective.visit(chosen).change
+            excess = frozen - self.judge(chosen)
+            if abs(excess) <= _AGREEMENT * (abs(frozen) + self._goal) and (
+                found is None or self.smallest is found
+            ):
+                break
+            misled = True
+            if np.isnan(excess):
+                objective.forbid(chosen)
+            else:
+                objective.goal = self._goal + excess + objective.noise
+            size = limit if self.smallest is None else len(self.smallest) - 1
+            greedy(objective.best(size), size, objective.refits)
+            if size:
+                _shrink(objective, size, prove=False)
+        if misled:
+            self._settle(limit)
+
+    def _settle(self, limit: int) -> None:
+        """The discrepancy differs from set to set, so the last steps are all judged by the relearnt fit."""
+        objective = self._objective
+        if self.smallest is None:
+            objective.goal = np.inf
+            order, count = greedy(objective.root, limit, objective.refits).chosen, 1
+            while self.smallest is None and count < 2 * len(order):
+                self.judge(order[:count])
+                count *= 2
+        for _ in range(_CORRECTIONS):
+            if (known := self.smallest) is None or len(known) == 1:
+                break
+            weakest = objective.by_importance(known)[::-1][:3]
+            for chosen in (
+                objective.best(len(known) - 1).chosen,
+                *(known[known != unit] for unit in weakest),
+            ):
+                if len(chosen) and self.is_smaller(chosen) and np.sort(chosen).tobytes() not in self._judged:
+                    self.judge(chosen)
+            if self.smallest is known:
+                break
+
+    def outcome(self, limit: int, proof: Proof | None) -> Overturn:
+        objective = self._objective
+        chosen = objective.best(limit).chosen if self.smallest is None else self.smallest
+        return Overturn(
+            objective.by_importance(chosen), self.smallest is not None, proof, frozenset(objective.rejected)
+        )
 
 
 def typical_change(model: Model, term: Linear) -> float:
@@ -111,10 +202,10 @@ def _aim(model: Any, term: Linear, kind: str, level: float) -> tuple[Target, flo
     return inner, -side if side * inner.value(model) > 0 else side
 
 
-def _shrink(objective: SubsetObjective, limit: int) -> Proof | None:
+def _shrink(objective: SubsetObjective, limit: int, *, prove: bool = True) -> Proof | None:
     """Search with one unit fewer than is known to pass the goal, for as long as that works."""
     size = _next_size(objective, limit)
-    proof = prove_minimum(objective, max(size, 1))
+    proof = prove_minimum(objective, max(size, 1)) if prove else None
     if proof is not None and proof.chosen is not None:
         objective.visit(proof.chosen)
         size = _next_size(objective, limit)
@@ -123,8 +214,7 @@ def _shrink(objective: SubsetObjective, limit: int) -> Proof | None:
         tried_all = improve(objective, size)
         tried, size = size, _next_size(objective, limit)
         if tried_all:
-            # A set that loses rank was not judged, yet the term itself may survive it with the other sign.
-            return Proof(size + 1, "exact") if objective.exact and not objective.rejected else proof
+            return Proof(size + 1, "exact") if objective.exact else proof
         if size == tried:
             break
     return proof
@@ -133,7 +223,7 @@ def _shrink(objective: SubsetObjective, limit: int) -> Proof | None:
 def _next_size(objective: SubsetObjective, limit: int) -> int:
     """The size at which a set would be news, once the smallest known has shed what it can spare."""
     chosen = objective.smallest_over_goal()
-    if chosen is None:
+    if chosen is None or len(chosen) > limit + 1:
         return limit
     candidate = objective.visit(chosen)
     order = weakest_last(candidate, updates_at(candidate, 0))
@@ -145,11 +235,3 @@ def _next_size(objective: SubsetObjective, limit: int) -> int:
         else:
             short = count
     return enough - 1
-
-
-def _outcome(objective: SubsetObjective, limit: int, proof: Proof | None) -> Overturn:
-    smallest = objective.smallest_over_goal()
-    chosen = objective.best(limit).chosen if smallest is None else smallest
-    return Overturn(
-        objective.by_importance(chosen), smallest is not None, proof, frozenset(objective.rejected)
-    )

@@ -6,6 +6,7 @@ from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.subsets.linear import leading, linear_selection
 from glmdiag.diagnostics.subsets.objective import Candidate, SubsetObjective
 from glmdiag.diagnostics.subsets.updates import enough, updates_at
+from glmdiag.protocol import Status
 
 _CASES_TRIED, _GROUPS_TRIED = 3, 10  # how many of the most promising a single step refits, at most
 _EXACT_ROUNDS = 16  # where rank-one updates are exact, a refit only renews the pool of candidates
@@ -13,11 +14,12 @@ _SETBACKS = 6  # steps that may turn out not to help, at the least
 
 
 def linear(objective: SubsetObjective, size: int) -> Candidate:
-    """Delete the units of largest first-order effect, passing over any whose turn would leave no fit."""
+    """Delete the units of largest first-order effect, passing over any whose turn would lose the target."""
     values, stop = -objective.first_order, objective.spent + 2 * objective.refits
     while True:
         chosen = linear_selection(values, size)
-        if (failing := objective.sure_to_fail(chosen)).any():
+        if (failing := objective.empties(chosen, objective.used)).any():
+            objective.rejected[Status.RANK_LOST] += 1
             values[chosen[failing]] = 0.0
             continue
         if (candidate := objective.visit(chosen)).exists:
@@ -73,7 +75,9 @@ def greedy(start: Candidate, size: int, rounds: int, barred: IntArray | None = N
 def _best_step(candidate: Candidate, gains: Array, refits: int) -> tuple[Candidate, list[int]]:
     """The best refit among the few most promising deletions, and those not worth trying again."""
     objective, steps = candidate.objective, []
-    breadth = min(refits, _GROUPS_TRIED if objective.units.grouped else _CASES_TRIED)
+    breadth = min(
+        refits, _GROUPS_TRIED if objective.units.grouped or objective.model.refits_only else _CASES_TRIED
+    )
     for unit in leading(gains, breadth, objective.noise):
         steps.append(objective.visit(np.append(candidate.chosen, unit), candidate))
         if np.isclose(steps[-1].change - candidate.change, gains[unit], rtol=1e-6, atol=0):
@@ -90,7 +94,11 @@ def _batch_step(
         proposed = updates.fill(len(candidate) + len(ranked)).chosen[len(candidate) :]
         proposed = proposed[~np.isin(proposed, passed_over)]
         ranked = proposed if len(proposed) else ranked
-    failing = candidate.objective.sure_to_fail(np.concatenate([candidate.chosen, ranked]))[len(candidate) :]
+    # The last case of a column moves no other coefficient, and its refit is a costly one.
+    columns = np.ones(len(candidate.model.coef), bool)
+    failing = candidate.objective.empties(np.concatenate([candidate.chosen, ranked]), columns)[
+        len(candidate) :
+    ]
     ranked, failed = ranked[~failing], ranked[failing].tolist()
     following = candidate.objective.visit(np.concatenate([candidate.chosen, ranked]), candidate)
     if following.exists:

@@ -5,19 +5,20 @@ count and never by the clock, so that an answer does not depend on the machine.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from types import SimpleNamespace
 
 import numpy as np
 
-from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import delete_cases
+from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Linear, Target, total_derivatives
-from glmdiag.protocol import Model, OneStep, Shifts, Status
+from glmdiag.protocol import PARTIAL, Model, OneStep, Shifts, Status
 
 NOTHING: IntArray = np.zeros(0, np.intp)
 
@@ -37,9 +38,15 @@ def without(model: Model, cases: IntArray) -> Model:
     return model.refit(cases, np.zeros(len(cases)))
 
 
-def rises(model: Model, target: Target, shifts: Shifts) -> Array:
-    """The change of a target that depends on the coefficients alone, for each shift; NaN without a fit."""
-    exists, changes = shifts.status == Status.OK, shifts.coef()
+def value_at(model: Model, target: Target, needs: Matrix) -> float:
+    """The target at a refit; NaN unless that determines all that it `needs`."""
+    return target.value(model) if model.determines(needs) else np.nan
+
+
+def rises(model: Model, target: Target, used: BoolArray, shifts: Shifts) -> Array:
+    """The change of a target that depends on the coefficients `used` alone, for each shift; NaN if one is lost."""
+    changes = np.where(used, shifts.coef(), 0.0)
+    exists = np.isin(shifts.status, (Status.OK, *PARTIAL)) & np.isfinite(changes).all(axis=1)
     result = np.full(len(exists), np.nan)
     if isinstance(target, Linear):
         result[exists] = changes[exists] @ target.contrast
@@ -56,12 +63,12 @@ def along(model: Model, units: Units, order: IntArray) -> Iterator[tuple[int, Mo
     near = model
     for count in counts[1:].tolist():
         refit = without(near, units.cases(order[:count]))
-        near = refit if refit.status == Status.OK else near
+        near = refit if refit.determined_part.status == Status.OK else near
         yield count, refit
 
 
 class SubsetObjective:
-    """The change of a set is the rise of ``sign * target`` on deleting it; -inf if that leaves no fit.
+    """The change of a set is the rise of ``sign * target`` on deleting it; -inf if the target does not survive.
 
     A search may stop as soon as it is above `goal`.
     """
@@ -85,12 +92,16 @@ class SubsetObjective:
             quadratic and quadratic.can_whiten and quadratic.exact and isinstance(target, Linear)
         )
         self.before, self.work = target.value(model), work
+        self.needs = needs_of(target, model)
+        self.used: BoolArray = np.asarray(abs(self.needs).sum(axis=0)) > 0
         self.refits, self.cost = affordable_refits(model), model.refit_cost
         self.spent = 0.0  # in refits
         self.rejected: Counter[Status] = Counter()
         self.root = Candidate(self, NOTHING, 0.0, model)
         self._changes = {b"": 0.0}
+        self._sets = {b"": NOTHING}
         self._best = {0: (0.0, NOTHING)}  # by size
+        self.has_asked_why = False
         self._on_refit = on_refit
 
     @cached_property
@@ -107,9 +118,8 @@ class SubsetObjective:
     def single_changes(self) -> Array:
         """By unit, the exact change on deleting it alone; -inf where that leaves no fit."""
         units = np.flatnonzero(self.units.eligible)
-        sets = map(self.units.cases, units[:, None])
         changes = np.full(len(self.units.eligible), -np.inf)
-        changes[units] = list(map(self._change, self.model.refit_each([(each, 0.0 * each) for each in sets])))
+        changes[units] = self.measure(units[:, None])
         return changes
 
     @cached_property
@@ -118,13 +128,19 @@ class SubsetObjective:
         gains = self.root.gains
         return _NOISE * (abs(self.before) + np.max(np.abs(gains), where=np.isfinite(gains), initial=0.0))
 
-    def sure_to_fail(self, chosen: IntArray) -> BoolArray:
-        """Which cases, deleted in this order, are seen to lose rank without the costly refit that proves it."""
+    def empties(self, chosen: IntArray, columns: BoolArray) -> BoolArray:
+        """Which cases, deleted in this order, are the last of one of `columns`. It takes no refit."""
         if self.units.grouped or self.model.quadratic is None:
             return np.zeros(len(chosen), bool)
-        failing = self.model.quadratic.last_of_a_column(chosen)
-        self.rejected.update([Status.RANK_LOST] if failing.any() else [])
-        return failing
+        return self.model.quadratic.last_of_a_column(chosen, columns)
+
+    @cached_property
+    def groups_lose_rank(self) -> bool:
+        """Whether some group takes a coefficient with it, so that only a whole refit can delete it."""
+        units, one_step = self.units, self.model.one_step
+        if not (units.grouped and self.can_update and one_step):
+            return False
+        return bool(one_step.without(units.sets(np.flatnonzero(units.eligible))).status.any())
 
     def charge(self, operations: float) -> None:
         """Count work other than refits."""
@@ -138,13 +154,23 @@ class SubsetObjective:
             return Candidate(self, chosen, self._changes[key], None)
         model = self.refit(chosen, near or self.root)
         change = self._changes[key] = self._change(model)
+        self._sets[key] = chosen
         if change > self._best.get(len(chosen), (-np.inf,))[0]:
             self._best[len(chosen)] = change, chosen
         return Candidate(self, chosen, change, model)
 
-    def measure(self, chosen: IntArray) -> float:
-        """The change of a set, which is not remembered."""
-        return self._change(without(self.model, self.units.cases(chosen)))
+    def forbid(self, chosen: IntArray) -> None:
+        """From now on, treat a set that was visited as one that leaves no target."""
+        self._changes[np.sort(chosen).tobytes()] = -np.inf
+        alike = [(self._changes[key], each) for key, each in self._sets.items() if len(each) == len(chosen)]
+        self._best[len(chosen)] = max(alike, key=lambda record: record[0])
+
+    def measure(self, sets: Iterable[IntArray]) -> list[float]:
+        """The changes of some sets, which are not remembered."""
+        deletions = [(cases, np.zeros(len(cases))) for cases in map(self.units.cases, sets)]
+        if self.model.refits_only:
+            return list(map(self._change, self.model.refit_each(deletions)))
+        return [self._change(self.model.refit(*each)) for each in deletions]  # holding one fit at a time
 
     def refit(self, chosen: IntArray, near: "Candidate") -> Model:
         self.spent += 1
@@ -156,11 +182,15 @@ class SubsetObjective:
 
     def _change(self, model: Model) -> float:
         if model.status != Status.OK:
-            self.rejected[model.status] += 1
-            self.spent += _FAILURE_COST * (not self.model.refits_only)
-            return -np.inf
+            self.spent += _FAILURE_COST * (not self.model.refits_only) * self._is_news(model)
+            if not model.determines(self.needs):
+                self.rejected[model.status] += 1
+                return -np.inf
         change = self.sign * (self.target.value(model) - self.before)
         return change if np.isfinite(change) else -np.inf
+
+    def _is_news(self, model: Model) -> bool:
+        return model.status not in PARTIAL or bool((model.undetermined != self.model.undetermined).any())
 
     def best(self, size: int) -> "Candidate":
         """The best set seen of at most `size` units; of those that tie, the smallest."""
@@ -203,7 +233,7 @@ class Candidate:
     def model(self) -> Model:
         if self._model is None:
             self._model = self.objective.refit(self.chosen, self.objective.root)
-        return self._model
+        return self._model.determined_part
 
     @cached_property
     def partials(self) -> tuple[Array, Array]:
@@ -227,14 +257,18 @@ class Candidate:
         else:
             gradient, direct = self.partials
             gains = units.total(self.model.deletion_effects(gradient) + direct)
-        if not objective.rejected and (hopeless := free & np.isnan(gains)).any():
+        if not (objective.rejected or objective.has_asked_why) and (hopeless := free & np.isnan(gains)).any():
+            objective.has_asked_why = True
             objective.visit(np.append(self.chosen, np.argmax(hopeless)), self)  # to learn why, once
         return np.where(free & np.isfinite(gains), gains, -np.inf)
 
     def _along_paths(self) -> Array:
         """The target itself at each exact deletion: where the loss has kinks, a gradient can miss it all."""
         objective, model = self.objective, self.model
-        reader, quiet = partial(rises, model, objective.target), replace(objective.work, progress=False)
+        reader, quiet = (
+            partial(rises, model, objective.target, objective.used),
+            replace(objective.work, progress=False),
+        )
         return objective.sign * delete_cases(model, [reader], quiet)[1]
 
     def _by_scoring(self, one_step: OneStep, groups: IntArray) -> Array:
@@ -242,7 +276,9 @@ class Candidate:
         units, (gradient, direct) = self.objective.units, self.partials
         gains = units.total(direct)
         if len(groups):
-            shifts = one_step.without(units.sets(groups))
-            gains[groups] += np.where(shifts.status == Status.OK, shifts.coef() @ gradient, np.nan)
+            changes = one_step.without(units.sets(groups)).coef()
+            # A combination can survive the loss of its coefficients, so only a lone one rules a group out.
+            lost = np.isnan(changes[:, self.objective.used]).all(axis=1) & (self.objective.used.sum() == 1)
+            gains[groups] += np.where(lost, np.nan, np.nan_to_num(changes) @ gradient)
         self.objective.spent += 1
         return gains

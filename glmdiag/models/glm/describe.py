@@ -30,6 +30,7 @@ class GlmDescription(Description):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.model, self.design = cast(GlmModel, self.record.model), cast(Design, self.record.cases)
+        self.inference = self.model.whole.inference
         self.least_squares, self.wide = (
             self.model.inference.loss.quadratic,
             not self.model.quadratic.can_whiten,
@@ -39,7 +40,7 @@ class GlmDescription(Description):
         )
 
     def problem(self) -> str:
-        return explain_status(self.model.inference, self.design.names)
+        return explain_status(self.inference, self.design.names)
 
     def setup(self) -> FactList:
         fit, response = self.fit, self.design.response
@@ -65,16 +66,25 @@ class GlmDescription(Description):
                 "standard_error(term) and influence().on(term)."
             )
             return [*self.estimates(), Note(advice)]
-        aliased = np.delete(np.array(self.design.names, object), self.model.inference.problem.columns)
-        note = Note(f"Not defined, because aliased with earlier columns: {listing(aliased, 10)}.")
-        return [*super().coefficients(), *[note] * bool(len(aliased))]
+        aliased = np.delete(np.array(self.design.names, object), self.inference.problem.columns)
+        if self.inference.aliases is None:
+            return super().coefficients()
+        note = f"Not defined, because aliased with earlier columns: {listing(aliased, 10)}."
+        others = self.inference.aliases.involved & ~self.inference.undetermined
+        if terms := dict.fromkeys(np.array(self.design.term_of, object)[others]):
+            note += (
+                f" They depend on {listing(terms, 12)}, whose coefficients hang on which column was left out."
+            )
+        return [*super().coefficients(), Note(note)]
 
     def measures_of_fit(self) -> FactList:
         facts = _least_squares_facts if self.least_squares else _deviance_facts
-        return [] if self.wide else facts(self.fit, self.model.inference)
+        return [] if self.wide else facts(self.fit, self.inference)
 
     def has_cases(self) -> bool:
-        return super().has_cases() and not self.wide and self.fit.scale > 0
+        return (
+            super().has_cases() and not self.wide and self.fit.scale > 0 and not self.inference.fits_perfectly
+        )
 
     def cases(self, count: int) -> CaseSection:
         classical, cases = self.model.cases.classical, np.flatnonzero(self.model.active)
@@ -95,6 +105,8 @@ class GlmDescription(Description):
             f" R's cut-offs are {format_number(cutoffs['cooks_distance'], 3)} for Cook's distance and "
             f"{format_number(cutoffs['hat'], 3)} for leverage."
         )
+        if self.inference.estimate.escapes:
+            note += " These are the diagnostics of the fit without the separated cases."
         findings = _findings(leaders, one_step[leaders.cases], cutoffs["cooks_distance"])
         return CaseSection(table, note, findings, leaders.headlines())
 

@@ -94,7 +94,8 @@ class GlmEstimates(Estimates):
         limits = np.full((len(errors), 2), np.nan)
         for column in np.flatnonzero(errors > 0).tolist():
             limits[column] = [
-                profile_limit(self._inference, column, covariance[column], side * cutoff) for side in (-1, 1)
+                profile_limit(self._inference.determined_part, column, covariance[column], side * cutoff)
+                for side in (-1, 1)
             ]
         if failures := np.count_nonzero(np.isnan(limits[errors > 0])):
             warn(f"{count_of(failures, 'profile limit')} could not be reached within the link's range: NaN.")

@@ -36,7 +36,9 @@ def fit_rows(rows: Rows, spec: GlmSpec, design: Design) -> tuple[Inference, GlmS
             f"cov={spec.cov!r} with clusters is only offered for unweighted, unpenalised least squares. Use "
             "cov='HC0' or 'HC1'."
         )
-    problem, estimate, aliases = first_fit(rows, spec.loss, ridge_of(spec, rows.width, has_intercept))
+    problem, estimate, aliases = first_fit(
+        rows, spec.loss, ridge_of(spec, rows.width, has_intercept), design.precision
+    )
     if not len(problem.columns):
         raise DataError(
             "Every column of the model matrix is zero, so there is nothing to fit. Check the formula."

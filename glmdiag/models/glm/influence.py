@@ -1,5 +1,6 @@
 """A GLM's influence statistics, as R 4.6 defines them."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -7,10 +8,13 @@ import pandas as pd
 
 from glmdiag._checks import flag, one_of
 from glmdiag._typing import Array, BoolArray
-from glmdiag.errors import UnsupportedError
+from glmdiag.errors import UnsupportedError, warn
+from glmdiag.formula import CaseIndex, Design, NewRows
+from glmdiag.formula.frames import checked_weights
 from glmdiag.models.glm.core.classical import Classical
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.new_points import influence_at, influence_errors
+from glmdiag.models.glm.response import coded_rows
 from glmdiag.models.glm.statistics import CLASSICAL, beyond_cutoffs, cutoffs_of, statistic
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import Status, refuse
@@ -46,12 +50,21 @@ class GLMInfluence(Influence):
         cutoffs = cutoffs_of(self._model.inference)
         return cutoffs if self._deleted.codes is None else cutoffs[["cooks_distance", "dfbetas"]]
 
-    def at(self, newdata: Any, *, se: bool = False) -> Any:
+    def at(self, newdata: Any, *, se: bool = False, weights: Any = None) -> Any:
         model = self._model
         model.require_optimum("the influence function")
         if flag("se", se) and not model.cases.complete:
             refuse("se=True", "memory", "Fit a sample of the rows.")
-        rows = self._fit.new_rows(newdata, response=True)
+        design = cast(Design, self._fit.cases)
+        rows = design.encoding.encode(newdata, response=True)
+        if weights is not None:
+            rows = replace(rows, weights=_weights_of_points(weights, rows))
+        elif rows.weights is None and design.weights is not None:
+            warn(
+                "The fit has weights, but newdata has no column of them, so each point gets the weight 1. Pass "
+                "weights= to say what they are."
+            )
+        rows = coded_rows(design, model.inference.loss, model.inference.aliases, rows)
         assert rows.response is not None and rows.weights is not None
         count = len(rows.response)
         offset = np.zeros(count) if rows.offset is None else rows.offset
@@ -116,7 +129,7 @@ class GLMInfluence(Influence):
                 self.hat, ylabel="Leverage", cutoff=self.cutoffs["hat"], ax=ax, label=label
             )
         if kind == "exact":
-            one_step, exact = (self._deleted.otherwise(exact=each).series() for each in (False, True))
+            one_step, exact = (self._deleted.otherwise(exact=each).quiet_series() for each in (False, True))
             return plots.exact_against_one_step(one_step, exact, name="Cook's distance", ax=ax, label=label)
         table = self.dfbetas.loc[:, ~self._model.undetermined]
         if terms is None:
@@ -167,4 +180,11 @@ class GLMInfluence(Influence):
 
     def _brief_frame(self) -> pd.DataFrame:
         names = CLASSICAL if self._deleted.codes is None else ()
-        return side_by_side([*map(self._classical, names), self.cooks_distance, self.status])
+        return side_by_side([*map(self._classical, names), self._deleted.quiet_series(), self.status])
+
+
+def _weights_of_points(weights: Any, rows: NewRows) -> Array:
+    frame, complete = pd.DataFrame(index=rows.labels), np.flatnonzero(rows.complete)
+    points = CaseIndex(rows.labels[complete], complete, 0, frame)
+    values = points.case_values(np.full(len(frame), weights) if np.isscalar(weights) else weights, "weights")
+    return checked_weights(values, "weights", points.labels, all_zero_ok=True)

@@ -11,7 +11,6 @@ from glmdiag.errors import GlmdiagError
 from glmdiag.formula import Design
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.statistics import residuals
-from glmdiag.protocol import Status
 from glmdiag.results.record import Record
 from glmdiag.results.subset import positions_in
 
@@ -51,7 +50,8 @@ def draw_added_variable(fit: Record, term: str, marked: IntArray | None, ax: Any
     model = cast(GlmModel, fit.model)
     inference, block = model.inference, model.cases.block
     column = fit.terms.index(term)
-    contrast = inference.coordinates.pull(np.eye(1, len(fit.terms), column)[0])
+    unit = np.eye(1, len(fit.terms), column)
+    contrast = inference.coordinates.pull(unit[0])
     along = inference.expected.solve(contrast)
     x = block.X @ along / (contrast @ along)
     y = residuals(inference.loss, block, model.cases.eta, "working") + model.coef[column] * x
@@ -61,7 +61,7 @@ def draw_added_variable(fit: Record, term: str, marked: IntArray | None, ax: Any
     if marked is not None:
         mask = np.isin(np.arange(len(x)), marked)[model.active]
         without = model.refit(marked, np.zeros(len(marked)))
-        slope_without = float(without.coef[column]) if without.status == Status.OK else None
+        slope_without = float(without.coef[column]) if without.determines(unit) else None
     x, y = (pd.Series(values, fit.cases.labels)[model.active] for values in (x, y))
     return plots.added_variable_plot(
         x,

@@ -34,7 +34,10 @@ def encode_rows(
     design: Design, loss: Loss, aliases: NullSpace | None, newdata: Any, response: bool
 ) -> NewRows:
     """New rows, their response coded as the fit's."""
-    rows = design.encoding.encode(newdata, response=response)
+    return coded_rows(design, loss, aliases, design.encoding.encode(newdata, response=response))
+
+
+def coded_rows(design: Design, loss: Loss, aliases: NullSpace | None, rows: NewRows) -> NewRows:
     if aliases is not None and (odd := np.count_nonzero(aliases.components(rows.X).any(axis=1))):
         warn(
             f"In {count_of(odd, 'row')} of newdata the columns do not depend on each other as they did in the "

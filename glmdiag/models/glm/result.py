@@ -32,6 +32,7 @@ from glmdiag.models.glm.statistics import augmented_columns, residuals
 from glmdiag.protocol import Status
 from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record
+from glmdiag.results.relearning import relearnt_design
 
 _SPEC_KEYS = Keys("family link theta lam cov theta_estimated")
 
@@ -60,7 +61,10 @@ class GLMResult(GlmEstimates, Fit):
 
     @property
     def _record(self) -> Record:
-        return self._record_for(self._cases, self._model, with_lam=self._with_lam, draw_rows=self._draw_rows)
+        ways = {"with_lam": self._with_lam, "draw_rows": self._draw_rows, "relearn": self._relearn}
+        return self._record_for(
+            self._cases, self._model, **ways, learnt=("theta",) * self._spec.theta_estimated
+        )
 
     def residuals(self, type: str = "deviance") -> pd.Series:
         """Give the residuals, as R's ``residuals(fit, type)``.
@@ -110,7 +114,9 @@ class GLMResult(GlmEstimates, Fit):
         >>> round(gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial").guarantees().p_star, 1)
         2.1
         """
-        return measure_guarantees(self._model, self.formula, delta=delta, alpha=alpha, tol=tol)
+        return measure_guarantees(
+            self._model.determined_part, self.formula, delta=delta, alpha=alpha, tol=tol
+        )
 
     def influence_convergence(
         self,
@@ -154,7 +160,7 @@ class GLMResult(GlmEstimates, Fit):
         -1
         """
         return measure_convergence(
-            self._record, sizes, repeats, seed, h=h, alpha=alpha, work=Work(n_jobs, progress)
+            self._record.determined_part, sizes, repeats, seed, h=h, alpha=alpha, work=Work(n_jobs, progress)
         )
 
     def plot(
@@ -192,23 +198,28 @@ class GLMResult(GlmEstimates, Fit):
         >>> fit = gd.lm("STACKLOSS ~ .", gd.datasets.load("stackloss"))
         >>> ax = fit.plot("added_variable", term="WATERTEMP", mark=[0, 2, 3, 20])
         """
-        return draw_fit(self._record, kind, term, mark, label, ax)
+        return draw_fit(self._record.determined_part, kind, term, mark, label, ax)
 
     def _with(self, model: GlmModel) -> Self:
         warn_of_status(model.inference, self._cases.names)
         return type(self)(self._cases, model, self._spec)
 
+    def _relearn(self, case_weights: Array) -> "GLMResult":
+        spec = replace(self._spec, theta=None) if self._spec.theta_estimated else self._spec
+        design, weights = relearnt_design(self._cases, case_weights)
+        return fit_glm(design, spec, weights)
+
     def _with_lam(self, lam: float) -> "GLMResult":
         return fit_glm(self._cases, replace(self._spec, lam=lam), self._model.case_weights)
 
     def _draw_rows(self, term: str, marked: IntArray, ax: Any) -> Any:
-        return draw_added_variable(self._record, term, marked, ax)
+        return draw_added_variable(self._record.determined_part, term, marked, ax)
 
     def _case_columns(self) -> pd.DataFrame:
-        model = self._model
+        model = self._model.determined_part
         self._inference.warn_if_perfect()
         classical = model.cases.classical if model.status == Status.OK else None
-        return augmented_columns(self._inference.loss, model.cases.data, model.predictor.scores, classical)
+        return augmented_columns(self._inference.loss, model.whole.data, model.predictor.scores, classical)
 
     def _state(self) -> State:
         return {
@@ -226,7 +237,7 @@ class GLMResult(GlmEstimates, Fit):
         ridge = ridge_of(spec, len(design.names), design.has_intercept)
         block = make_block(spec.loss.family, design, state["case_weights"])
         problem, estimate = (
-            Problem(block, spec.loss, ridge, state["columns"]),
+            Problem(block, spec.loss, ridge, state["columns"], design.precision),
             estimate_from_state(state["estimate"]),
         )
         fit = Inference(

@@ -23,7 +23,7 @@ def cutoffs_of(fit: Inference) -> pd.Series:
         "dfbetas": 1.0,
         "dffits": 3 * np.sqrt(p / df),
         "covratio": 3 * p / df,
-        "hat": 3 * p / n,
+        "hat": 3 * p / n if n else np.nan,
     }
     return pd.Series(values, name="cutoff")
 

@@ -1,37 +1,41 @@
 """From the arguments of `robustness`, through searches on arrays, to a `Robustness`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from glmdiag._checks import listing, number, one_of
+from glmdiag._checks import confidence_level, listing, number, one_of
 from glmdiag._work import Work
 from glmdiag.diagnostics.subsets.fewest import CHANGES, Overturn, overturn, typical_change
 from glmdiag.diagnostics.subsets.linear import count_from_alpha
-from glmdiag.diagnostics.subsets.units import Units
+from glmdiag.diagnostics.subsets.objective import without
 from glmdiag.diagnostics.wald import WaldTest
 from glmdiag.errors import FitError, GlmdiagError
-from glmdiag.protocol import Model, Status, required
+from glmdiag.protocol import Model, required
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.record import Record
+from glmdiag.results.relearning import Relearner, agrees_below, learnt_by
 from glmdiag.results.robustness.evidence import Evidence
 from glmdiag.results.robustness.findings import Outcome, Question
-from glmdiag.results.subset.selection import LabelledUnits
-from glmdiag.results.targets import contrast_of
+from glmdiag.results.subset.selection import LabelledUnits, lost_terms
+from glmdiag.results.targets import contrast_of, require_identified
 
 
 def assess_robustness(
     fit: Record, term: Any, *, changes: Any, level: float, max_fraction: float, by: Any, work: Work
 ) -> tuple[Question, dict[str, Outcome], Evidence]:
     """Give the arguments of `Robustness`."""
+    whole, fit = fit.model, fit.determined_part
     model = fit.model
-    changes, level = checked_changes(changes, model), number("level", level, 0, 1, strict=True)
+    changes, level = checked_changes(changes, model), confidence_level("level", level)
     model.require_optimum("a robustness check")
     labelled = LabelledUnits.of(fit.cases, model.active, by)
     units = labelled.units
-    limit = deletion_limit(max_fraction, units.count, labelled.noun)
+    total = replace(units, active=whole.active).count
+    limit = min(deletion_limit(max_fraction, total, labelled.noun), units.count - 1)
     target = contrast_of(term, fit.params, "term")
+    require_identified(target, fit, "term")
     estimate, se, pvalue, _ = WaldTest.of(model, target.contrast, level)
     if changes != ["sign"] and not se > 0:
         raise FitError(
@@ -44,43 +48,34 @@ def assess_robustness(
             f"The estimate for {target.name} is 0 up to rounding, so it has no sign to change. Ask for "
             "changes=['significance']."
         )
-    if units.grouped and _every_group_is_needed(model, units):
-        raise FitError(
-            "Deleting any one group of by= leaves a coefficient undetermined, as when each has a fixed effect, "
-            "so there is nothing to search. influence(by=, exact=True).dfbeta gives each group's effect on the "
-            "other terms."
-        )
 
-    found = overturn(model, target, changes, level, units, limit, work)
-    evidence = Evidence(
-        fit, target.contrast, level, units, {change: each.chosen for change, each in found.items()}
+    relearner = Relearner(fit)
+    found = overturn(
+        model, target, changes, level, units, limit, work, partial(relearner.term_without, target)
     )
-    outcomes = {change: _outcome(change, each, labelled, evidence) for change, each in found.items()}
+    chosen = {change: each.chosen for change, each in found.items()}
+    evidence = Evidence(relearner, target.contrast, level, units, chosen)
+    provable = agrees_below(fit, target.contrast, grouped=units.grouped)
+    outcomes = {
+        change: _outcome(change, each, labelled, evidence, provable) for change, each in found.items()
+    }
     rejected = sorted({status for each in found.values() for status in each.rejected})
     question = Question(
         term=target.name,
         level=level,
         noun=labelled.noun,
-        total=units.count,
+        total=total,
         limit=limit,
         estimate=estimate,
         se=se,
         pvalue=pvalue,
         errors="" if model.wald is None else model.wald.kind,
-        proof=_kind_of_proof(found) if model.quadratic and model.quadratic.exact else None,
+        proof=_kind_of_proof(found, provable) if model.quadratic and model.quadratic.exact else None,
         rejected=tuple(STATUS_NAMES[status] for status in rejected),
+        learnt=tuple(learnt_by(fit)),
+        caveat="" if model.wald is None or changes == ["sign"] else model.wald.caveat,
     )
     return question, outcomes, evidence
-
-
-def _every_group_is_needed(model: Model, units: Units) -> bool:
-    # Each needed group takes up a coefficient, and finding out takes a p-by-p matrix.
-    if not (model.one_step and model.quadratic and model.quadratic.can_whiten) or units.count > len(
-        model.coef
-    ):
-        return False
-    sets = units.sets(np.flatnonzero(units.eligible))
-    return all(model.one_step.without([each]).status[0] == Status.RANK_LOST for each in sets)
 
 
 def checked_changes(changes: Any, model: Model) -> list[str]:
@@ -102,18 +97,27 @@ def deletion_limit(max_fraction: float, n: int, noun: str) -> int:
     return count_from_alpha(share, n, argument="max_fraction", noun=noun)
 
 
-def _outcome(change: str, found: Overturn, labelled: LabelledUnits, evidence: Evidence) -> Outcome:
-    bound = None if found.proof is None else found.proof.fewest
+def _outcome(
+    change: str, found: Overturn, labelled: LabelledUnits, evidence: Evidence, provable: float
+) -> Outcome:
+    bound = None if found.proof is None or not provable else int(min(found.proof.fewest, provable))
     if not found.reached:
         return Outcome(lower_bound=bound)
-    test = WaldTest.of(evidence.model_without(change), evidence.contrast, evidence.level)
-    return Outcome(labelled.select(found.chosen), test.estimate, test.se, test.pvalue, bound)
+    test, cases = evidence.test_without(found.chosen), labelled.units.cases(found.chosen)
+    lost = lost_terms(evidence.fit, without(evidence.fit.model, cases))
+    return Outcome(labelled.select(found.chosen), test.estimate, test.se, test.pvalue, bound, lost)
 
 
-def _kind_of_proof(found: dict[str, Overturn]) -> str | None:
+def _kind_of_proof(found: dict[str, Overturn], provable: float) -> str | None:
     if "sign" not in found:
         return None
+    if not provable:
+        return "relearnt"
     sign = found["sign"]
     if sign.proof is None:
         return "costly"
-    return "pairwise" if sign.proof.kind == "exact" and not sign.reached else sign.proof.kind
+    return (
+        "pairwise"
+        if sign.proof.kind == "exact" and (not sign.reached or provable < sign.proof.fewest)
+        else sign.proof.kind
+    )

@@ -8,34 +8,45 @@ import pandas as pd
 
 from glmdiag._keys import State
 from glmdiag._typing import Array, IntArray
-from glmdiag.diagnostics.subsets.objective import along, without
+from glmdiag.diagnostics.subsets.objective import along
 from glmdiag.diagnostics.subsets.units import Units
+from glmdiag.diagnostics.targets import Linear
 from glmdiag.diagnostics.wald import WaldTest
-from glmdiag.protocol import Model
 from glmdiag.results.estimates import record_of
 from glmdiag.results.record import Record
+from glmdiag.results.relearning import Relearner, learnt_by
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """The way back to the data, for the set found for each change, or else the one that came nearest."""
 
-    fit: Record
+    relearner: Relearner
     contrast: Array
     level: float
     units: Units
     chosen: dict[str, IntArray]  # by change
 
-    def model_without(self, change: str) -> Model:
-        return without(self.fit.model, self.units.cases(self.chosen[change]))
+    @property
+    def fit(self) -> Record:
+        return self.relearner.fit
+
+    def test_without(self, chosen: IntArray) -> WaldTest:
+        relearnt = self.relearner.term_without(Linear("", self.contrast), self.units.cases(chosen))
+        return WaldTest() if relearnt is None else WaldTest.of(relearnt[0], relearnt[1].contrast, self.level)
 
     def refit(self, change: str) -> Any:
-        return self.fit.wrap(self.model_without(change))
+        return self.relearner.result_without(self.units.cases(self.chosen[change]))
 
     def curve(self, change: str) -> pd.DataFrame:
         """`estimate`, `lower` and `upper`, by the number of the set's members dropped."""
-        fits = along(self.fit.model, self.units, self.chosen[change])
-        tests = {count: WaldTest.of(model, self.contrast, self.level) for count, model in fits}
+        order, relearns = self.chosen[change], learnt_by(self.fit)
+        tests = {
+            count: self.test_without(order[:count])
+            if count and relearns
+            else WaldTest.of(model, self.contrast, self.level)
+            for count, model in along(self.fit.model, self.units, order)
+        }
         rows = [each.estimate + np.array([0, -each.half_width, each.half_width]) for each in tests.values()]
         return pd.DataFrame(rows, list(tests), ["estimate", "lower", "upper"])
 
@@ -55,7 +66,6 @@ class Evidence:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        fit = record_of(state["fit"])
-        return cls(
-            fit, state["contrast"], state["level"], Units(fit.model.active, state["groups"]), state["chosen"]
-        )
+        fit = record_of(state["fit"]).determined_part
+        units = Units(fit.model.active, state["groups"])
+        return cls(Relearner(fit), state["contrast"], state["level"], units, state["chosen"])

@@ -21,8 +21,10 @@ class Question:
     se: float
     pvalue: float
     errors: str  # the kind of standard error in words; empty if there is none
-    proof: str | None = None  # a `Proof.kind`, "costly" if it gave way, or None if there is none to seek
-    rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no fit
+    proof: str | None = None  # a `Proof.kind`, or another key of PROOF_NOTES
+    rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no target
+    learnt: tuple[str, ...] = ()  # what each refit learnt again
+    caveat: str = ""
 
     @property
     def significant(self) -> bool:
@@ -38,6 +40,7 @@ class Outcome:
     se: float = nan
     pvalue: float = nan
     lower_bound: int | None = None
+    lost: tuple[str, ...] = ()  # the other coefficients that the refit does not determine
 
     @property
     def count(self) -> int | None:
@@ -50,6 +53,7 @@ PROOF_NOTES = {
     "coarse": "The lower bound for the sign is proved, but coarse: a sharper one would take too long for data of "
     "this size.",
     "costly": "No lower bound was sought: the proof would take too long for data of this size.",
+    "relearnt": "No lower bound is known: a proof holds the columns fixed, and this formula learns them from the rows.",
     None: "No lower bound is known: there is a proof only for the sign of a least-squares estimate.",
 }
 _IMPOSSIBLE = "it is proved that deleting up to {} never {}"

@@ -16,7 +16,8 @@ from glmdiag.results.display import Shown
 from glmdiag.results.robustness.evidence import Evidence
 from glmdiag.results.robustness.findings import PROOF_NOTES, Outcome, Question, sentence
 from glmdiag.results.storage import Stored
-from glmdiag.results.subset.selection import Selection, rejection_note
+from glmdiag.results.subset.selection import Selection, loss_note, rejection_note
+from glmdiag.results.wording import joined
 
 _HEADINGS = {
     "n_dropped": "Dropped",
@@ -28,8 +29,10 @@ _HEADINGS = {
 }
 _FORMATS = {"Dropped": "count", "Share": "percent", "p-value": "pvalue", "At least": "count"}
 
-_QUESTION_KEYS = Keys("term level noun total limit estimate se pvalue errors proof rejected")
-_OUTCOME_KEYS = Keys("selection estimate se pvalue lower_bound")
+_QUESTION_KEYS = Keys(
+    "term level noun total limit estimate se pvalue errors proof rejected", learnt=(), caveat=""
+)
+_OUTCOME_KEYS = Keys("selection estimate se pvalue lower_bound", lost=())
 
 
 class Robustness(Shown, Stored):
@@ -82,7 +85,9 @@ class Robustness(Shown, Stored):
         }
 
     def refit(self, change: str) -> Any:
-        """Give the fit without the cases that make a change.
+        """Give the fit of the same call to the data without the cases that make a change.
+
+        Whatever the call learns from the rows, such as theta or a spline's knots, is learnt again.
 
         Parameters
         ----------
@@ -133,8 +138,13 @@ class Robustness(Shown, Stored):
             Table(table, "The smallest sets found, and the refits without them", _FORMATS),
             Note(f"A set that was found need not be the smallest. {PROOF_NOTES[question.proof]}"),
         ]
-        if question.rejected:
-            blocks.append(Note(rejection_note(question.rejected)))
+        notes = [
+            f"Each refit learns {joined(question.learnt)} again." if question.learnt else "",
+            *(loss_note(f"the set for {change!r}", each.lost) for change, each in self._outcomes.items()),
+            rejection_note(question.rejected),
+            question.caveat,
+        ]
+        blocks += map(Note, filter(None, notes))
         return Summary(f"Robustness of {question.term} to deleting {question.noun}s", blocks)
 
     def plot(self, change: str | None = None, *, ax: Any = None) -> Any:

@@ -1,6 +1,7 @@
 """From the arguments of `most_influential_subset`, through a search on arrays, to a `Subset`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -11,18 +12,21 @@ import pandas as pd
 from glmdiag._checks import one_of
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
+from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.subsets.linear import allowance, superquantile
 from glmdiag.diagnostics.subsets.methods import METHODS, most_influential
-from glmdiag.diagnostics.subsets.objective import along, without
+from glmdiag.diagnostics.subsets.objective import along, value_at, without
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Linear, Target
-from glmdiag.errors import warn
-from glmdiag.protocol import Model, Status, refuse
+from glmdiag.errors import GlmdiagError, quietly, warn
+from glmdiag.protocol import Model, refuse
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.record import Record
+from glmdiag.results.relearning import Relearner, learnt_by
 from glmdiag.results.subset.result import SubsetFacts
-from glmdiag.results.subset.selection import LabelledUnits, Selection, rejection_note
-from glmdiag.results.targets import resolve_target
+from glmdiag.results.subset.selection import LabelledUnits, Selection, lost_terms, rejection_note
+from glmdiag.results.targets import require_identified, resolve_target
+from glmdiag.targets import TargetRequest
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,33 +71,53 @@ class FoundSubset(NamedTuple):
 
 
 def find_subset(fit: Record, question: SubsetQuestion, h: Any, work: Work) -> FoundSubset:
-    model, units = fit.model, question.labelled.units
+    whole, fit = fit.model, fit.determined_part
+    model, units = fit.model, replace(question.labelled.units, active=fit.model.active)
     model.require_optimum("a most influential subset")
     target = resolve_target(h, fit)
+    require_identified(target, fit, "h")
     if question.method == "linear":
         if not model.takes_weights:
             refuse("method='linear'", "weights", "Use method='search'.")
         model.warn_of_derivatives()
 
     found = most_influential(model, target, question.sign, units, question.allowed, question.method, work)
-    refit = without(model, units.cases(found.chosen)) if len(found.chosen) else model
+    refit = without(model, units.cases(found.chosen)) if len(found.chosen) else whole
     continuous = model.is_continuous(target.contrast if isinstance(target, Linear) else None)
-    influence = found.influence if continuous else np.nan * found.influence
+    influence = found.influence * (question.labelled.units.count / units.count if continuous else np.nan)
     facts, predicted = question.answer(
         target.name, target.value(model), target.value(refit), influence, found.chosen
     )
     facts = replace(
-        facts, optimal=found.optimal, rejected=tuple(STATUS_NAMES[each] for each in found.rejected)
+        facts,
+        optimal=found.optimal,
+        rejected=tuple(STATUS_NAMES[each] for each in found.rejected),
+        lost=lost_terms(fit, refit),
     )
+    if len(found.chosen) and fit.relearn and (learnt := learnt_by(fit)):
+        facts = replace(
+            facts, learnt=tuple(learnt), relearnt=_relearnt_value(fit, target, h, units.cases(found.chosen))
+        )
     if facts.rejected and not len(found.chosen):
         warn(f"The subset is empty. {rejection_note(facts.rejected)}")
     curve = partial(_trace, model, target, units, found.chosen, predicted)
     return FoundSubset(facts, question.labelled.select(found.chosen), partial(fit.wrap, refit), curve)
 
 
+def _relearnt_value(fit: Record, target: Target, h: Any, cases: IntArray) -> float:
+    """The target for someone who deletes the cases and runs the same call; NaN if that gives none."""
+    relearner = Relearner(fit)
+    if isinstance(target, Linear) and not isinstance(h, TargetRequest):
+        relearnt = relearner.term_without(target, cases)
+        return np.nan if relearnt is None else relearnt[1].value(relearnt[0])
+    if fresh := relearner.without(cases):
+        with suppress(GlmdiagError), quietly():
+            again = resolve_target(h, fresh.determined_part)
+            return value_at(fresh.model, again, needs_of(again, fresh.model.determined_part))
+    return np.nan
+
+
 def _trace(model: Model, target: Target, units: Units, order: IntArray, predicted: Array) -> pd.DataFrame:
-    values = {
-        count: target.value(refit) if refit.status == Status.OK else np.nan
-        for count, refit in along(model, units, order)
-    }
+    needs = needs_of(target, model)
+    values = {count: value_at(refit, target, needs) for count, refit in along(model, units, order)}
     return pd.DataFrame({"refitted": values.values(), "predicted": predicted[list(values)]}, list(values))

@@ -17,7 +17,8 @@ from glmdiag.results.display import Shown
 from glmdiag.results.estimates import record_of
 from glmdiag.results.labels import locate
 from glmdiag.results.storage import Stored
-from glmdiag.results.subset.selection import Selection, rejection_note
+from glmdiag.results.subset.selection import Selection, loss_note, rejection_note
+from glmdiag.results.wording import joined
 
 _METHODS = {
     "search": "search (greedy deletion and swaps, from several starts)",
@@ -27,7 +28,10 @@ _METHODS = {
 }
 
 _KEYS = Keys(
-    "target direction method noun total allowed before after predicted_change superquantile optimal rejected"
+    "target direction method noun total allowed before after predicted_change superquantile optimal rejected",
+    lost=(),
+    learnt=(),
+    relearnt=np.nan,
 )
 
 
@@ -46,7 +50,10 @@ class SubsetFacts:
     predicted_change: float
     superquantile: float
     optimal: bool = False
-    rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no fit
+    rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no target
+    lost: tuple[str, ...] = ()  # the other coefficients that the refit does not determine
+    learnt: tuple[str, ...] = ()  # what the refit holds fixed, and the same call would learn again
+    relearnt: float = np.nan  # the target once it has
 
 
 class Subset(Shown, Stored):
@@ -89,7 +96,7 @@ class Subset(Shown, Stored):
 
     @property
     def after(self) -> float:
-        """The target at the refit without the cases."""
+        """The target at `refit`, which holds theta, knots and scaling fixed; `summary` says if that matters."""
         return self._facts.after
 
     @property
@@ -131,7 +138,7 @@ class Subset(Shown, Stored):
 
         Where refits are costly, the numbers are evenly spaced.
         """
-        return self._curves["refitted"].rename(self._facts.target)
+        return self._curves["refitted"].rename(self._facts.target).copy()
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
@@ -165,24 +172,34 @@ class Subset(Shown, Stored):
             ("Superquantile", self.superquantile),
             ("Method", _METHODS[facts.method]),
         ]
-        blocks: list[SummaryBlock] = [Paragraph(self._finding()), Facts(numbers), Note(self._standing())]
-        if facts.rejected:
-            blocks.append(Note(rejection_note(facts.rejected)))
+        known = [(name, value) for name, value in numbers if not pd.isna(value)]
+        notes = [self._standing(), loss_note("them", facts.lost), rejection_note(facts.rejected)]
+        blocks: list[SummaryBlock] = [
+            Paragraph(self._finding()),
+            Facts(known),
+            *map(Note, filter(None, notes)),
+        ]
         return Summary(f"Most influential subset: {facts.direction} {facts.target}", blocks)
 
     def _finding(self) -> str:
         facts = self._facts
         if not len(self.cases):
             return f"No deletion was found that would {facts.direction} {facts.target}."
-        return (
+        finding = (
             f"Deleting {self._selection.named(facts.noun)} takes the target from "
-            f"{format_number(self.before)} to {format_number(self.after)}."
+            f"{format_number(self.before)} to {format_number(self.after)}"
         )
+        if not facts.learnt or abs(facts.relearnt - self.after) <= 1e-6 * abs(self.change):
+            return f"{finding}."
+        outcome = "no value for it" if np.isnan(facts.relearnt) else format_number(facts.relearnt)
+        finding += f", with {joined(facts.learnt)} held fixed"
+        return f"{finding}. The same call on the remaining rows gives {outcome}."
 
     def _standing(self) -> str:
         sets = f"set of at most {count_of(self._facts.allowed, self._facts.noun)}"
         if self.optimal:
-            among = " among the sets that leave a fit" if self._facts.rejected else ""
+            among = " among the sets that leave the target" if self._facts.rejected else ""
+            among += f" with {joined(self._facts.learnt)} held fixed" if self._facts.learnt else ""
             return f"This is a proved optimum{among}: every {sets} was tried."
         return f"The change is exact, but is not proved to be the largest: another {sets} may do more."
 

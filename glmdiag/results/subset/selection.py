@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +15,10 @@ from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.errors import DataError
 from glmdiag.formula import CaseIndex
 from glmdiag.formula.storage import frame_from_state, frame_to_state
+from glmdiag.protocol import Model
 from glmdiag.results.distances import Groups
-from glmdiag.results.labels import labels_at
+from glmdiag.results.labels import UNNAMED_GROUPS, labels_at
+from glmdiag.results.record import Record
 from glmdiag.results.wording import CONSEQUENCES, listed_labels
 
 _MOST_NAMED = 20
@@ -67,6 +70,8 @@ class LabelledUnits:
     @classmethod
     def of(cls, cases: CaseIndex, active: Any, by: Any) -> Self:
         codes, labels = Groups.of(cases, by)
+        if codes is not None and labels.names == [None]:
+            labels = labels.rename(UNNAMED_GROUPS)  # so that they cannot pass for row labels
         return cls(Units(active, codes), labels, cases)
 
     @property
@@ -80,5 +85,26 @@ class LabelledUnits:
 
 
 def rejection_note(statuses: Sequence[str]) -> str:
-    """Say that some sets left no fit."""
-    return f"Some sets were passed over because without them {' or '.join(map(CONSEQUENCES.__getitem__, statuses))}."
+    """Say that some sets left no target; empty if none did."""
+    reasons = CONSEQUENCES | {
+        "rank_lost": "the target is not determined",
+        "separated": "separation leaves the target no finite estimate",
+    }
+    listed = " or ".join(reasons[status] for status in statuses)
+    return f"Some sets were passed over because without them {listed}." if statuses else ""
+
+
+def lost_terms(fit: Record, refit: Model) -> tuple[str, ...]:
+    """The coefficients that a refit no longer determines."""
+    if fit.names is None:
+        return ()
+    return tuple(compress(fit.names, refit.undetermined & ~fit.model.undetermined))
+
+
+def loss_note(deleted: str, lost: Sequence[str]) -> str:
+    """Name the other coefficients that a deletion takes with it; empty if there are none."""
+    return (
+        f"Without {deleted}, the target survives but there is no estimate for {listing(lost, 8)}."
+        if lost
+        else ""
+    )

@@ -21,6 +21,11 @@ from glmdiag.numerics.removal import Removal, padded
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import SecondOrder, Shifts, Status
 
+_SHRUNK = (
+    "The penalty shrinks the estimates, and their standard errors leave out that bias. So p-values and intervals "
+    "concern the shrunken values, and do not have their stated level for the true coefficients."
+)
+
 
 class _OfCases:
     def __init__(self, cases: FittedCases) -> None:
@@ -81,6 +86,10 @@ class GlmWald:
         return self.sandwich.kind + ", clustered" * self.sandwich.clustered
 
     @property
+    def caveat(self) -> str:
+        return _SHRUNK if self.cases.inference.penalised else ""
+
+    @property
     def df(self) -> float:
         fit = self.cases.inference
         return np.inf if fit.loss.family.fixed_dispersion else fit.df_resid
@@ -91,7 +100,12 @@ class GlmWald:
         if fit.estimate.status == Status.NOT_CONVERGED:
             return np.full((fit.coordinates.width,) * 2, np.nan)
         fit.warn_if_perfect()
-        return to_coef(to_coef(self.sandwich.matrix).T)
+        covariance = to_coef(to_coef(self.sandwich.matrix).T)
+        if self.sandwich.kind != "model":
+            plain = np.square(to_coef(fit.expected.whitening.T)).sum(axis=0)
+            noise = self.sandwich.vanishes(covariance.diagonal(), plain)
+            covariance = np.where(noise | noise[:, None], 0.0, covariance)
+        return covariance
 
     def variance(self, contrast: Array) -> float:
         if self.cases.inference.estimate.status == Status.NOT_CONVERGED:
@@ -159,8 +173,11 @@ class ScoringStep(_OfCases):
         for which, rows, share in padded(sets):
             removal = Removal.of(rows, share, block.X[rows.ravel()] @ whitening, *self._terms)
             lost = removal.slack < NEARLY_ONE / 1000
-            shifts.beta[which] = np.where(lost[:, None], np.nan, removal.solve(removal.pull) @ whitening.T)
-            shifts.status[which[lost]] = Status.RANK_LOST
+            shifts.beta[which] = removal.solve(removal.pull) @ whitening.T
+            for place, fit in zip(np.flatnonzero(lost).tolist(), which[lost].tolist(), strict=True):
+                step, null = removal.solve_singular(place, NEARLY_ONE / 1000)
+                shifts.beta[fit], shifts.status[fit] = whitening @ step, Status.RANK_LOST
+                shifts.undetermined[fit] = self._cases.moved_by(null @ whitening.T)
         return shifts
 
     @cached_property
@@ -182,12 +199,12 @@ class GlmQuadratic(_OfCases):
     def can_whiten(self) -> bool:
         return not is_wide(self._fit.rows)
 
-    def last_of_a_column(self, cases: IntArray) -> BoolArray:
+    def last_of_a_column(self, cases: IntArray, among: BoolArray) -> BoolArray:
         result = np.zeros(len(cases), bool)
         if not self._fit.penalised:
             filled = sparse.csc_array(self._cases.data.X[cases] != 0)
             filled.sort_indices()
-            emptied = np.diff(filled.indptr) >= np.maximum(self._column_counts, 1)
+            emptied = among & (np.diff(filled.indptr) >= np.maximum(self._column_counts, 1))
             result[filled.indices[filled.indptr[1:][emptied] - 1]] = True
         return result
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.models.glm.core.classical import Classical, FitTotals
 from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.losses import Terms
+from glmdiag.models.glm.core.separation import unless_separated
 from glmdiag.numerics.rows import Block, Rows
 
 
@@ -26,6 +27,16 @@ class FittedCases:
     @property
     def complete(self) -> bool:
         return self.all_rows is None
+
+    @property
+    def determined_part(self) -> "FittedCases":
+        """See `Inference.determined_part`."""
+        fit = self.inference
+        if (part := fit.determined_part) is fit:
+            return self
+        others = partial(unless_separated, fit.loss, fit.estimate.escapes)
+        all_rows = self.all_rows and partial(_mapped, self.all_rows, others)
+        return FittedCases(part, others(self.data), all_rows)
 
     @cached_property
     def block(self) -> Block:
@@ -66,8 +77,13 @@ class FittedCases:
         parts = [slice(None)] if block.is_sparse else block.slices()
         return np.concatenate([leverage(block.X[rows]) for rows in parts])
 
+    def moved_by(self, directions: Array) -> BoolArray:
+        """The coefficients that change along some of `directions`, which are rows in working coordinates."""
+        sizes = np.abs(self.inference.coordinates.to_coef(directions)) * self._column_norms
+        return (sizes > 1e-8 * sizes.max(axis=1, keepdims=True)).any(axis=0)
+
     @cached_property
-    def column_norms(self) -> Array:
+    def _column_norms(self) -> Array:
         return np.sqrt(self.data.reduce(_column_squares))
 
     def refit(self, cases: IntArray, weights: Array) -> "FittedCases":
@@ -75,9 +91,15 @@ class FittedCases:
         case[cases] = weights
         data = replace(self.data, case=case)
         problem = replace(fit.problem, rows=data if self.all_rows is None else self.all_rows(case))
-        working = replace(self.block, case=case) if self.complete else None
+        working = replace(self.block, case=case) if self.complete and not fit.estimate.escapes else None
         return FittedCases(fit.at(problem, fit.estimate, working), data, self.all_rows)
 
 
 def _column_squares(block: Block) -> Array:
     return block.weight @ (block.X * block.X)
+
+
+def _mapped(
+    rows_at: Callable[[Array], Rows], function: Callable[[Block], Block], case_weights: Array
+) -> Rows:
+    return rows_at(case_weights).map(function)

@@ -6,7 +6,7 @@ Each is ``multiplier * A^-1 M A^-1`` for its own "meat" M. Case weights count as
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -131,11 +131,12 @@ class Covariance:
         """The variance of ``contrast @ beta``, from one solve; NaN where it is only rounding."""
         fit, along = self.fit, self.fit.expected.solve(contrast)
         spread = contrast @ along if self.is_inverse_information else self._meat(along[:, None])[0, 0]
-        # A sandwich vanishes when, for instance, each arm of a trial is down to one cluster.
-        vanishes = (
-            self.kind != "model" and spread < 1e-20 * (contrast @ along) * fit.totals.pearson / fit.nobs
-        )
-        return np.nan if vanishes or fit.fits_perfectly else float(self.multiplier * spread)
+        variance = float(self.multiplier * spread)
+        return np.nan if self.vanishes(variance, contrast @ along) or fit.fits_perfectly else variance
+
+    def vanishes(self, variance: Any, unscaled: Any) -> Any:
+        """Whether a sandwich is only rounding beside ``c' A^-1 c``, as for a dummy that is its own cluster."""
+        return self.kind != "model" and variance < 1e-20 * unscaled * self.fit.totals.pearson / self.fit.nobs
 
     def cluster_sums(self, along: Array | None) -> ClusterSums:
         """Each cluster's total score, projected on the columns of `along`."""

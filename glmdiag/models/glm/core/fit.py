@@ -12,11 +12,11 @@ from glmdiag.errors import FitError
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.objective import DenseObjective
 from glmdiag.models.glm.core.separation import find_separation, separated_rows, without_separated
-from glmdiag.models.glm.core.wide import fit_wide, is_wide
+from glmdiag.models.glm.core.wide import find_dependences, fit_wide, is_wide
 from glmdiag.numerics.coordinates import Cholesky, Coordinates, NullSpace, analyse, condition_limit
 from glmdiag.numerics.newton import Minimum, minimise
 from glmdiag.numerics.rows import Block, Rows, gram
-from glmdiag.protocol import Status
+from glmdiag.protocol import PARTIAL, Status
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,10 @@ class Problem:
     loss: Loss
     ridge: Array
     columns: IntArray
+    precision: Array | None = None  # see `analyse`
+
+    def analyse(self) -> tuple[Coordinates, NullSpace]:
+        return analyse(self.rows, self.ridge, self.columns, self.precision)
 
     def solve(self, start: Estimate | None = None, working: Rows | None = None) -> Estimate:
         """Fit, from a nearby estimate if there is one; `working` is the rows in its coordinates, if at hand.
@@ -94,25 +98,47 @@ class Problem:
             outcome = self._newton(start.coordinates, start.beta, working)
             if self._is_sound(outcome):
                 return Estimate(start.coordinates, outcome.beta, Status.OK, factor=outcome.factor)
+        elif start is not None and start.status in PARTIAL and self._loses_the_same(start):
+            outcome = self._newton(start.coordinates, start.beta, start.working_rows(self.loss, self.rows))
+            if self._is_sound(outcome):
+                return replace(start, beta=outcome.beta, factor=outcome.factor)
         return self.solve_cold()
+
+    def _loses_the_same(self, start: Estimate) -> bool:
+        """Whether each separating direction of `start` still has rows, and the others still miss its null space."""
+        rows = self.rows
+        for escape in start.escapes:
+            before, rows = rows, rows.map(partial(without_separated, self.loss, escape))
+            if rows.reduce(_active_count) == before.reduce(_active_count):
+                return False
+        return start.null is not None and not rows.reduce(partial(_count_reaching, start.null))
 
     def _solve_wide(self, start: Estimate | None) -> Estimate | None:
         """Newton-CG. If it fails, only a Hessian can say why, so None hands over where one fits."""
         assert isinstance(self.rows, Block)
         unused = (self.rows.weight @ abs(self.rows.X) == 0) & (self.ridge == 0)
         empty, used = self.columns[unused[self.columns]], self.columns[~unused[self.columns]]
+        null = NullSpace.among(empty, self.rows.width) if len(empty) else None
+        can_factorise = 32 * len(self.columns) ** 2 <= memory_limit()
+        if not self.ridge.any():
+            found = find_dependences(self.rows, used)
+            if found is None:
+                unknown = NullSpace.among(self.columns, self.rows.width)
+                nowhere = Coordinates(self.rows.width, used), np.full(len(used), np.nan)
+                return None if can_factorise else Estimate(*nowhere, Status.RANK_LOST, unknown)
+            used, directions = found
+            if directions.size:
+                basis = directions if null is None else np.hstack([null.basis, directions])
+                null = NullSpace(basis, np.ones(self.rows.width))
         plain = Coordinates(self.rows.width, used)
         beta = None if start is None or start.status != Status.OK else plain.from_coef(start.coef)
         beta, status = fit_wide(plain.block(self.rows), self.loss, self.ridge[used], beta)
-        if status == Status.OK and len(empty):
-            return Estimate(plain, beta, Status.RANK_LOST, NullSpace.among(empty, self.rows.width))
-        if status != Status.OK and 32 * len(self.columns) ** 2 <= memory_limit():
-            return None
-        unknown = NullSpace.among(self.columns, self.rows.width) if status == Status.RANK_LOST else None
-        return Estimate(plain, beta, status, unknown)
+        if status != Status.OK:
+            return None if can_factorise else Estimate(plain, beta, status)
+        return Estimate(plain, beta, Status.OK if null is None else Status.RANK_LOST, null)
 
     def solve_cold(self) -> Estimate:
-        coordinates, null = analyse(self.rows, self.ridge, self.columns)
+        coordinates, null = self.analyse()
         beta = self._first_guess(coordinates)
         lost, stalled = null if null.dimension else None, None
         for retry in (False, True, True):
@@ -172,12 +198,14 @@ class Problem:
         return min(usable, key=lambda guess: guess[0])[1] if usable else origin
 
 
-def first_fit(rows: Rows, loss: Loss, ridge: Array) -> tuple[Problem, Estimate, NullSpace | None]:
+def first_fit(
+    rows: Rows, loss: Loss, ridge: Array, precision: Array | None = None
+) -> tuple[Problem, Estimate, NullSpace | None]:
     """Fit the full data. Dependent columns are no failure here: the later ones are aliased, as in R.
 
     Returns the problem without the aliased columns, its estimate, and the dependences.
     """
-    problem = Problem(rows, loss, ridge, np.arange(rows.width))
+    problem = Problem(rows, loss, ridge, np.arange(rows.width), precision)
     estimate = problem.solve()
     if estimate.status == Status.RANK_LOST and np.isnan(estimate.beta).any():
         raise FitError(
@@ -190,7 +218,7 @@ def first_fit(rows: Rows, loss: Loss, ridge: Array) -> tuple[Problem, Estimate, 
     if estimate.status == Status.RANK_LOST:
         kept = replace(problem, columns=estimate.coordinates.columns)
         return kept, replace(estimate, status=Status.OK, null=None), estimate.null
-    coordinates, aliases = analyse(rows, ridge)
+    coordinates, aliases = problem.analyse()
     if not aliases.dimension:
         return problem, estimate, None
     problem = replace(problem, columns=coordinates.columns)
@@ -219,6 +247,10 @@ def total_loss(loss: Loss, beta: Array, block: Block) -> float:
 
 def _active_count(block: Block) -> int:
     return int(np.count_nonzero(block.weight))
+
+
+def _count_reaching(space: NullSpace, block: Block) -> int:
+    return int(np.count_nonzero(block.weight * space.components(block.X).any(axis=1)))
 
 
 def _guess_totals(loss: Loss, block: Block) -> tuple[float, float]:

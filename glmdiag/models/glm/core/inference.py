@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
 
 import numpy as np
 
-from glmdiag._typing import Array, BoolArray
+from glmdiag._typing import Array, BoolArray, Matrix
 from glmdiag.errors import warn
 from glmdiag.models.glm.core.families import Totals
 from glmdiag.models.glm.core.fit import Estimate, Problem, total_loss
 from glmdiag.models.glm.core.information import Information, expected_weights, observed_weights
 from glmdiag.models.glm.core.losses import Loss
+from glmdiag.models.glm.core.separation import unless_separated
 from glmdiag.models.glm.core.wide import is_wide
-from glmdiag.numerics.coordinates import Coordinates, NullSpace, analyse
+from glmdiag.numerics.coordinates import Coordinates, NullSpace
 from glmdiag.numerics.rows import Block, Rows, gram
-from glmdiag.protocol import Status
+from glmdiag.protocol import PARTIAL, Status
 
 _EXACT_TRACE_UP_TO = 10_000  # columns
 _TRACE_PROBES = 16
@@ -30,6 +32,25 @@ class Inference:
     theta_estimated: bool = False  # the negative binomial's, which then counts in the AIC
     aliases: NullSpace | None = None  # the dependences among the columns, which `problem` has left out
     working: Rows | None = None  # `rows`, if they are at hand
+    lost: NullSpace | None = None  # in a `determined_part`, what the whole fit leaves open
+
+    @property
+    def determined_part(self) -> "Inference":
+        """A separated or rank-deficient fit as an ordinary one: to the other rows, on the columns that they need."""
+        estimate = self.estimate
+        if estimate.status not in PARTIAL or not len(self.beta) or np.isnan(self.beta).any():
+            return self
+        rows = self.problem.rows.map(partial(unless_separated, self.loss, estimate.escapes))
+        problem = replace(self.problem, rows=rows, columns=self.coordinates.columns)
+        ordinary = replace(estimate, status=Status.OK, null=None, escapes=())
+        return replace(self, problem=problem, estimate=ordinary, working=None, lost=estimate.null)
+
+    def confounded(self, rows: Matrix) -> BoolArray:
+        """See `protocol.Model`."""
+        spaces = [space for space in (self.aliases, self.estimate.null, self.lost) if space is not None]
+        return np.any(
+            [np.zeros(self.coordinates.width), *(space.confounded(rows) for space in spaces)], axis=0
+        )
 
     def at(self, problem: Problem, start: Estimate, working: Rows | None = None) -> "Inference":
         """Solve a like problem from `start`; `working` is its rows in those coordinates, if at hand."""
@@ -64,7 +85,10 @@ class Inference:
     @cached_property
     def undetermined(self) -> BoolArray:
         """The coefficients that are aliased, or that this fit does not determine."""
-        return ~np.isin(np.arange(self.coordinates.width), self.problem.columns) | self.estimate.undetermined
+        missing = (
+            ~np.isin(np.arange(self.coordinates.width), self.problem.columns) | self.estimate.undetermined
+        )
+        return missing if self.lost is None else missing | self.lost.involved
 
     @cached_property
     def mean_gram(self) -> Array:
@@ -88,7 +112,7 @@ class Inference:
 
     @cached_property
     def nobs(self) -> float:
-        return self.problem.rows.nobs
+        return self.problem.rows.nobs if self.lost is None else self.problem.rows.reduce(attrgetter("nobs"))
 
     @cached_property
     def totals(self) -> Totals:
@@ -102,7 +126,7 @@ class Inference:
     def rank(self) -> float:
         """The number of parameters; under a penalty the effective number, the sum of the hat values."""
         if self.estimate.escapes:
-            return len(analyse(self.problem.rows, self.problem.ridge, self.problem.columns)[0].columns)
+            return len(self.problem.analyse()[0].columns)
         size = self.rows.width
         if not self.penalised:
             return size

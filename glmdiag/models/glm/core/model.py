@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import FitError
 from glmdiag.models.glm.core import capabilities
 from glmdiag.models.glm.core.cases import FittedCases
@@ -28,13 +28,14 @@ _REASONS = {
 
 class GlmModel(BaseModel):
     default_measure, refits_only = "cook", False
+    whole: FittedCases  # `cases`, unless this is a `determined_part`
     predictor: capabilities.GlmPredictor
     loss: capabilities.HalfDeviance
     wald: capabilities.GlmWald
     quadratic: capabilities.GlmQuadratic
 
     def __init__(self, cases: FittedCases, cov: str, clustered: bool) -> None:
-        self.cases, self.inference = cases, cases.inference
+        self.cases, self.inference, self.whole = cases, cases.inference, cases
         self.status, self.coef = self.inference.estimate.status, self.inference.estimate.coef
         self.case_weights, self.total_weights, self.active = (
             cases.data.case,
@@ -52,7 +53,23 @@ class GlmModel(BaseModel):
         return type(self)(cases, self.wald.sandwich.kind, self.wald.sandwich.clustered)
 
     def refit(self, cases: IntArray, weights: Array) -> Self:
-        return self.of(self.cases.refit(cases, weights))
+        return self.of(self.whole.refit(cases, weights))
+
+    @property
+    def determined_part(self) -> Self:
+        """Its tests, scores and refits stay those of the whole fit, in which the separated cases count."""
+        return self if self.status == Status.OK else self._part or self
+
+    @cached_property
+    def _part(self) -> Self | None:
+        if (cases := self.cases.determined_part) is self.cases:
+            return None
+        part = self.of(cases)
+        part.whole, part.wald, part.predictor = self.cases, self.wald, self.predictor
+        return part
+
+    def confounded(self, rows: Matrix) -> BoolArray:
+        return self.inference.confounded(rows)
 
     def paths(self, count: int) -> GlmPaths:
         return GlmPaths(self.cases, count)
@@ -62,7 +79,7 @@ class GlmModel(BaseModel):
         return self.inference.undetermined
 
     def require_optimum(self, what: str) -> None:
-        if self.status != Status.OK:
+        if self.determined_part.status != Status.OK:
             raise FitError(f"Cannot give {what}: the fit {_REASONS[self.status]}.")
 
     @property

@@ -160,10 +160,7 @@ class GlmPaths:
 
     def _resting_on(self, case: int) -> BoolArray:
         """The coefficients that a row of leverage 1 alone determines. The others do not notice its deletion."""
-        fit = self._fit
-        direction = fit.coordinates.to_coef((self._cases.block.X[[case]] @ fit.observed.inverse)[0])
-        sizes = np.abs(direction) * self._cases.column_norms
-        return sizes > 1e-8 * sizes.max()
+        return self._cases.moved_by(self._cases.block.X[[case]] @ self._fit.observed.inverse)
 
 
 @np.errstate(all="ignore")

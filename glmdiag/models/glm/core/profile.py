@@ -8,7 +8,6 @@ import numpy as np
 from glmdiag._typing import Array
 from glmdiag.models.glm.core.fit import Estimate
 from glmdiag.models.glm.core.inference import Inference
-from glmdiag.numerics.coordinates import analyse
 from glmdiag.numerics.rows import Block, dense
 from glmdiag.protocol import Status
 
@@ -27,7 +26,7 @@ def profile_limit(fit: Inference, column: int, covariance: Array, cutoff: float)
     from scipy.optimize import brentq
 
     others = fit.problem.columns[fit.problem.columns != column]
-    coordinates, _ = analyse(fit.problem.rows, fit.problem.ridge, others)
+    coordinates, _ = replace(fit.problem, columns=others).analyse()
     # One step is the Wald limit, with the others moved as they would be if the likelihood were quadratic.
     # Starting there keeps each fit on the same branch where the deviance is not convex.
     step = cutoff * np.nan_to_num(covariance) / np.sqrt(covariance[column])

@@ -5,6 +5,7 @@ almost perfectly cannot be among the separated ones, so the search is confined t
 linear programme then decides; it is given only the constraints that it turns out to violate.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -43,6 +44,13 @@ def separated_rows(loss: Loss, direction: NullSpace, block: Block) -> BoolArray:
 
 def without_separated(loss: Loss, direction: NullSpace, block: Block) -> Block:
     return _without(partial(separated_rows, loss, direction), block)
+
+
+def unless_separated(loss: Loss, directions: Sequence[NullSpace], block: Block) -> Block:
+    """The rows with a prior weight of 0 for the separated ones, so that no reweighting brings them back."""
+    for direction in directions:
+        block = replace(block, prior=np.where(separated_rows(loss, direction, block), 0.0, block.prior))
+    return block
 
 
 def _best_direction(rows: Rows, gains: partial, dimension: int) -> Array | None:

@@ -2,17 +2,20 @@
 
 from typing import Any
 
+from glmdiag._keys import Keys
 from glmdiag.models.glm.core.fit import Estimate
 from glmdiag.numerics.coordinates import Cholesky, Coordinates, NullSpace
 from glmdiag.protocol import Status
 
+_SPACE_KEYS = Keys("basis column_norms", tolerance=1e-7)
+
 
 def space_to_state(space: NullSpace | None) -> dict[str, Any] | None:
-    return None if space is None else {"basis": space.basis, "column_norms": space.column_norms}
+    return None if space is None else _SPACE_KEYS.pack(space)
 
 
 def space_from_state(state: dict[str, Any] | None) -> NullSpace | None:
-    return None if state is None else NullSpace(state["basis"], state["column_norms"])
+    return None if state is None else NullSpace(*_SPACE_KEYS.unpack(state))
 
 
 def estimate_to_state(estimate: Estimate) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from glmdiag._typing import Array, Matrix
+from glmdiag._typing import Array, IntArray, Matrix
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.objective import largest_move
 from glmdiag.numerics.newton import Direction, Point, minimise
@@ -17,6 +17,7 @@ from glmdiag.solvers.operator import NegativeCurvature
 
 WIDE = 2_500  # columns; below this, one Cholesky factor is cheaper than the iterations and tells more
 _MAX_ITERATIONS = 5_000
+_MOST_DEPENDENCES = 20  # each takes a solve
 
 
 def is_wide(rows: Rows) -> bool:
@@ -80,8 +81,6 @@ class _WideObjective:
 
 def fit_wide(block: Block, loss: Loss, ridge: Array, start: Array | None) -> tuple[Array, Status]:
     """Fit by Newton-CG, from `start` or from the intercept alone."""
-    if not ridge.any() and not _has_full_rank(block):
-        return np.full(block.width, np.nan), Status.RANK_LOST
     with np.errstate(all="ignore"):
         outcome = minimise(
             _WideObjective(block, loss, ridge), _flat_start(block, loss) if start is None else start
@@ -97,12 +96,27 @@ def _flat_start(block: Block, loss: Loss) -> Array:
     return beta
 
 
-def _has_full_rank(block: Block) -> bool:
-    """Whether a random vector can be recovered from its scores. Its part in a null space cannot."""
-    products = WeightedGram(block.X, block.weight, np.zeros(block.width))
-    if not products.diagonal.min() > 0:
-        return False
-    unit = np.sqrt(products.diagonal)
-    probe = np.random.default_rng(0).standard_normal(block.width) / unit
-    recovered = products.solve(products.product(probe), tol=1e-13)
-    return recovered is not None and bool(np.linalg.norm((recovered - probe) * unit) < 1e-4)
+def find_dependences(block: Block, columns: IntArray) -> tuple[IntArray, Array] | None:
+    """Leave out the later of dependent columns; give the rest, and the null vectors. None if that fails.
+
+    A random vector is recovered from its scores but for its part in the null space, which is what is left over.
+    """
+    directions, generator = np.zeros((block.width, 0)), np.random.default_rng(0)
+    for _ in range(_MOST_DEPENDENCES + 1):
+        X = block.X if len(columns) == block.width else block.X[:, columns]
+        products = WeightedGram(X, block.weight, np.zeros(len(columns)))
+        unit = np.sqrt(products.diagonal)
+        probe = generator.standard_normal(len(columns)) / unit
+        recovered = products.solve(products.product(probe), tol=1e-13)
+        if recovered is None:
+            return None
+        sizes = np.abs(probe - recovered) * unit
+        if np.linalg.norm(sizes) < 1e-4:
+            return columns, directions
+        direction = np.where(sizes > 1e-6 * sizes.max(), probe - recovered, 0.0)
+        if block.weight @ (X @ direction) ** 2 > (1e-9 * np.linalg.norm(sizes)) ** 2:
+            return None  # nearly dependent, which only a factorisation can judge
+        directions = np.pad(directions, ((0, 0), (0, 1)))
+        directions[columns, -1] = direction
+        columns = np.delete(columns, np.flatnonzero(direction)[-1])
+    return None

@@ -1,0 +1,17 @@
+"""What a fit must determine for a target to have a value."""
+
+import numpy as np
+from scipy import sparse
+
+from glmdiag._typing import Matrix
+from glmdiag.diagnostics.targets import HeldOutLoss, Target
+from glmdiag.protocol import Model
+
+
+def needs_of(target: Target, model: Model) -> Matrix:
+    """Rows R such that the target depends on the coefficients through ``R @ coef`` alone."""
+    if (contrast := getattr(target, "contrast", None)) is not None:
+        return contrast[None]
+    if isinstance(target, HeldOutLoss):
+        return target.features
+    return sparse.eye_array(len(model.coef), format="csr")[np.flatnonzero(target.partials(model)[0])]

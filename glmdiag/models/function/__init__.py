@@ -1,0 +1,1 @@
+"""Any estimator, known only as a function of a data frame."""

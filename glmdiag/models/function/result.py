@@ -1,0 +1,124 @@
+"""A function's fit, as users hold it."""
+
+from dataclasses import replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from glmdiag._keys import Keys, State
+from glmdiag._typing import Array
+from glmdiag._work import Work
+from glmdiag.errors import ConvergenceWarning, warn
+from glmdiag.formula import CaseIndex
+from glmdiag.formula.storage import frame_from_state, frame_to_state
+from glmdiag.models.function.estimator import Estimator
+from glmdiag.models.function.model import FunctionModel, Refitter, change_of
+from glmdiag.models.function.output import Output
+from glmdiag.protocol import Status
+from glmdiag.report.numbers import count_of
+from glmdiag.results.description import Description, FactList
+from glmdiag.results.fit import Fit
+from glmdiag.results.record import Record, as_count
+from glmdiag.results.storage import nameable
+
+_OUTPUT_KEYS = Keys("names values status covariance df nobs named complaint")
+
+
+def fit_function(estimator: Estimator, case_weights: Array, work: Work) -> "FunctionResult":
+    first, change = estimator.fit(case_weights), change_of(case_weights)
+    again = estimator.refit(change).like(first)
+    if not np.allclose(again.values, first.values, rtol=1e-9, atol=0, equal_nan=True):
+        warn(
+            f"{estimator.name} gave other estimates when called again on the same rows, so its noise would pass "
+            "for influence. Fix its random seed inside it."
+        )
+    if first.status != Status.OK:
+        warn(
+            f"{estimator.name} reports that it did not converge, so there are no diagnostics.",
+            ConvergenceWarning,
+        )
+    rows = np.arange(len(estimator.frame))
+    cases = CaseIndex(estimator.frame.index, rows, 0, estimator.frame)
+    return FunctionResult(cases, FunctionModel(Refitter(estimator, first, work), change, first))
+
+
+class FunctionDescription(Description):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.model = cast(FunctionModel, self.record.model)
+        self.title = f"Estimates from the function {self.model.refitter.estimator.name}"
+
+    def setup(self) -> FactList:
+        used, facts = self.model.output.nobs, super().setup()
+        if used < np.count_nonzero(self.model.active):
+            facts.append(("Used by the estimator", as_count(used)))
+        return [*facts, ("Deleting each takes", count_of(np.count_nonzero(self.model.active), "refit"))]
+
+
+class FunctionResult(Fit):
+    """An estimator's fit, as `gd.from_function` returns it. Every diagnostic is by refitting.
+
+    Examples
+    --------
+    >>> fit = gd.from_function(lambda rows: rows.mean(), gd.datasets.load("cloth"))
+    >>> fit.influence().dfbeta["y"].nlargest(1).round(2).to_dict()
+    {29: 0.62}
+    """
+
+    _description = FunctionDescription
+
+    def __init__(self, cases: CaseIndex, model: FunctionModel) -> None:
+        self._cases, self._model = cases, model
+
+    @property
+    def _record(self) -> Record:
+        model, nobs = self._model, as_count(self._model.case_weights.sum())
+        return Record(
+            model, self._cases, model.output.names, nobs, lambda: self, self._with, relearn=self._relearn
+        )
+
+    def _using(self, n_jobs: int | None, progress: bool | None) -> tuple[Record, Work]:
+        # The model spreads its own refits, over processes: the user's code need not be safe in threads.
+        usual = self._model.refitter.work
+        work = Work(
+            usual.n_jobs if n_jobs is None else n_jobs, usual.progress if progress is None else progress
+        )
+        return replace(self._record, model=self._model.using(work)), replace(work, n_jobs=1)
+
+    def _with(self, model: FunctionModel) -> Self:
+        return type(self)(self._cases, model.using(self._model.refitter.work))
+
+    def _relearn(self, case_weights: Array) -> "FunctionResult":
+        refitter, kept = self._model.refitter, case_weights > 0
+        return fit_function(refitter.estimator.keeping(kept), case_weights[kept], refitter.work)
+
+    def _state(self) -> State:
+        refitter, estimator = self._model.refitter, self._model.refitter.estimator
+        outputs = {"first": refitter.first, "output": self._model.output}
+        return {
+            "function": nameable(estimator.function, "fit"),
+            "frame": frame_to_state(estimator.frame),
+            "library": "pandas" if estimator.native is None else estimator.native.implementation.name.lower(),
+            "case_weights": self._model.case_weights,
+            **{
+                key: _OUTPUT_KEYS.pack(each) | {"status": each.status.name.lower()}
+                for key, each in outputs.items()
+            },
+        }
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        import narwhals
+
+        frame, native = frame_from_state(state["frame"]), None
+        if state["library"] != "pandas":
+            native = narwhals.from_arrow(
+                narwhals.from_native(frame, eager_only=True), backend=state["library"]
+            )
+        first, output = (
+            Output(*_OUTPUT_KEYS.unpack(each | {"status": Status[each["status"].upper()]}))
+            for each in (state["first"], state["output"])
+        )
+        refitter = Refitter(Estimator(state["function"], frame, native), first, Work())
+        cases = CaseIndex(frame.index, np.arange(len(frame)), 0, frame)
+        return cls(cases, FunctionModel(refitter, change_of(state["case_weights"]), output))

@@ -1,0 +1,103 @@
+"""The fit that someone gets who deletes some rows and runs the same call."""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+from glmdiag.diagnostics.subsets.objective import without
+from glmdiag.diagnostics.targets import Linear
+from glmdiag.errors import GlmdiagError, UnsupportedError, quietly, warn
+from glmdiag.formula import Design
+from glmdiag.protocol import Model
+from glmdiag.results.estimates import record_of
+from glmdiag.results.record import Record
+
+_SAME_SPAN = r"(?:scale|poly|center|standardize)\([^()]*\)"  # with an intercept, whatever they learn
+
+
+def relearnt_design(design: Design, case_weights: Array) -> tuple[Design, Array]:
+    """The design without the rows of weight 0, and the case weights of its own cases."""
+    by_row = np.ones(len(design.frame))
+    by_row[design.rows] = case_weights
+    fresh = design.relearnt(case_weights > 0)
+    return fresh, by_row[by_row > 0][fresh.rows]
+
+
+def learnt_by(fit: Record) -> list[str]:
+    """In words, what a refit holds fixed and the same call would learn again."""
+    functions = sorted(fit.cases.learnt) if isinstance(fit.cases, Design) else []
+    return [*fit.learnt, *(f"{name}()" for name in functions)]
+
+
+def agrees_below(fit: Record, contrast: Array, *, grouped: bool) -> float:
+    """A number of deletions below which relearning cannot change a contrast. Proofs hold up to there."""
+    design = fit.cases
+    if fit.learnt or not isinstance(design, Design):
+        return 0
+    terms, penalised = np.array(design.term_of), bool(fit.model.wald and fit.model.wald.caveat)
+    if design.learnt:
+        plain = {term for term in design.term_of if re.fullmatch(_SAME_SPAN, term)}
+        calls = sum(len(re.findall(rf"\b{re.escape(name)}\s*\(", design.formula)) for name in design.learnt)
+        touched = contrast[0] or contrast[np.isin(terms, list(plain))].any()
+        inside = any(each in term and each != term for each in plain for term in design.term_of)
+        named = design.learnt <= {term.partition("(")[0] for term in plain}
+        if penalised or touched or inside or not (named and calls == len(plain) and design.has_intercept):
+            return 0
+    if not (penalised and design.has_baseline):
+        return np.inf
+    # A penalty depends on the coding, which changes once a factor's baseline is gone.
+    factors = set(terms[~design.numeric][int(design.has_intercept) :])
+    baselines = (np.asarray(abs(design.X[:, terms == term]).sum(axis=1)) == 0 for term in factors)
+    return 1 if grouped else min(int((rows & fit.model.active).sum()) for rows in baselines)
+
+
+class Relearner:
+    """Such fits for one fit, without their warnings. The latest few are remembered."""
+
+    def __init__(self, fit: Record) -> None:
+        self.fit = fit
+        self._known: dict[bytes, Record | None] = {}
+
+    def result_without(self, cases: IntArray) -> Any:
+        """It raises and warns as that call would."""
+        fit, weights = self.fit, self.fit.model.case_weights.copy()
+        weights[cases] = 0.0
+        if fit.relearn is not None and self._can_repeat:
+            return fit.relearn(weights)
+        return fit.wrap(without(fit.model, cases))
+
+    def without(self, cases: IntArray) -> Record | None:
+        """None if that call fails."""
+        if (key := np.sort(cases).tobytes()) not in self._known:
+            self._known = dict(list(self._known.items())[-2:])
+            self._can_repeat  # noqa: B018  (so that its warning is heard)
+            try:
+                with quietly():
+                    self._known[key] = record_of(self.result_without(cases))
+            except GlmdiagError:
+                self._known[key] = None
+        return self._known[key]
+
+    def term_without(self, term: Linear, cases: IntArray) -> tuple[Model, Linear] | None:
+        """That fit, and the term in its coefficients; None unless it determines the term."""
+        if (fresh := self.without(cases)) is None:
+            return None
+        weights = {name: weight for name, weight in zip(self.fit.terms, term.contrast, strict=True) if weight}
+        contrast = np.array([weights.pop(name, 0.0) for name in fresh.terms])
+        if weights or not fresh.model.determines(contrast[None]):
+            return None
+        return fresh.model, replace(term, contrast=contrast)
+
+    @cached_property
+    def _can_repeat(self) -> bool:
+        try:
+            if isinstance(design := self.fit.cases, Design):
+                design.require_repeatable()
+        except UnsupportedError as error:
+            warn(f"{error} Until then, findings are for the columns as they stand.")
+            return False
+        return True
