@@ -33,9 +33,9 @@ def ordinary(rows):
     return sm.OLS(rows["y"], rows[["a", "b"]].assign(one=1.0)).fit()
 
 
-def counts(rows, weights):
+def logistic(rows, weights):
     X = rows[["a", "b"]].assign(one=1.0)
-    return sm.GLM(rows["count"] // rows["w"], X, sm.families.Poisson(), freq_weights=weights).fit(tol=1e-13)
+    return sm.GLM(rows["binary"], X, sm.families.Binomial(), freq_weights=weights).fit(tol=1e-13)
 
 
 # Nothing here is learnt from the rows, so that a refit and a new fit to fewer rows are the same.
@@ -51,6 +51,6 @@ MODELS = {
     "kernel svm": partial(gd.svm, "binary ~ a + b", scale=False, kernel="rbf"),
     "function": partial(gd.from_function, slopes),
     "function with errors": partial(gd.from_function, ordinary),
-    "function with weights": partial(gd.from_function, counts),
+    "function with weights": partial(gd.from_function, logistic),
     "recipe": partial(recipe().huber, "y ~ a + b"),
 }

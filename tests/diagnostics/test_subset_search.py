@@ -178,11 +178,11 @@ def test_a_separating_set_is_passed_over(method):
     data = pd.DataFrame({"x": np.arange(10.0), "y": [0, 0, 1, 0, 0, 1, 1, 1, 1, 1]})
     subset = gd.glm("y ~ x", data, "binomial").most_influential_subset(h="x", size=2, method=method)
     assert subset.refit.status == "ok" and subset.change > 0
-    assert "separated" in subset.summary().as_text()
+    assert "no finite estimate" in subset.summary().as_text()
 
 
-@pytest.mark.parametrize("method", ["linear", "greedy", "search"])
-def test_pairs_with_their_own_level_are_never_emptied(method, monkeypatch):
+@pytest.mark.parametrize("method", ["greedy", "search"])
+def test_no_deletion_is_spent_on_the_last_case_of_a_pair(method, monkeypatch):
     monkeypatch.setattr(objectives, "_OPERATIONS", 0)
     data = sample(n=120).assign(pair=np.arange(120) // 2)
     subset = gd.lm("y ~ a + C(pair)", data).most_influential_subset(h="a", size=15, method=method)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import glmdiag as gd
-from tests.samples import fit_to, sample
+from tests.samples import sample
 
 STACKLOSS = gd.datasets.load("stackloss")
 TIED = pd.DataFrame({"x": [2.0, 3, 0, 3, 1, 2, 2, 1], "y": [0, 1] * 4, "g": list("aabbccdd")})
@@ -49,7 +49,10 @@ def test_frequencies_do_not_lower_the_cut_off_for_leverage():
 def test_a_report_without_standard_errors_names_no_coefficient(tmp_path):
     fit = gd.lm("STACKLOSS ~ .", STACKLOSS.assign(one=STACKLOSS.index == 3), cov="HC3")
     page = fit.report(tmp_path / "page.html").read_text()
-    assert "most influential case is 20" in page and "the coefficient of" not in page
+    assert (
+        page.index("Without case 3") < page.index("the most influential is 20")
+        and "the coefficient of" not in page
+    )
 
 
 def test_no_degrees_of_freedom_give_no_standard_error():
@@ -84,7 +87,9 @@ def test_a_wide_refit_that_loses_rank(monkeypatch):
     )
     assert refit.fittedvalues.isna().equals(data["k"] == 5)
     without_baseline = fit.refit(drop=data["k"] == 0)
-    assert without_baseline.params.isna().all() and np.isnan(without_baseline.deviance)
+    theirs = gd.lm("y ~ a + factor(k)", data[data["k"] != 0], sparse=True)
+    assert without_baseline.params.dropna().to_dict() == pytest.approx({"a": theirs.params["a"]})
+    assert without_baseline.standard_error("a") == pytest.approx(theirs.standard_error("a"))
 
     X = sparse.csr_array(np.c_[np.zeros(600), fit.model_matrix.to_numpy()[:, 1:]])
     assert_allclose(gd.from_matrix(X, data["y"]).params.drop("x0"), fit.params)
@@ -104,8 +109,6 @@ def test_robustness_refuses_a_question_with_no_answer():
         gd.lm(
             "y ~ t", pd.DataFrame({"t": np.arange(10) // 5, "y": [1, 2, 3, 4, 5, 5, 4, 3, 2, 1]})
         ).robustness("t")
-    with pytest.raises(gd.FitError, match="nothing to search"):
-        fit_to(sample(), formula="y ~ a + factor(k)").robustness("a", by="k", max_fraction=0.5)
 
 
 def test_an_svms_group_derivative_at_a_degenerate_fit():
@@ -134,4 +137,4 @@ def test_a_subset_has_no_first_order_prediction_across_a_jump():
     data = pd.DataFrame({"a": [-2, -1, 1, 2, 0.5, -0.3], "y": [0, 0, 1, 1, 0, 1]})
     subset = gd.svm("y ~ a", data, lam=30).most_influential_subset(size=1, h=gd.targets.prediction(data[:1]))
     assert subset.change > 1 and np.isnan([subset.predicted_change, subset.superquantile]).all()
-    assert subset.plot().lines and "NA" in subset.summary().as_text()
+    assert subset.plot().lines and "prediction:" not in subset.summary().as_text()

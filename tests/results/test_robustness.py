@@ -1,5 +1,6 @@
 """The fewest cases that overturn a result, against enumeration and fresh fits."""
 
+import itertools
 import pickle
 from itertools import combinations
 
@@ -134,11 +135,19 @@ def test_the_bound_gives_way_and_says_so(monkeypatch):
     assert check.table["lower_bound"].isna().all() and "No lower bound was sought" in repr(check)
 
 
-def test_sets_that_lose_rank_prove_nothing():
-    check = fit_to(sample(), formula="y ~ a + C(pmin(k, 6))").robustness(
-        "a", changes="sign", by="k", max_fraction=0.5
+def test_groups_that_take_their_dummies_are_in_the_proof():
+    data, formula = sample(), "y ~ b + C(pmin(k, 6))"
+    check = fit_to(data, formula=formula).robustness("b", changes="sign", by="k", max_fraction=0.5)
+    fewest = next(
+        (
+            size
+            for size in range(1, 5)
+            for groups in itertools.combinations(range(9), size)
+            if fit_to(data[~data["k"].isin(groups)], formula=formula).params["b"] > 0
+        ),
+        5,
     )
-    assert check.table.loc["sign", "lower_bound"] == 1 and "no longer determined" in repr(check)
+    assert check.table.loc["sign", "lower_bound"] == fewest
 
 
 def test_it_pickles_and_plots(nsw):

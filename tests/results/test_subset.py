@@ -71,11 +71,11 @@ def test_groups_give_all_their_rows(data):
 
 
 @pytest.mark.parametrize("method", ["linear", "greedy", "search"])
-def test_groups_that_all_lose_rank_give_a_warning(data, method):
-    fit = fit_to(data, formula="y ~ a + C(k)")
-    with pytest.warns(gd.GlmdiagWarning, match="empty.*no longer determined"):
-        subset = fit.most_influential_subset(h="a", size=2, by="k", method=method)
-    assert subset.change == 0 and "No deletion was found" in repr(subset)
+def test_groups_that_all_lose_the_target_give_a_warning(data, method):
+    fit = fit_to(data, formula="y ~ a + g")
+    with pytest.warns(gd.GlmdiagWarning, match="empty.*not determined"):
+        subset = fit.most_influential_subset(h="g[T.v] + g[T.w]", size=2, by="g", method=method)
+    assert subset.change == 0 and not subset.optimal and "No deletion was found" in repr(subset)
 
 
 def test_a_subset_serves_other_models_of_the_same_data_only(data, subset):

@@ -25,6 +25,7 @@ NOTHING: IntArray = np.zeros(0, np.intp)
 _OPERATIONS = 2e9  # for one stage of a search, where that buys a number of refits within the next range
 _FEWEST_REFITS, _MOST_REFITS = 8, 400
 _FAILURE_COST = 3  # refits: one that fails starts afresh, and then looks for the reason
+_MOST_RENEWED = 300
 _SERIAL = Work(n_jobs=1, progress=False)
 _NOISE = 1e-11  # of the target's size: differences below this are rounding
 
@@ -101,6 +102,7 @@ class SubsetObjective:
         self._changes = {b"": 0.0}
         self._sets = {b"": NOTHING}
         self._best = {0: (0.0, NOTHING)}  # by size
+        self._gains_at: list[tuple[IntArray, Array]] = []
         self.has_asked_why = False
         self._on_refit = on_refit
 
@@ -114,13 +116,25 @@ class SubsetObjective:
             np.where(self.model.active, -self.sign * self.model.case_weights * slopes, 0.0)
         )
 
-    @cached_property
-    def single_changes(self) -> Array:
-        """By unit, the exact change on deleting it alone; -inf where that leaves no fit."""
-        units = np.flatnonzero(self.units.eligible)
-        changes = np.full(len(self.units.eligible), -np.inf)
-        changes[units] = self.measure(units[:, None])
-        return changes
+    def refitted_gains(self, candidate: "Candidate") -> Array:
+        """By unit, the exact further rise on deleting it; or that from a set within the candidate.
+
+        They take n refits, so they are renewed only each time the set has doubled, and only for a small n.
+        """
+        size = len(self._gains_at[-1][0]) if self._gains_at else -1
+        if not self._gains_at or (
+            len(candidate) > max(2 * size - 1, 0) and self.units.count <= _MOST_RENEWED
+        ):
+            start = candidate if self._gains_at else self.root
+            units = np.setdiff1d(np.flatnonzero(self.units.eligible), start.chosen)
+            gains = np.full(len(self.units.eligible), -np.inf)
+            gains[units] = (
+                np.array(self.measure(np.append(start.chosen, unit) for unit in units)) - start.change
+            )
+            self._gains_at.append((start.chosen, gains))
+        return next(
+            gains for chosen, gains in self._gains_at[::-1] if np.isin(chosen, candidate.chosen).all()
+        )
 
     @cached_property
     def noise(self) -> float:
@@ -249,7 +263,7 @@ class Candidate:
         free = units.eligible.copy()
         free[self.chosen] = False
         if objective.model.refits_only:
-            gains = objective.single_changes  # from the full fit: renewing them would take n refits a step
+            gains = objective.refitted_gains(self)
         elif objective.model.quadratic is None and not isinstance(objective.target, Linear):
             gains = units.total(self._along_paths())
         elif units.grouped and objective.can_update and self.model.one_step is not None:

@@ -30,9 +30,14 @@ class Output:
         places = pd.Index(self.names, object).get_indexer(first.names)
         if not self.named and self.names != first.names:
             places[:] = -1
-        # A factor that loses a level may have lost its baseline, and then its other contrasts change meaning.
+        # A factor that loses a level may have lost its baseline, on which its contrasts and the intercept hang.
         factors = np.array([name.partition("[T.")[0] for name in first.names], object)
-        places[np.isin(factors, factors[places < 0])] = -1
+        recoded = [
+            factor
+            for factor, name in zip(factors, first.names, strict=True)
+            if factor != name and name not in self.names
+        ]
+        places[np.isin(factors, [*recoded, "Intercept"] if recoded else [])] = -1
         values = np.append(self.values, np.nan)[places]
         covariance = None
         if first.covariance is not None:

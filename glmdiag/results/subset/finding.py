@@ -90,7 +90,7 @@ def find_subset(fit: Record, question: SubsetQuestion, h: Any, work: Work) -> Fo
     )
     facts = replace(
         facts,
-        optimal=found.optimal,
+        optimal=found.optimal and bool(len(found.chosen) or not found.rejected),
         rejected=tuple(STATUS_NAMES[each] for each in found.rejected),
         lost=lost_terms(fit, refit),
     )

@@ -102,7 +102,8 @@ def test_the_only_row_of_a_level_loses_just_its_coefficient(family):
     fit = fit_to(data, family, formula="y ~ a + g")
     for influence in (fit.influence(), fit.influence(exact=True)):
         assert influence.status[influence.status != "ok"].to_dict() == {"c5": "rank_lost"}
-        assert np.isnan(influence.cooks_distance["c5"]) and influence.flagged["c5"]
+        with pytest.warns(gd.GlmdiagWarning, match="Without case c5"):
+            assert np.isnan(influence.cooks_distance["c5"]) and influence.flagged["c5"]
     assert_allclose(fit.influence(exact=True).dfbeta.loc["c5"], [0, 0, 0, 0, np.nan], atol=1e-10)
     assert fit.influence().hat["c5"] == 1
     assert (
@@ -135,9 +136,11 @@ def test_a_deletion_that_separates_says_so(link):
     assert influence.status[influence.status != "ok"].to_dict() == {level[0]: "separated"}
     rest = fit_to(data.drop(level), "binomial", link, "y ~ a + g")
     assert_allclose(influence.dfbeta.loc[level[0]], [*(fit.params[:3] - rest.params), np.nan], rtol=1e-7)
-    assert fit.leave_one_out().loc[level[0], ["score", "loss"]].isna().all()
+    with pytest.warns(gd.GlmdiagWarning, match=f"Without case {level[0]}, the data are separated"):
+        assert fit.leave_one_out().loc[level[0], ["score", "loss"]].isna().all()
     graph = fit.case_influence_graph([level[0]])
-    assert np.isnan(graph.at(0).item()) and graph.at(0.01).item() > graph.global_influence.item() > 0
+    with pytest.warns(gd.GlmdiagWarning, match="separated"):
+        assert np.isnan(graph.at(0).item()) and graph.at(0.01).item() > graph.global_influence.item() > 0
 
 
 def test_a_deleted_case_may_leave_the_links_domain():

@@ -120,10 +120,9 @@ def test_a_level_of_successes_is_named_and_the_rest_is_fitted(link):
     assert (fit.deviance, fit.df_resid) == (pytest.approx(rest.deviance), 86)
     assert (fit.fittedvalues[data["g"] == "w"] == 1).all()
     assert_allclose(fit.predict(data), fit.fittedvalues)
-    assert fit.cooks_distance().isna().all() and (fit.influence().status == "separated").all()
     assert "separated" in fit.summary().as_text()
-    with pytest.raises(gd.FitError, match="separated"):
-        fit.influence().on("a")
+    with pytest.raises(gd.GlmdiagError, match="does not determine"):
+        fit.influence().on("g[T.w]")
 
 
 def test_a_poisson_baseline_of_zeros_is_separation():
@@ -209,7 +208,8 @@ def test_a_perfect_fit_warns_that_its_errors_are_noise():
 
 def test_a_saturated_fit_has_no_errors_or_distances():
     fit = gd.lm("y ~ a + b", sample(n=3))
-    assert fit.bse.isna().all() and fit.cooks_distance().isna().all()
+    with pytest.warns(gd.GlmdiagWarning, match="c0, c1 or c2"):
+        assert fit.bse.isna().all() and fit.cooks_distance().isna().all()
     assert "Linear model" in fit.summary().as_text()
 
 
@@ -270,8 +270,11 @@ class TestWide:
     def test_dependent_columns_are_found_or_refused(self, monkeypatch):
         X, y = self.problem("gaussian")
         X = sparse.hstack([X, X[:, [0]] + X[:, [1]]], format="csr")
-        assert gd.from_matrix(X, y).params.isna().sum() == 1
         monkeypatch.setenv("GLMDIAG_MEMORY_LIMIT_GB", "0.0005")
+        assert_allclose(
+            gd.from_matrix(X, y).params, [*gd.from_matrix(X[:, :-1], y).params, np.nan], atol=1e-8
+        )
+        X = sparse.hstack([X, X[:, :25]], format="csr")
         with pytest.raises(gd.FitError, match="depend on others"):
             gd.from_matrix(X, y)
 

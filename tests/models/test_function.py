@@ -1,0 +1,137 @@
+"""`from_function`, against the built-in models and plain refits. The contract suite has more."""
+
+import os
+import pickle
+import threading
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import glmdiag as gd
+from tests.samples import sample
+
+DATA = sample(n=24)
+
+
+def mean(rows):
+    return rows["y"].mean()
+
+
+def test_a_wrapped_regression_has_the_built_in_ones_answers():
+    ours = gd.lm("y ~ a + b", DATA)
+    wrapped = gd.from_function(lambda rows: gd.lm("y ~ a + b", rows), DATA)
+    assert_allclose(wrapped.tidy().set_index("term"), ours.tidy().set_index("term"))
+    assert_allclose(wrapped.cooks_distance(), ours.cooks_distance())
+    assert_allclose(wrapped.cooks_distance(by="k"), ours.cooks_distance(by="k"))
+    tables = [
+        each.robustness("b", max_fraction=0.3).table.iloc[:, :5].astype(float) for each in (wrapped, ours)
+    ]
+    assert_allclose(tables[0]["n_dropped"], tables[1]["n_dropped"])
+
+
+def test_cox_regression_against_refits():
+    data = DATA.assign(event=DATA["k"] > 1)
+
+    def cox(rows):
+        return smf.phreg("y ~ a + b", rows, status=rows["event"]).fit()
+
+    fit = gd.from_function(cox, data)
+    assert_allclose(fit.pvalues[["a", "b"]], cox(data).pvalues)
+    assert_allclose(fit.influence().dfbeta.loc["c3"], cox(data).params - cox(data.drop("c3")).params)
+
+
+def test_each_set_is_fitted_once_and_the_data_is_never_changed():
+    calls = []
+
+    def meddling(rows):
+        calls.append(len(rows))
+        rows["y"] *= 2
+        return rows["y"].mean()
+
+    data = DATA.copy()
+    fit = gd.from_function(meddling, data, n_jobs=1)
+    fit.summary(), fit.influence().to_frame(), fit.most_influential_subset(h="estimate", size=1)
+    assert calls.count(23) == 24 and data.equals(DATA)
+    assert_allclose(fit.influence().dfbeta["estimate"], 2 * (DATA["y"] - DATA["y"].mean()) / 23)
+
+
+def test_an_error_is_a_status_and_is_told_once():
+    def fussy(rows):
+        if not {"c2", "c5"} <= set(rows.index):
+            raise ZeroDivisionError("needs both")
+        return mean(rows)
+
+    fit = gd.from_function(fussy, DATA)
+    with pytest.warns(gd.GlmdiagWarning, match="ZeroDivisionError: needs both") as caught:
+        status = fit.influence().status
+        subset = fit.most_influential_subset(h="estimate", size=2)
+    assert len(caught) == 1 and status[status != "ok"].to_dict() == {"c2": "failed", "c5": "failed"}
+    assert not subset.optimal and "Without case c2 or c5, the fit raises" in fit.summary().as_text()
+
+
+def test_contrasts_are_not_compared_across_baselines():
+    fit = gd.from_function(lambda rows: smf.ols("y ~ a + g", rows).fit(), DATA)
+    ours, theirs = fit.influence(by="g").dfbeta, gd.lm("y ~ a + g", DATA).influence(by="g").dfbeta
+    assert_allclose(ours["a"], theirs["a"])
+    assert ours.loc["u", ["Intercept", "g[T.v]", "g[T.w]"]].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda rows: np.random.default_rng().random(), "other estimates when called again"),
+        (lambda rows: DATA["y"].mean(), "uses the rows"),
+        (
+            lambda rows: len(rows) == 24 or warnings.warn("shaky", stacklevel=1) or 0.5,
+            "warned of UserWarning: shaky",
+        ),
+    ],
+)
+def test_a_doubtful_function_gets_a_warning(function, message):
+    with pytest.warns(gd.GlmdiagWarning, match=message):
+        gd.from_function(function, DATA).influence().to_frame()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        ("y ~ a", "must be a function"),
+        (lambda rows: rows, "gave a DataFrame"),
+        (lambda rows: None, "gave a NoneType"),
+        (lambda rows: pd.Series([1, 2], ["a", "a"]), "more than one estimate named 'a'"),
+    ],
+)
+def test_bad_functions(function, message):
+    with pytest.raises(gd.GlmdiagError, match=message):
+        gd.from_function(function, DATA)
+
+
+def test_a_weights_argument_that_has_a_value_is_left_alone():
+    fit = gd.from_function(partial(gd.lm, "y ~ a", weights="w"), DATA)
+    assert_allclose(fit.cooks_distance(), gd.lm("y ~ a", DATA, weights="w").cooks_distance())
+
+
+def polars_mean(rows):
+    return rows.select(pl.col("y").mean()).item()
+
+
+def test_polars_stays_polars_through_a_pickle():
+    fit = pickle.loads(pickle.dumps(gd.from_function(polars_mean, pl.from_pandas(DATA))))
+    assert_allclose(fit.influence().dfbeta, gd.from_function(mean, DATA).influence().dfbeta)
+    assert fit.refit(drop=[0, 1], relearn=True).params.item() == pytest.approx(DATA["y"][2:].mean())
+
+
+def test_refits_run_in_other_processes_with_a_bar(capsys):
+    here, lock = os.getpid(), threading.Lock()
+    fit = gd.from_function(lambda rows: {"mean": rows["y"].mean(), "away": os.getpid() != here}, DATA)
+    dfbeta = fit.influence(n_jobs=2, progress=True).dfbeta
+    assert (dfbeta["away"] == -1).all() and "24 refits" in capsys.readouterr().err
+    assert_allclose(dfbeta["mean"], (DATA["y"] - DATA["y"].mean()) / 23)
+    with pytest.raises(gd.UnsupportedError, match="n_jobs=1"):
+        gd.from_function(lambda rows: lock and rows["y"].mean(), DATA).influence(n_jobs=2).to_frame()
