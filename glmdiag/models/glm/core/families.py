@@ -133,7 +133,11 @@ class NegativeBinomial(Poisson):
         return 1 / mu + 1 / (mu + self.theta), -1 / mu / mu - 1 / (mu + self.theta) ** 2
 
     def half_deviance(self, mu: Array, y: Array) -> Array:
-        return xlogy(y, y) - xlogy(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
+        return xlogy(y, y) - xlogy(y, mu) - (y + self.theta) * self.log_ratio(mu, y)
+
+    def log_ratio(self, mu: Array, y: Array) -> Array:
+        """``log((y + theta) / (mu + theta))``, accurate whether the ratio is near 0 or near 1."""
+        return np.copysign(np.log1p(np.abs(y - mu) / (np.minimum(y, mu) + self.theta)), y - mu)
 
     def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
         y, mu, theta = block.y, link.mean(eta), self.theta
