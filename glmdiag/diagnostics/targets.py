@@ -54,27 +54,13 @@ class Smooth:
 
     name: str
     function: Callable[[Array], float]
-    gradient: Callable[[Array], Array] | None
-    units: Array  # a typical size for each coefficient, which keeps steps sensible when one is near 0
+    gradient: Callable[[Array], Array]
 
     def value(self, model: Differentiable) -> float:
         return self.function(model.coef)
 
     def partials(self, model: Differentiable) -> tuple[Array, float]:
-        if self.gradient is not None:
-            return self.gradient(model.coef), 0.0
-        steps = 1e-4 * np.maximum(np.abs(model.coef), 1e-3 * self.units)
-        return np.array([self._slope(model.coef, j, step) for j, step in enumerate(steps)]), 0.0
-
-    def _slope(self, coef: Array, j: int, step: float) -> float:
-        def central(size: float) -> float:
-            above, below = coef.copy(), coef.copy()
-            above[j] += size
-            below[j] -= size
-            return (self.function(above) - self.function(below)) / (above[j] - below[j])
-
-        near = central(step)
-        return (4 * near - central(2 * step)) / 3 if near else 0.0  # Richardson's extrapolation
+        return self.gradient(model.coef), 0.0
 
 
 @dataclass(frozen=True, eq=False)

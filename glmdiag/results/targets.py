@@ -9,6 +9,7 @@ import pandas as pd
 
 from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, BoolArray
+from glmdiag.diagnostics.gradients import NumericalGradient
 from glmdiag.diagnostics.targets import HeldOutLoss, Linear, Smooth, Target, TStatistic
 from glmdiag.errors import DataError, GlmdiagError
 from glmdiag.formula import linear_combination
@@ -111,9 +112,10 @@ def _smooth(request: TargetRequest, fit: Record) -> Smooth:
         raise GlmdiagError(
             f"h is {at_fit} at the fitted coefficients. Check that it uses none that is NaN in params."
         )
-    gradient = None if request.gradient is None else _OfParams(request.gradient, params.index, aliased).vector
-    name = getattr(request.subject, "__name__", "h")
-    return Smooth("h" if name == "<lambda>" else name, value, gradient, fit.model.coefficient_sizes())
+    name = getattr(request.subject, "__name__", "h").replace("<lambda>", "h")
+    if request.gradient is None:
+        return Smooth(name, value, NumericalGradient(value, fit.model, name))
+    return Smooth(name, value, _OfParams(request.gradient, params.index, aliased).vector)
 
 
 def _at_new_rows(request: TargetRequest, fit: Record) -> Target:

@@ -210,6 +210,13 @@ class SvmModel(BaseModel):
     def coefficient_sizes(self) -> Array:
         return typical_coefficients(np.column_stack([np.ones(len(self.y)), self.X]), self.scores[self.active])
 
+    def coefficient_root(self, which: IntArray) -> Array:
+        """See `gradients.Standardised`: these are the coefficients of centred columns of unit variance."""
+        centre, spread = scaling(self.X, self.active, np.ones(self.X.shape[1], bool), self.kernel)
+        root = (which[:, None] == np.arange(len(self.coef))) / np.r_[1.0, spread]
+        root[which == 0, 1:] = -centre / spread
+        return root / np.sqrt(np.count_nonzero(self.active))
+
     @property
     def refit_cost(self) -> float:
         """The deletion effects, which take a path for each case, are most of it."""
