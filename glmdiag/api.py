@@ -17,6 +17,7 @@ def glm(
     weights: Any = None,
     offset: Any = None,
     theta: float | None = None,
+    variance: str | None = None,
     lam: float = 0.0,
     cov: str | None = None,
     cluster: Any = None,
@@ -36,8 +37,8 @@ def glm(
     data : DataFrame
         From pandas, polars, Arrow or Dask. It is not changed.
     family : str or statsmodels family, default "gaussian"
-        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial", "quasipoisson" or
-        "negative_binomial". R's spellings work too.
+        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial", "quasipoisson", "quasi"
+        or "negative_binomial". R's spellings work too.
     link : str, optional
         "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse", "sqrt" or "1/mu^2"; by default
         the same as in R.
@@ -46,7 +47,9 @@ def glm(
     offset : str, array_like or Series, optional
         Added to the linear predictor. Name a column if `predict` is to use it.
     theta : float, optional
-        The negative binomial's shape; estimated by default.
+        The negative binomial's shape; by default, where its profile likelihood is highest.
+    variance : {"constant", "mu(1-mu)", "mu", "mu^2", "mu^3"}, optional
+        For the family "quasi", V in ``var(y) = phi V(mu) / w``; "constant" by default. R: ``quasi(link, variance)``.
     lam : float, default 0
         A ridge penalty on the columns as they stand.
     cov : {"model", "HC0", "HC1", "HC2", "HC3"}, optional
@@ -70,8 +73,12 @@ def glm(
     >>> fit = gd.glm("cbind(r, m - r) ~ age + I(age^2)", gd.datasets.load("downs.bc"), "binomial")
     >>> fit.cooks_distance().nlargest(1).round(2).to_dict()
     {29: 0.97}
+    >>> gd.glm("y ~ log(x)", gd.datasets.load("cloth"), "quasi", link="log", variance="mu^2").family
+    'quasi'
     """
-    spec = glm_options.check_spec(family, link, theta, lam, cov, clustered=cluster is not None)
+    spec = glm_options.check_spec(
+        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance
+    )
     rows = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset, "missing": missing}
     return _fit_formula(formula, data, Environment.capture(1), spec, sparse=sparse, **rows)
 

@@ -33,7 +33,7 @@ from glmdiag.protocol import Status
 from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record
 
-_SPEC_KEYS = Keys("family link theta lam cov theta_estimated")
+_SPEC_KEYS = Keys("family link theta lam cov theta_estimated variance")
 
 
 def fit_glm(design: Design, spec: GlmSpec, case_weights: Array | None = None) -> "GLMResult":
@@ -222,7 +222,8 @@ class GLMResult(GlmEstimates, Fit):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        design, spec = Design.from_state(state["design"]), GlmSpec(*_SPEC_KEYS.unpack(state["spec"]))
+        design = Design.from_state(state["design"])
+        spec = GlmSpec(*_SPEC_KEYS.unpack({"variance": None, **state["spec"]}))
         ridge = ridge_of(spec, len(design.names), design.has_intercept)
         block = make_block(spec.loss.family, design, state["case_weights"])
         problem, estimate = (

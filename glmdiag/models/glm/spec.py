@@ -7,7 +7,7 @@ from typing import Any
 from glmdiag._checks import listing, number, one_of
 from glmdiag.errors import GlmdiagError, UnsupportedError
 from glmdiag.models.glm.core.covariance import KINDS
-from glmdiag.models.glm.core.families import FAMILIES, make_family
+from glmdiag.models.glm.core.families import FAMILIES, VARIANCES, make_family
 from glmdiag.models.glm.core.links import LINKS
 from glmdiag.models.glm.core.losses import Loss, make_loss
 
@@ -23,18 +23,27 @@ class GlmSpec:
     lam: float
     cov: str
     theta_estimated: bool = False
+    variance: str | None = None  # only the family "quasi" has one
 
     @property
     def loss(self) -> Loss:
-        return make_loss(make_family(self.family, self.theta), self.link)
+        return make_loss(make_family(self.family, self.theta, self.variance), self.link)
 
     @property
     def least_squares(self) -> bool:
-        return (self.family, self.link) == ("gaussian", "identity")
+        return self.loss.quadratic
 
 
 def check_spec(
-    family: Any, link: Any, theta: Any, lam: Any, cov: Any, *, clustered: bool, cluster_default: str = "HC0"
+    family: Any,
+    link: Any,
+    theta: Any,
+    lam: Any,
+    cov: Any,
+    *,
+    clustered: bool,
+    variance: Any = None,
+    cluster_default: str = "HC0",
 ) -> GlmSpec:
     if _is_from_statsmodels(family):
         family, link, theta = _from_statsmodels(family, link, theta)
@@ -44,7 +53,12 @@ def check_spec(
     kind = FAMILIES[one_of("family", family, FAMILIES)]
 
     link = _link_name(link) if _is_from_statsmodels(link) else kind.default_link if link is None else link
-    if one_of("link", link, LINKS) not in kind.links:
+    link = one_of("link", link, LINKS)
+    if family == "quasi":
+        variance = _check_variance(variance, link)
+    elif variance is not None:
+        raise GlmdiagError(f"variance= belongs to family='quasi', not to {family!r}. Leave it out.")
+    elif link not in kind.links:
         raise GlmdiagError(
             f"link={link!r} does not suit family={family!r}; use one of {listing(kind.links, 9)}."
         )
@@ -56,9 +70,18 @@ def check_spec(
     cov = (cluster_default if clustered else "model") if cov is None else one_of("cov", cov, KINDS)
     if clustered and cov == "model":
         raise GlmdiagError("cov='model' ignores clusters. Leave out cluster=, or use cov='HC0' or 'HC1'.")
-    return GlmSpec(
-        family, link, theta, number("lam", lam, 0), cov, family == "negative_binomial" and theta is None
-    )
+    theta_estimated = family == "negative_binomial" and theta is None
+    return GlmSpec(family, link, theta, number("lam", lam, 0), cov, theta_estimated, variance)
+
+
+def _check_variance(variance: Any, link: str) -> str:
+    variance = variance.replace(" ", "") if isinstance(variance, str) else variance
+    variance = one_of("variance", "constant" if variance is None else variance, VARIANCES)
+    if variance == "mu(1-mu)" and LINKS[link].decreasing:
+        raise GlmdiagError(
+            f"link={link!r} does not suit variance='mu(1-mu)', whose mean is a probability. Use link='logit' or 'log'."
+        )
+    return variance
 
 
 def _is_from_statsmodels(value: Any) -> bool:

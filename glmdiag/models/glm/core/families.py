@@ -191,11 +191,23 @@ FAMILIES: dict[str, type[Family]] = {
     "quasibinomial": Binomial,
     "quasipoisson": Poisson,
     "negative_binomial": NegativeBinomial,
+    "quasi": Gaussian,
+}
+
+# A quasi family is the one that has its variance function.
+VARIANCES: dict[str, type[Family]] = {
+    "constant": Gaussian,
+    "mu(1-mu)": Binomial,
+    "mu": Poisson,
+    "mu^2": Gamma,
+    "mu^3": InverseGaussian,
 }
 
 
-def make_family(name: str, theta: float | None = None) -> Family:
+def make_family(name: str, theta: float | None = None, variance: str | None = None) -> Family:
     """The family of that name. A negative binomial with no finite theta is its Poisson limit."""
+    if variance is not None:
+        return VARIANCES[variance](name)
     if name != "negative_binomial":
         return FAMILIES[name](name)
     return Poisson(name) if theta is None or np.isinf(theta) else NegativeBinomial(name, theta)

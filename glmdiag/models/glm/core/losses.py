@@ -223,8 +223,8 @@ class BinomialLoss(Loss):
         return y / root_odds - (1 - y) * root_odds
 
     def escape(self, y: Array) -> Array:
-        rises = (y == 1) & (self.link.name not in ("log", "identity"))
-        falls = (y == 0) & (self.link.name != "identity")
+        rises = (y == 1) & (self.link.name not in ("log", "identity", "sqrt"))
+        falls = (y == 0) & (self.link.name not in ("identity", "sqrt"))
         return rises.astype(float) - falls
 
     def value(self, eta: Array, y: Array) -> Array:
