@@ -174,7 +174,7 @@ def test_models_side_by_side():
 )
 def test_an_svm_is_scikit_learns_on_standardised_numbers(options):
     data = two_classes(60).assign(a=lambda d: 100 * d["a"] + 1e4, g=list("uvw") * 20)
-    fit = gd.svm("y ~ a + b + g", data, C=2.0, class_weight="balanced", **options)
+    fit = gd.svm("y ~ a + b + g", data, C=2.0, class_weight="balanced", coding="treatment", **options)
     X = fit.model_matrix.iloc[:, 1:]
     X[["a", "b"]] = (X[["a", "b"]] - X[["a", "b"]].mean()) / X[["a", "b"]].std()
     theirs = SVC(C=2.0, gamma="auto", class_weight="balanced", tol=1e-9, **options).fit(X, data["y"])

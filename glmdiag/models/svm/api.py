@@ -12,6 +12,7 @@ from glmdiag._work import Work
 from glmdiag.errors import DataError, FormulaError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import Design, Environment, build_design
 from glmdiag.models.svm.classes import Classes
+from glmdiag.models.svm.coding import columns_to_scale, warn_if_baseline_matters
 from glmdiag.models.svm.core.kernels import Kernel
 from glmdiag.models.svm.result import SVMResult
 
@@ -27,6 +28,7 @@ def svm(
     degree: int = 3,
     coef0: float = 0.0,
     scale: bool = True,
+    coding: str | None = None,
     weights: Any = None,
     class_weight: Any = None,
     subset: Any = None,
@@ -61,6 +63,10 @@ def svm(
     scale : bool, default True
         Whether to standardise the numeric predictors, by their unweighted mean and standard deviation over the
         cases of positive weight. Coefficients are in the data's units either way.
+    coding : {"treatment", "full", "e1071"}, optional
+        The columns of factors: R's, which leave out a baseline; one for every level, so that no level is special;
+        or e1071's, which are full for the first factor only, with interactions scaled too. Left unset it is
+        "treatment", with a warning where the choice of baseline changes the fit.
     weights : str, array_like or Series, optional
         A weight for each case's loss.
     class_weight : dict or "balanced", optional
@@ -87,8 +93,14 @@ def svm(
             "An SVM needs its data in memory. Pass data.compute(), or a sample of the rows."
         )
     env = Environment.capture(1)
-    design = build_design(formula, data, env, weights=weights, subset=subset, missing=missing, sparse=False)
-    return fit_svm(design, spec, class_weight, work)
+    rows = {"weights": weights, "subset": subset, "missing": missing}
+    design = build_design(
+        formula, data, env, sparse=False, coding="treatment" if coding is None else coding, **rows
+    )
+    fit = fit_svm(design, spec, class_weight, work)
+    if coding is None:
+        warn_if_baseline_matters(design, spec.kernel)
+    return fit
 
 
 @dataclass(frozen=True)
@@ -150,9 +162,8 @@ def fit_svm(design: Design, spec: SvmSpec, class_weight: Any, work: Work) -> SVM
         spec.coef0,
         function,
     )
-    fitted = model.fit_svm(
-        X, y, weights, kernel=kernel, lam=spec.lam, standardise=design.numeric[1:] & spec.scale, work=work
-    )
+    standardise = columns_to_scale(design)[1:] & spec.scale
+    fitted = model.fit_svm(X, y, weights, kernel=kernel, lam=spec.lam, standardise=standardise, work=work)
     if fitted.is_constant:
         warn(
             "This SVM ignores its predictors and gives every case the same score, so its influence measures give "

@@ -1,7 +1,7 @@
 """What an SVM adds to a summary and a report: its leave-one-out error, and the cases that it leans on."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from glmdiag._typing import Array
 from glmdiag.diagnostics.batches import Answers
 from glmdiag.diagnostics.deletion import delete_cases, held_out_scores
 from glmdiag.diagnostics.measures import choose_measure
+from glmdiag.formula import Design
+from glmdiag.models.svm.coding import coding_of, has_factors
 from glmdiag.models.svm.path import SVMPath
 from glmdiag.models.svm.plots import classes_of
 from glmdiag.protocol import Status
@@ -51,11 +53,12 @@ class SvmDescription(Description):
             "poly": f", degree {kernel.degree}, gamma = {kernel.gamma:.4g}, coef0 = {kernel.coef0:g}",
         }
         negative, positive = map(label_text, fit.classes)
-        support = model.dual > 0
+        support, design = model.dual > 0, cast(Design, self.record.cases)
         return [
             ("Kernel", kernel.name + settings.get(kernel.name, "")),
             ("Penalty", f"lam = {fit.lam:g} (C = {1 / fit.lam:g})"),
             ("Classes", f"{classes_of(self.record).name} = {positive} is +1, {negative} is -1"),
+            *[("Factor coding", coding_of(design))] * has_factors(design),
             *super().setup(),
             (
                 "Support vectors",
