@@ -184,7 +184,7 @@ def _slopes(change: Callable[[int, float], float], count: int, rounding: float) 
     slopes, errors = np.full(count, np.nan), np.full(count, np.inf)
     changes, pending = np.full((2, len(_STEPS), count), np.nan), np.arange(count)
     for level, step in enumerate(_STEPS):
-        changes[:, level, pending] = [[change(j, way * step) for j in pending] for way in (1, -1)]
+        changes[:, level, pending] = [[change(j, way * step) for j in pending.tolist()] for way in (1, -1)]
         if level < 2:
             continue
         seen = changes[:, : level + 1, pending]

@@ -1,5 +1,7 @@
 """What the coding of factors means for an SVM, whose penalty and kernel see the columns as they stand."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from glmdiag._checks import listing
@@ -43,7 +45,7 @@ def warn_if_baseline_matters(design: Design, kernel: object) -> None:
         )
 
 
-def _terms(design: Design) -> list[TermLayout]:
+def _terms(design: Design) -> Sequence[TermLayout]:
     return [] if (encoding := formula_of(design.encoding)) is None else encoding.layouts
 
 
