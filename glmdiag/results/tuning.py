@@ -12,7 +12,7 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import held_out_scores
 from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, warn
 from glmdiag.protocol import CaseLoss, Model, Predictor, Status, required
-from glmdiag.report.document import Facts, Summary, Table
+from glmdiag.report.document import Facts, Note, Summary, Table
 from glmdiag.results.display import Shown
 from glmdiag.results.estimates import record_of
 from glmdiag.results.fit import Fit
@@ -20,6 +20,13 @@ from glmdiag.results.labels import marked
 from glmdiag.results.storage import Stored
 
 _TITLES = {"loss": "Leave-one-out loss", "error": "Leave-one-out error rate"}
+_ROUNDING = 1e-12
+
+
+def is_weighted(model: Model) -> bool:
+    """Whether prior or class weights make some cases count for more than others. Frequencies do not."""
+    weights = model.total_weights[model.active] / model.case_weights[model.active]
+    return bool(len(weights) and np.ptp(weights) > _ROUNDING * weights.max())
 
 
 class Tuning(Shown, Stored):
@@ -73,13 +80,27 @@ class Tuning(Shown, Stored):
         from glmdiag.report.plots import tuning_curve
 
         values, errors = self.table[self.criterion], self.table[f"{self.criterion}_se"]
-        return tuning_curve(values, best=self.lam, ylabel=_TITLES[self.criterion], se=errors, ax=ax)
+        return tuning_curve(values, best=self.lam, ylabel=self._title, se=errors, ax=ax)
+
+    @property
+    def _title(self) -> str:
+        return _TITLES[self.criterion] + ", weighted" * is_weighted(record_of(self.fit).model)
 
     def _shown(self) -> Summary:
-        facts = Facts([("Best lam", f"{self.lam:g}"), ("Chosen by", _TITLES[self.criterion].lower())])
-        table = self.table.rename(index="{:.4g}".format)
+        table, model = self.table, record_of(self.fit).model
+        for name in table.columns.intersection(list(_TITLES)):
+            pair, noise = [name, f"{name}_se"], _rounding(table[name], model)
+            table[pair] = table[pair].mask(table[pair].le(noise, axis=0), 0.0)
+        digits = next(d for d in range(4, 18) if len({f"{lam:.{d}g}" for lam in table.index}) == len(table))
+        table = table.rename(index=lambda lam: f"{lam:.{digits}g}")
+        facts = Facts([("Best lam", f"{self.lam:.{max(digits, 6)}g}"), ("Chosen by", self._title.lower())])
+        note = Note(
+            f"Each value is a {'weighted ' * is_weighted(model)}mean over the cases left out in turn. Its standard "
+            "error treats them as independent, which they are not, so it is only a guide."
+        )
         return Summary(
-            "Penalty chosen by exact leave-one-out", [facts, Table(table, formats={"undefined": "count"})]
+            "Penalty chosen by exact leave-one-out",
+            [facts, Table(table, formats={"undefined": "count"}), note],
         )
 
     def _state(self) -> State:
@@ -147,8 +168,10 @@ def tune(
     eligible = table[table["undefined"] == table["undefined"].min()].dropna(subset=criterion)
     if eligible.empty:
         raise FitError("At every lam tried, the leave-one-out fits do not exist. Include larger values.")
-    keys = list(dict.fromkeys([criterion, "loss", "lam"]))
-    best = eligible.round({"error": 12}).sort_values(keys, ascending=[key != "lam" for key in keys]).iloc[0]
+    for key in (criterion, "loss"):
+        least = eligible[key].min()
+        eligible = eligible[eligible[key] <= least + _rounding(least, model)]
+    best = eligible.iloc[-1]
     if best["undefined"]:
         warn(
             f"{best['undefined']:,.0f} of the cases leave no fit when deleted, at any lam; the means leave them out."
@@ -156,6 +179,11 @@ def tune(
     return Tuning(
         with_lam(float(best["lam"])), {name: column.to_numpy() for name, column in table.items()}, criterion
     )
+
+
+def _rounding(means: Any, model: Model) -> Any:
+    """The rounding error of mean losses. A hinge is a difference of numbers near 1, however small it is."""
+    return _ROUNDING * (abs(means) + (model.loss is not None and model.loss.piecewise_linear))
 
 
 def _held_out(model: Model, work: Work) -> Array:

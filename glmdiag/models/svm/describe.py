@@ -1,5 +1,6 @@
 """What an SVM adds to a summary and a report: its leave-one-out error, and the cases that it leans on."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -15,10 +16,12 @@ from glmdiag.models.svm.coding import coding_of, has_factors
 from glmdiag.models.svm.path import SVMPath
 from glmdiag.models.svm.plots import classes_of
 from glmdiag.protocol import Status
+from glmdiag.report.document import SummaryBlock, Table
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
 from glmdiag.results.labels import STATUS_NAMES, ranked
+from glmdiag.results.tuning import is_weighted
 from glmdiag.results.wording import listed_labels
 
 _NOTE = (
@@ -27,9 +30,10 @@ _NOTE = (
 )
 
 
-def error_rate(model: Any, scores: Array) -> float:
-    """The weighted share of cases that `scores` misclassify; those with no score are left out."""
-    wrong, weights = (scores > model.threshold) != (model.y > 0), model.total_weights * np.isfinite(scores)
+def error_rate(model: Any, scores: Array, *, weighted: bool = True) -> float:
+    """The share of the weight, or of the cases, that `scores` misclassify; those with no score are left out."""
+    weights = (model.total_weights if weighted else model.case_weights * model.active) * np.isfinite(scores)
+    wrong = (scores > model.threshold) != (model.y > 0)
     return float(np.average(wrong, weights=weights)) if weights.any() else np.nan
 
 
@@ -43,6 +47,11 @@ class SvmDescription(Description):
     def _held_out(self) -> Answers:
         return held_out_scores(self.model, self.work, [choose_measure(self.model, "margin", None).of])
 
+    @property
+    def _no_change(self) -> float:
+        """The margin difference up to which a deletion's effect is only rounding."""
+        return max(1e-24, self.model.threshold**2)
+
     def problem(self) -> str:
         return "" if self.model.status == Status.OK else "No case of one class remains."
 
@@ -54,6 +63,7 @@ class SvmDescription(Description):
         }
         negative, positive = map(label_text, fit.classes)
         support, design = model.dual > 0, cast(Design, self.record.cases)
+        gap = "below 1e-12" if abs(fit.duality_gap) < 1e-12 else f"{abs(fit.duality_gap):.0e}"
         return [
             ("Kernel", kernel.name + settings.get(kernel.name, "")),
             ("Penalty", f"lam = {fit.lam:g} (C = {1 / fit.lam:g})"),
@@ -64,26 +74,45 @@ class SvmDescription(Description):
                 "Support vectors",
                 f"{support.sum():,}, of which {np.sum(support & (model.sets == 0)):,} on the margin",
             ),
-            ("Objective", f"{format_number(fit.objective, 6)}, with duality gap {abs(fit.duality_gap):.0e}"),
+            ("Objective", f"{format_number(fit.objective, 6)}, with relative duality gap {gap}"),
         ]
+
+    def estimates(self) -> list[SummaryBlock]:
+        """A coefficient is shown as 0 if no score could tell it from 0."""
+        if self.record.names is None:
+            return []
+        table, *notes = super().estimates()
+        assert isinstance(table, Table)
+        reach = np.r_[1.0, np.abs(self.model.X).max(axis=0)][: len(table.frame), None]
+        shown = table.frame.mask(table.frame.abs() * reach <= self.model.threshold, 0.0)
+        return [replace(table, frame=shown), *notes]
 
     def measures_of_fit(self) -> FactList:
         if not self.has_cases():
             return []
-        training, held_out = (error_rate(self.model, each) for each in (self.model.scores, self._held_out[1]))
-        return [("Training error", f"{training:.2%}"), ("Leave-one-out error", f"{held_out:.2%} (exact)")]
+        kinds = {"Weighted ": True, "Unweighted ": False} if is_weighted(self.model) else {"": True}
+        errors = ("training", self.model.scores, ""), ("leave-one-out", self._held_out[1], " (exact)")
+        return [
+            (
+                f"{kind}{name} error".capitalize(),
+                f"{error_rate(self.model, scores, weighted=weighted):.2%}{note}",
+            )
+            for kind, weighted in kinds.items()
+            for name, scores, note in errors
+        ]
 
     def cases(self, count: int) -> CaseSection:
         model, labels, (status, scores, distances) = self.model, self.record.cases.labels, self._held_out
         cases = ranked(distances, count)
-        cases = cases[~(distances[cases] < 1e-24)]
+        cases = cases[~(distances[cases] <= self._no_change)]
+        margins = model.margins(scores)
         _, changed = delete_cases(
             model, [choose_measure(model, "classification", None).of], self.work, cases=cases
         )
         columns = {
             "Class": [label_text(label) for label in self.record.predictions(model.y[cases])],
-            "Margin": (model.y * model.scores)[cases],
-            "Margin without it": (model.y * scores)[cases],
+            "Margin": model.margins(model.scores)[cases],
+            "Margin without it": margins[cases],
             "Margin difference": distances[cases],
             "Labels changed": np.round(changed * model.active.sum()),
         }
@@ -97,7 +126,7 @@ class SvmDescription(Description):
             )
         if not len(cases):
             findings.append("No single deletion changes this fit, so the cases cannot be ranked.")
-        margins = np.where(model.active, np.nan_to_num(model.y * scores), np.inf)
+        margins = np.where(model.active, np.nan_to_num(margins), np.inf)
         contradicted = ranked(-margins, 5)
         if len(contradicted := contradicted[margins[contradicted] < 0]):
             findings.append(
@@ -114,9 +143,13 @@ class SvmDescription(Description):
         return CaseSection(table, _NOTE, findings, self._headlines(table))
 
     def _headlines(self, table: pd.DataFrame) -> list[str]:
+        plain, weighted = (error_rate(self.model, self._held_out[1], weighted=each) for each in (False, True))
+        error = (
+            f"{weighted:.1%} weighted, {plain:.1%} unweighted" if is_weighted(self.model) else f"{plain:.1%}"
+        )
         headlines = [
             f"The classifier rests on {len(self.fit.support):,} support vectors among {self.fit.nobs:,.10g} cases. Its "
-            f"exact leave-one-out error is {error_rate(self.model, self._held_out[1]):.1%}."
+            f"exact leave-one-out error is {error}."
         ]
         return headlines + [
             f"It leans most on case {label_text(case)}. Without that case, the case's own margin falls from "
@@ -126,7 +159,7 @@ class SvmDescription(Description):
         ]
 
     def figures(self, axes: NewAxes) -> None:
-        if (distances := np.nan_to_num(self._held_out[2])).max() >= 1e-24:
+        if (distances := np.nan_to_num(self._held_out[2])).max() > self._no_change:
             self.fit.plot(
                 ax=axes("Each case's influence: the mean squared change of the scores when it is deleted.")
             )

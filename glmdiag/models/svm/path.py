@@ -1,7 +1,7 @@
 """An SVM's exact, piecewise linear path in one case's weight."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -142,8 +142,8 @@ class SVMPath(CaseWeightPath):
         )
 
     def _shown(self) -> Summary:
-        events, sign = self.events, self._sign
-        start, end = (sign * self._path.scores(omega)[self._position] for omega in (1.0, 0.0))
+        events, model = self.events, cast(Any, self._fit.model)
+        start, end = (model.margins(self._path.scores(omega))[self._position] for omega in (1.0, 0.0))
         facts = [
             ("Breakpoints", len(self.breakpoints)),
             ("Margin at 1", start),

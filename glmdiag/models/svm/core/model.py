@@ -162,6 +162,10 @@ class SvmModel(BaseModel):
         """(n,) the `margin_sets` of the cases: -1 (left), 0 (elbow) or +1 (right)."""
         return margin_sets(self.y * self.scores, self.threshold)
 
+    def margins(self, scores: Array) -> Array:
+        """(n,) ``y f`` for a score of each case, to be shown: one that is 0 within the tolerance is 0."""
+        return np.where(np.abs(scores) <= self.threshold, 0.0, self.y * scores)
+
     @property
     def is_constant(self) -> bool:
         """Whether g = 0, so that every case has the same score."""
