@@ -12,6 +12,7 @@ from glmdiag._work import Work
 from glmdiag.errors import warn
 from glmdiag.formula import Design, NewRows
 from glmdiag.models.svm.classes import Classes
+from glmdiag.models.svm.coding import coding_of
 from glmdiag.models.svm.describe import SvmDescription, error_rate
 from glmdiag.models.svm.influence import SVMInfluence, case_table
 from glmdiag.models.svm.path import SVMPath
@@ -64,6 +65,11 @@ class SVMResult(Fit):
     def gamma(self) -> float | None:
         """The kernel's gamma; None if it has none."""
         return self._model.kernel.gamma if self.kernel in ("rbf", "poly") else None
+
+    @property
+    def coding(self) -> str:
+        """How factors are coded: "treatment", "full" or "e1071"."""
+        return coding_of(self._cases)
 
     @property
     def intercept(self) -> float:
@@ -132,6 +138,7 @@ class SVMResult(Fit):
             "objective": self.objective,
             "duality_gap": self.duality_gap,
             "training_error": error_rate(self._model, self._model.scores),
+            "unweighted_training_error": error_rate(self._model, self._model.scores, weighted=False),
         }
 
     def plot(self, kind: str | None = None, *, label: int = 3, ax: Any = None) -> Any:
