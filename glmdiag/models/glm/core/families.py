@@ -133,7 +133,11 @@ class NegativeBinomial(Poisson):
         return 1 / mu + 1 / (mu + self.theta), -1 / mu / mu - 1 / (mu + self.theta) ** 2
 
     def half_deviance(self, mu: Array, y: Array) -> Array:
-        return xlogy(y, y) - xlogy(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
+        return xlogy(y, y) - xlogy(y, mu) - (y + self.theta) * self.log_ratio(mu, y)
+
+    def log_ratio(self, mu: Array, y: Array) -> Array:
+        """``log((y + theta) / (mu + theta))``, accurate whether the ratio is near 0 or near 1."""
+        return np.copysign(np.log1p(np.abs(y - mu) / (np.minimum(y, mu) + self.theta)), y - mu)
 
     def log_likelihood(self, link: Link, eta: Array, block: Block, totals: Totals) -> Array:
         y, mu, theta = block.y, link.mean(eta), self.theta
@@ -187,11 +191,23 @@ FAMILIES: dict[str, type[Family]] = {
     "quasibinomial": Binomial,
     "quasipoisson": Poisson,
     "negative_binomial": NegativeBinomial,
+    "quasi": Gaussian,
+}
+
+# A quasi family is the one that has its variance function.
+VARIANCES: dict[str, type[Family]] = {
+    "constant": Gaussian,
+    "mu(1-mu)": Binomial,
+    "mu": Poisson,
+    "mu^2": Gamma,
+    "mu^3": InverseGaussian,
 }
 
 
-def make_family(name: str, theta: float | None = None) -> Family:
+def make_family(name: str, theta: float | None = None, variance: str | None = None) -> Family:
     """The family of that name. A negative binomial with no finite theta is its Poisson limit."""
+    if variance is not None:
+        return VARIANCES[variance](name)
     if name != "negative_binomial":
         return FAMILIES[name](name)
     return Poisson(name) if theta is None or np.isinf(theta) else NegativeBinomial(name, theta)

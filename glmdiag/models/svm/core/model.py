@@ -162,6 +162,10 @@ class SvmModel(BaseModel):
         """(n,) the `margin_sets` of the cases: -1 (left), 0 (elbow) or +1 (right)."""
         return margin_sets(self.y * self.scores, self.threshold)
 
+    def margins(self, scores: Array) -> Array:
+        """(n,) ``y f`` for a score of each case, to be shown: one that is 0 within the tolerance is 0."""
+        return np.where(np.abs(scores) <= self.threshold, 0.0, self.y * scores)
+
     @property
     def is_constant(self) -> bool:
         """Whether g = 0, so that every case has the same score."""
@@ -209,6 +213,13 @@ class SvmModel(BaseModel):
 
     def coefficient_sizes(self) -> Array:
         return typical_coefficients(np.column_stack([np.ones(len(self.y)), self.X]), self.scores[self.active])
+
+    def coefficient_root(self, which: IntArray) -> Array:
+        """See `gradients.Standardised`: these are the coefficients of centred columns of unit variance."""
+        centre, spread = scaling(self.X, self.active, np.ones(self.X.shape[1], bool), self.kernel)
+        root = (which[:, None] == np.arange(len(self.coef))) / np.r_[1.0, spread]
+        root[which == 0, 1:] = -centre / spread
+        return root / np.sqrt(np.count_nonzero(self.active))
 
     @property
     def refit_cost(self) -> float:
