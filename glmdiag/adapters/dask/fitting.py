@@ -6,6 +6,7 @@ from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
+from dask.dataframe.dask_expr._expr import are_co_aligned
 from dask.dataframe.utils import make_meta
 
 from glmdiag.adapters.dask.cases import Cases
@@ -68,7 +69,7 @@ def _as_columns(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, str]]:
     """The frame with any Dask Series among the per-row arguments added, and each argument's column."""
     columns = {}
     for name, value in given.items():
-        if isinstance(value, dd.Series) and value.npartitions == data.npartitions:
+        if isinstance(value, dd.Series) and _lines_up(value, data):
             columns[name] = f"({name} given as a Series)"
             data = data.assign(**{columns[name]: value})
         elif isinstance(value, str):
@@ -79,6 +80,12 @@ def _as_columns(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, str]]:
                 f"not a {type(value).__name__} from elsewhere. Make it a column first."
             )
     return data, columns
+
+
+def _lines_up(series: Any, data: Any) -> bool:
+    """Otherwise Dask would shuffle both, and match their rows by labels that may repeat."""
+    paired = data.known_divisions or data.npartitions == 1 or are_co_aligned(series.expr, data.expr)
+    return paired and series.npartitions == data.npartitions
 
 
 @dataclass(frozen=True)

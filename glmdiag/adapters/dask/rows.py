@@ -13,6 +13,7 @@ from glmdiag.adapters.dask.cases import Cases
 from glmdiag.adapters.dask.formula import FirstPass, Recipe
 from glmdiag.adapters.dask.scheduling import Job, Partitions
 from glmdiag.errors import DataError
+from glmdiag.formula.frames import Table
 from glmdiag.models.glm.core.families import Family
 from glmdiag.numerics.rows import Block, add
 from glmdiag.results.labels import checked_case_weights
@@ -38,18 +39,38 @@ class Reweighting:
 
 
 @dataclass(frozen=True)
-class Loader:
-    """Turns one partition into cases, having checked that it is the partition that the first pass saw."""
+class Encoder:
+    """Turns a run of rows into cases, given the position of its first."""
 
     recipe: Recipe
     family: Family
+    reweighting: Reweighting
+
+    def __call__(self, table: Table, start: int) -> Cases:
+        reweighting = self.reweighting.between(start, start + len(table.labels))
+        design = self.recipe.design(table)
+        case = np.ones(len(design.rows))
+        if reweighting.column is not None and len(case):
+            case = checked_case_weights(design, reweighting.column)
+        design = replace(design, rows=design.rows + start)
+        case[np.searchsorted(design.rows, reweighting.positions)] = reweighting.weights
+        return Cases(design, self.family, case)
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Turns one partition into cases, having checked that it is the partition that the first pass saw."""
+
+    encode: Encoder
     number: int
     start: int
     fingerprint: int
-    reweighting: Reweighting
 
     def __call__(self, frame: Any) -> Cases:
-        reader, reweighting = self.recipe.reader, self.reweighting
+        return self.encode(self.checked(frame), self.start)
+
+    def checked(self, frame: Any) -> Table:
+        reader = self.encode.recipe.reader
         table = reader.table(frame)
         if reader.fingerprint(table) != self.fingerprint:
             raise DataError(
@@ -57,13 +78,7 @@ class Loader:
                 "its data many times. If they come from a shuffle, a merge or a random sample, call persist() "
                 "or write them to Parquet first; if the files have changed, fit again."
             )
-        design = self.recipe.design(table)
-        case = np.ones(len(design.rows))
-        if reweighting.column is not None and len(case):
-            case = checked_case_weights(design, reweighting.column)
-        design = replace(design, rows=design.rows + self.start)
-        case[np.searchsorted(design.rows, reweighting.positions)] = reweighting.weights
-        return Cases(design, self.family, case)
+        return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +114,9 @@ class Source:
         return [
             partial(
                 function,
-                Loader(self.recipe, self.family, k, starts[k], self.first_pass.fingerprints[k], share),
+                Loader(
+                    Encoder(self.recipe, self.family, share), k, starts[k], self.first_pass.fingerprints[k]
+                ),
             )
             for k, share in enumerate(shares)
         ]
@@ -107,6 +124,14 @@ class Source:
     def reduce(self, function: Callable[[Cases], T], combine: Callable[[T, T], T] = add) -> T:
         """One pass over the partitions that have any cases."""
         return self.partitions.reduce(self.jobs(partial(on_cases, function)), combine)
+
+    def require_unchanged(self) -> None:
+        """One pass, which only reads."""
+        self.partitions.reduce(self.jobs(_check), add)
+
+
+def _check(load: Loader, frame: Any) -> None:
+    load.checked(frame)
 
 
 def on_cases(function: Callable[[Cases], T], load: Loader, frame: Any) -> T | None:

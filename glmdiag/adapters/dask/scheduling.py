@@ -19,13 +19,17 @@ def require_frame(data: Any, argument: str) -> None:
         raise DataError(f"{argument} must be a Dask DataFrame, not a Dask {type(data).__name__}.")
 
 
+def keys_of(data: Any, columns: Sequence[str]) -> list[Any]:
+    """The frame's own names for some columns, in its order. The column 0 is known as '0'."""
+    return [key for key in data.columns if str(key) in columns]
+
+
 class Partitions:
     """Some columns of a frame. Nothing is kept between passes, unless the user has persisted the frame."""
 
-    def __init__(self, data: Any, columns: Sequence[str] | None = None) -> None:
-        self.data = data
-        keys = [key for key in data.columns if columns is None or str(key) in columns]
-        frame = data if len(keys) in (0, len(data.columns)) else data[keys]
+    def __init__(self, data: Any, columns: Sequence[str]) -> None:
+        self.data, self.keys = data, keys_of(data, columns)
+        frame = data if len(self.keys) in (0, len(data.columns)) else data[self.keys]
         # Simplifying pushes the choice of columns down into the reader. Optimising fully would also merge
         # small files, and the partitions would no longer be the user's.
         self._frame = frame.simplify()
@@ -39,7 +43,7 @@ class Partitions:
 
         Results are combined on the workers in a fixed order, so that rounding does not depend on timing.
         """
-        level = self._tasks(_attempt, jobs)
+        level = self._tasks(jobs)
         while len(level) > 1:
             groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
             level = [dask.delayed(_combined)(partial(combine), *group) for group in groups]
@@ -48,17 +52,10 @@ class Partitions:
             raise result
         return result
 
-    def collection(self, jobs: Job | Sequence[Job], example: Any) -> Any:
-        """A lazy Series or DataFrame like `example`, each of whose partitions is a job's result or None."""
-        meta = example.iloc[:0]
-        tasks = self._tasks(partial(_or_else, meta), jobs)
-        divisions = self._frame.divisions if self._frame.known_divisions else None
-        return dd.from_delayed(tasks, meta, divisions, prefix="glmdiag", verify_meta=False)
-
-    def _tasks(self, run: Callable[[Job, Any], Any], jobs: Job | Sequence[Job]) -> list[Any]:
+    def _tasks(self, jobs: Job | Sequence[Job]) -> list[Any]:
         # A partial is opaque to Dask, which would otherwise take dataclasses apart to look for collections.
         each = [jobs] * len(self) if callable(jobs) else jobs
-        task = dask.delayed(run, name="glmdiag")
+        task = dask.delayed(_attempt, name="glmdiag")
         return [task(partial(job), part) for job, part in zip(each, self._parts, strict=True)]
 
 
@@ -67,11 +64,6 @@ def _attempt(job: Job, frame: Any) -> Any:
         return job(frame)
     except GlmdiagError as error:
         return type(error)(*error.args)  # without the traceback, which holds the partition
-
-
-def _or_else(empty: Any, job: Job, frame: Any) -> Any:
-    result = job(frame)
-    return empty if result is None else result
 
 
 def _combined(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
