@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmdiag._keys import Keys, State
 from glmdiag._typing import IntArray
-from glmdiag.errors import FormulaError, UnsupportedError
+from glmdiag.errors import DataError, FormulaError, UnsupportedError
 from glmdiag.formula.case_index import labels_at, sorted_groups
 from glmdiag.formula.cases import Flaws, choose_rows, floats_at
 from glmdiag.formula.columns import Column, Factor, Numbers
@@ -63,8 +63,10 @@ class CaseArguments:
     def __init__(self, table: Table, weights: Any, offset: Any, cluster: Any, subset: Any = None) -> None:
         self.labels = table.labels
         given = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset}
-        self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
-        # Each of these holds one column, under its name in messages, or none.
+        self.column_names: dict[str, Any] = {
+            name: value for name, value in given.items() if isinstance(value, str)
+        }
+        # Each of these holds one column, under its name in messages, or none; there may be two clusterings.
         self.weights: dict[str, Numbers] = {}
         self.offsets: dict[str, Numbers] = {}
         self.cluster: dict[str, Factor] = {}
@@ -76,10 +78,15 @@ class CaseArguments:
         if offset is not None:
             self.offsets = {subject("offset", offset): numbers_per_row(offset, "offset", table)}
         if cluster is not None:
-            series, name = per_row(cluster, "cluster", table), subject("cluster", cluster)
-            codes, groups = sorted_groups(series, name)
-            self.cluster = {name: Factor(codes, tuple(range(len(groups))))}
-            self.cluster_name = "cluster" if series.name is None else str(series.name)
+            ways, names = _clusterings(cluster, table), []
+            if len(ways) == 2 and all(isinstance(way, str) for way in ways):
+                self.column_names["cluster"] = ways
+            for place, way in enumerate(ways):
+                series, name = per_row(way, "cluster", table), subject("cluster", way) + " " * place
+                codes, groups = sorted_groups(series, name)
+                self.cluster[name] = Factor(codes, tuple(range(len(groups))))
+                names.append("cluster" if series.name is None else str(series.name))
+            self.cluster_name = " and ".join(names)
         self.chosen = subset_mask(subset, table)
 
     def choose(
@@ -98,8 +105,8 @@ class CaseArguments:
         weights = cluster = None
         for name, column in self.weights.items():
             weights = checked_weights(floats_at(column.values, rows), name, labels)
-        for factor in self.cluster.values():
-            cluster = renumbered(factor.codes[rows])
+        if self.cluster:
+            cluster = renumbered(_side_by_side([factor.codes[rows] for factor in self.cluster.values()]))
         return {
             "weights": weights,
             "cluster": cluster,
@@ -110,13 +117,40 @@ class CaseArguments:
 
     def recorded(self) -> dict[str, Any]:
         """The first four fields of a `Call`. Arrays are copied, since the caller may change them."""
+        codes = [np.where(each.missing, np.nan, each.codes) for each in self.cluster.values()]
         values = {
             "weights": [each.floats.copy() for each in self.weights.values()],
             "offset": [each.floats.copy() for each in self.offsets.values()],
-            "cluster": [np.where(each.missing, np.nan, each.codes) for each in self.cluster.values()],
+            "cluster": [_side_by_side(codes)] if codes else [],
             "subset": [] if self.chosen.all() else [self.chosen],
         }
         return {name: each[0] for name, each in values.items() if each} | self.column_names
+
+
+def _clusterings(cluster: Any, table: Table) -> list[Any]:
+    """One or two things that each give a cluster for every row."""
+    if isinstance(cluster, pd.DataFrame):
+        ways = [column for _, column in cluster.items()]
+    elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
+        ways = list(cluster.T)
+    elif isinstance(cluster, list | tuple) and (
+        len(cluster) != len(table.labels) or all(isinstance(each, str) and each in table for each in cluster)
+    ):
+        is_ways = len(cluster) <= 4 and all(isinstance(each, str) or np.ndim(each) == 1 for each in cluster)
+        ways = list(cluster) if is_ways else [cluster]
+    else:
+        ways = [cluster]
+    if len(ways) not in (1, 2) or (
+        len(ways) == 2 and all(isinstance(way, str) for way in ways) and len(set(ways)) < 2
+    ):
+        raise DataError(
+            f"cluster takes one column, or two different ones for two-way errors, but got {len(ways)}."
+        )
+    return ways
+
+
+def _side_by_side(columns: list[Any]) -> Any:
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def _column_behind(values: Any, table: Table) -> str | None:
@@ -127,5 +161,7 @@ def _column_behind(values: Any, table: Table) -> str | None:
 
 
 def renumbered(codes: IntArray) -> IntArray:
-    """Codes in the same order, without gaps."""
+    """Codes in the same order, without gaps; for a matrix, column by column."""
+    if codes.ndim == 2:
+        return np.column_stack([renumbered(column) for column in codes.T])
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]

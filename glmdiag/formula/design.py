@@ -81,10 +81,6 @@ class Design(ModelData):
             raise DataError(f"keep must be True or False for each of the {len(self.rows):,} cases.")
         return Design.of(self._relearner.keeping(keep))
 
-    def require_repeatable(self) -> None:
-        """Raise unless `relearnt` can repeat the call."""
-        self._relearner.require_repeatable()
-
     @cached_property
     def _relearner(self) -> Relearner:
         return Relearner(ModelData(*(getattr(self, each.name) for each in fields(self))))

@@ -50,7 +50,7 @@ class ModelData(CaseIndex):
     response: Response
     offset: Array | None
     weights: Array | None
-    cluster: IntArray | None
+    cluster: IntArray | None  # codes; two columns of them for two-way clusters
     cluster_name: str | None
     encoding: Encoding
     precision: Array  # per column: the relative rounding error of its input, if that is coarser than float64

@@ -45,19 +45,17 @@ class Relearner:
     def keeping(self, keep: BoolArray) -> ModelData:
         """See `Design.relearnt`."""
         data = self.data
-        self.require_repeatable()
-        if formula_of(data.encoding) is None or self._repeated is None:
+        if formula_of(data.encoding) is None:
             return _in_same_columns(data, keep)
-        return self._learn(keep, formula_of(self._repeated.encoding), probe=False)
-
-    def require_repeatable(self) -> None:
-        data = self.data
-        if formula_of(data.encoding) is data.encoding and self._repeated is None:
+        if self._repeated is None and isinstance(data.encoding, MappedEncoding):
+            return _in_same_columns(data, keep)
+        if self._repeated is None:
             raise UnsupportedError(
                 f"{data.formula!r} no longer gives this fit's columns from its data, so it cannot be learnt again "
                 "without some rows. A function in it may be random or have changed, or the fit was saved by an "
                 "earlier release. Fit it again, with any such term computed as a column."
             )
+        return self._learn(keep, formula_of(self._repeated.encoding), probe=False)
 
     @cached_property
     def _repeated(self) -> ModelData | None:
@@ -163,7 +161,7 @@ class Relearner:
         def by_row(values: Any, elsewhere: Any = np.nan) -> Any:
             if values is None:
                 return None
-            result = np.full(len(data.frame), elsewhere)
+            result = np.full((len(data.frame), *np.shape(values)[1:]), elsewhere)
             result[data.rows] = values
             return result
 

@@ -17,6 +17,7 @@ from glmdiag.report.numbers import format_count, format_number
 from glmdiag.results.estimates import Estimates, record_of
 from glmdiag.results.fit import Fit
 from glmdiag.results.targets import contrast_of, why_not_identified
+from glmdiag.results.tuning import is_weighted
 from glmdiag.results.wording import joined
 
 _GLANCE_ROWS = {
@@ -123,6 +124,8 @@ def _facts(fit: Any, cooks: bool, flip: str | None) -> dict[str, Any]:
     facts = {row: glance[key] for key, row in _GLANCE_ROWS.items() if pd.notna(glance.get(key))}
     facts |= {row: f"{facts[row]:.3f}" for row in ("R-squared", "Training error") if row in facts}
     model = record_of(fit).model
+    if "Training error" in facts and is_weighted(model):
+        facts["Weighted training error"] = facts.pop("Training error")
     if model.wald is not None and model.wald.kind != "model":
         facts["Standard errors"] = model.wald.kind
     if getattr(fit, "lam", 0):

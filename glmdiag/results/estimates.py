@@ -183,7 +183,7 @@ class Estimates(Shown, ABC):
         -------
         DataFrame
             `nobs`, `status` and the model's measures of fit: a GLM's deviances, dispersion, likelihood and (for
-            least squares) R-squared; an SVM's kernel, `lam`, objective, duality gap and weighted training error.
+            least squares) R-squared; an SVM's kernel, `lam`, objective, duality gap and training errors.
 
         Examples
         --------

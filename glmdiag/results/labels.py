@@ -97,7 +97,11 @@ def refuse_lookalikes(
     name = getattr(given, "name", None)
     if name is None or name in index.names or not (name in frame.columns or name == UNNAMED_GROUPS):
         return
-    if name not in frame.columns or not np.array_equal(frame[name].isin(given), frame.index.isin(given)):
+    if (
+        name not in frame.columns
+        or not len(frame)
+        or not np.array_equal(frame[name].isin(given), frame.index.isin(given))
+    ):
         raise DataError(
             f"{argument} holds values of {name!r}, not row labels. To take those groups, pass the Subset itself, or "
             f"a mask such as data[{name!r}].isin(values). If they are row labels, pass them as a list."

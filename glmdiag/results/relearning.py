@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,25 +60,31 @@ class Relearner:
     def __init__(self, fit: Record) -> None:
         self.fit = fit
         self._known: dict[bytes, Record | None] = {}
+        self._obstacle, self._has_warned = "", False
 
     def result_without(self, cases: IntArray) -> Any:
         """It raises and warns as that call would."""
         fit, weights = self.fit, self.fit.model.case_weights.copy()
         weights[cases] = 0.0
-        if fit.relearn is not None and self._can_repeat:
-            return fit.relearn(weights)
+        if fit.relearn is not None and not self._obstacle:
+            try:
+                return fit.relearn(weights)
+            except UnsupportedError as error:
+                self._obstacle = str(error)
         return fit.wrap(without(fit.model, cases))
 
     def without(self, cases: IntArray) -> Record | None:
         """None if that call fails."""
         if (key := np.sort(cases).tobytes()) not in self._known:
             self._known = dict(list(self._known.items())[-2:])
-            self._can_repeat  # noqa: B018  (so that its warning is heard)
             try:
                 with quietly():
                     self._known[key] = record_of(self.result_without(cases))
             except GlmdiagError:
                 self._known[key] = None
+        if self._obstacle and not self._has_warned:
+            self._has_warned = True
+            warn(f"{self._obstacle} Until then, findings are for the columns as they stand.")
         return self._known[key]
 
     def term_without(self, term: Linear, cases: IntArray) -> tuple[Model, Linear] | None:
@@ -91,13 +96,3 @@ class Relearner:
         if weights or not fresh.model.determines(contrast[None]):
             return None
         return fresh.model, replace(term, contrast=contrast)
-
-    @cached_property
-    def _can_repeat(self) -> bool:
-        try:
-            if isinstance(design := self.fit.cases, Design):
-                design.require_repeatable()
-        except UnsupportedError as error:
-            warn(f"{error} Until then, findings are for the columns as they stand.")
-            return False
-        return True

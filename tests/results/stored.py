@@ -19,6 +19,10 @@ FOLDER = Path(__file__).with_name("formats")
 NEW = pd.DataFrame({"a": [0.3, -1.0], "b": [0.1, 0.5], "g": ["v", "u"], "o": 0.0})
 
 
+def means(rows):
+    return rows[["a", "y"]].mean()
+
+
 def make_results():
     import statsmodels.api as sm
     import statsmodels.formula.api as smf
@@ -58,6 +62,8 @@ def make_results():
         "guarantees": lm.guarantees(),
         "convergence": lm.influence_convergence([40, 80], repeats=3),
         "tuning": gd.tune(svm, lam=[0.1, 1]),
+        "function": gd.from_function(means, whole).refit(drop="c4"),
+        "function_influence": gd.from_function(means, whole).influence(by="g"),
     }
 
 
@@ -66,6 +72,8 @@ def read_numbers(name, result):
         "separated": lambda fit: [fit.params, fit.bse, fit.predict(NEW), fit.fittedvalues],
         "columns": lambda fit: [fit.bse, fit.predict(NEW[["a", "b"]].assign(one=1.0)), fit.cooks_distance()],
         "influence": lambda each: [each.dfbeta, each.on("scale(a)")],
+        "function": lambda fit: [fit.params, fit.influence().dfbeta],
+        "function_influence": lambda each: [each.dfbeta],
         "svm_influence": lambda each: [each.cooks_distance],
         "graph": lambda each: [each.global_influence, each.at(0.5)],
         "path": lambda each: [each.params(0.5)],

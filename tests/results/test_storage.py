@@ -59,7 +59,7 @@ def opens_whole(stored):
 
 
 def test_a_round_trip_changes_nothing(results):
-    assert {result.__getstate__()["kind"] for result in results.values()} == set(KINDS) - {"influence"}
+    assert {result.__getstate__()["kind"] for result in results.values()} == set(KINDS)
     for name, result in results.items():
         loaded = pickle.loads(pickle.dumps(result))
         np.testing.assert_allclose(
@@ -78,7 +78,8 @@ def test_a_pickle_names_only_numpy_and_one_function(results):
 
     Recorder(io.BytesIO(pickle.dumps(results))).load()
     assert {each for each in named if not each[0].startswith("numpy")} == {
-        ("glmdiag.results.storage", "restore")
+        ("glmdiag.results.storage", "restore"),
+        ("tests.results.stored", "means"),  # the user's own
     }
 
 

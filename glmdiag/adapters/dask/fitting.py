@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,6 +16,7 @@ from glmdiag.adapters.dask.rows import PartitionRows, Source
 from glmdiag.adapters.dask.scheduling import Partitions, require_frame
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Environment
+from glmdiag.formula.encoding import FormulaEncoding
 from glmdiag.models.glm.core.wide import WIDE
 from glmdiag.models.glm.fitting import fit_rows
 from glmdiag.models.glm.response import doubt_about_counts, warn_about_counts
@@ -45,8 +46,21 @@ def fit_partitions(
         )
     extended, columns = _as_columns(data, {name: value for name, value in given.items() if value is not None})
     unnamed = frozenset(name for name in columns if not isinstance(given[name], str))
-    reader = Reader.of(formula, make_meta(extended), env, columns, unnamed)
-    partitions = Partitions(extended, reader.columns)
+    return _fit(formula, columns, unnamed, missing, sparse, extended, env, spec)
+
+
+def _fit(
+    formula: str,
+    columns: dict[str, str],
+    unnamed: frozenset[str],
+    missing: str,
+    sparse: bool | None,
+    data: Any,
+    env: Environment,
+    spec: GlmSpec,
+) -> DaskGLMResult:
+    reader = Reader.of(formula, make_meta(data), env, columns, unnamed)
+    partitions = Partitions(data, reader.columns)
     recipe, first_pass = learn_recipe(reader, partitions.reduce, missing=missing, sparse=sparse)
     design = recipe.blank
     if len(design.names) > WIDE:
@@ -62,7 +76,9 @@ def fit_partitions(
     enough = len(look.sample) >= 10 * len(design.names)
     sample = look.sample.block if enough else None
     source = replace(source, sample=sample, nobs=look.nobs, examples=look.examples)
-    return DaskGLMResult(*fit_rows(PartitionRows.of(source), spec, look.examples.design))
+    captured = Environment(cast(FormulaEncoding, design.encoding).memory.captured)
+    again = partial(_fit, formula, columns, unnamed, missing, sparse, env=captured, spec=spec)
+    return DaskGLMResult(*fit_rows(PartitionRows.of(source), spec, look.examples.design), again)
 
 
 def _as_columns(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, str]]:

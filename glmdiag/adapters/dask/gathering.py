@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
 from glmdiag._checks import is_lazy
 from glmdiag._memory import require_memory
@@ -14,7 +15,7 @@ from glmdiag._typing import Array, IntArray
 from glmdiag.adapters.dask.cases import Cases
 from glmdiag.adapters.dask.rows import Loader, Source
 from glmdiag.errors import DataError, UnsupportedError
-from glmdiag.results.labels import locate, ranked
+from glmdiag.results.labels import locate, ranked, refuse_lookalikes
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,9 @@ def named_cases(source: Source, labels: Any, argument: str) -> Cases:
             f"With a Dask frame, {argument} takes row labels or a Subset, not a mask. To leave out many rows, fit "
             "with subset=."
         )
+    refuse_lookalikes(
+        wanted if single else labels, index, argument, (source.starts[-1],), make_meta(source.partitions.data)
+    )
     found, left_out = source.partitions.reduce(source.jobs(partial(_labelled, wanted)), _both)
     # The examples let an error say what the labels look like.
     others = source.examples[np.flatnonzero(~index.isin(wanted))[:3]]

@@ -10,13 +10,14 @@ from glmdiag._work import Work
 from glmdiag.adapters.dask.lazy import by_case
 from glmdiag.adapters.dask.rows import Source
 from glmdiag.adapters.dask.totals import Derivatives, Statistics
+from glmdiag.errors import warn
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.influence import GLMInfluence
 from glmdiag.models.glm.statistics import CLASSICAL, cutoffs_of
 from glmdiag.protocol import refuse
 from glmdiag.results.record import Record
 from glmdiag.results.storage import Unsaved
-from glmdiag.results.targets import resolve_target
+from glmdiag.results.targets import resolve_target, why_not_identified
 
 WHY_UNSAVED = "it holds a Dask frame. Save its tidy(), cov_params() or augment().to_parquet(...) instead."
 
@@ -74,19 +75,23 @@ class DaskInfluence(Unsaved):
     @property
     def cutoffs(self) -> pd.Series:
         """The values beyond which a statistic flags a case, as in R's ``influence.measures``."""
-        return cutoffs_of(self._model.inference)
+        return cutoffs_of(self._model.inference.determined_part)
 
     def on(self, h: Any) -> Any:
         """Give each case's influence on one quantity, as a Dask Series; see `GLMInfluence.on`."""
         self._model.require_optimum("the influence on a target")
-        target = resolve_target(h, self._fit)
+        fit = self._fit.determined_part
+        target = resolve_target(h, fit)
+        if reason := why_not_identified(target, fit):
+            warn(reason)
+        nobs = cast(GlmModel, fit.model).inference.nobs
         return by_case(
-            self._source, partial(Derivatives.of(self._model, target).influence, target.name, self._fit.nobs)
+            self._source, partial(Derivatives.of(self._model, target).influence, target.name, nobs)
         )
 
-    def at(self, newdata: Any, *, se: bool = False) -> Any:
+    def at(self, newdata: Any, *, se: bool = False, weights: Any = None) -> Any:
         """Evaluate the influence function at new points in memory, without `se`; see `GLMInfluence.at`."""
-        return GLMInfluence(self._fit, False, "auto", None, Work()).at(newdata, se=se)
+        return GLMInfluence(self._fit, False, "auto", None, Work()).at(newdata, se=se, weights=weights)
 
     def to_frame(self) -> Any:
         """Gather the statistics in one Dask frame, which takes one pass; see `GLMInfluence.to_frame`."""

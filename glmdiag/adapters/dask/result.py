@@ -1,5 +1,6 @@
 """A GLM fitted to a Dask frame, as users hold it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -10,6 +11,7 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 
 from glmdiag._checks import flag, is_lazy, one_of, whole_number
+from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.adapters.dask.cases import Cases
 from glmdiag.adapters.dask.gathering import leading_cases, named_cases
@@ -37,6 +39,7 @@ from glmdiag.results.labels import locate_one, matrix_frame
 from glmdiag.results.path import CaseWeightPath
 from glmdiag.results.prediction import leave_one_out
 from glmdiag.results.record import Record
+from glmdiag.results.relearning import learnt_by
 from glmdiag.results.robustness import Robustness
 from glmdiag.results.storage import Unsaved
 from glmdiag.results.subset import Subset
@@ -45,7 +48,7 @@ from glmdiag.results.wording import describe_counts
 
 class _Description(GlmDescription):
     def counts(self) -> str:
-        fit = self.model.inference
+        fit = self.inference
         source = cast(PartitionRows, fit.problem.rows).source
         rows = [
             sum(each)
@@ -53,7 +56,7 @@ class _Description(GlmDescription):
         ]
         unweighted = source.reweighting.column is None and not len(source.reweighting.positions)
         kept = (rows[-1], int(fit.nobs)) if unweighted else fit.problem.rows.reduce(_count_kept, split=False)
-        return describe_counts(self.record.nobs, *rows, *kept)
+        return describe_counts(self.whole.nobs, *rows, *kept)
 
 
 class DaskGLMResult(GlmEstimates, Unsaved):
@@ -76,7 +79,8 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         in_memory_only, ("plot", "report", "guarantees", "influence_convergence")
     )
 
-    def __init__(self, fit: Inference, spec: GlmSpec) -> None:
+    def __init__(self, fit: Inference, spec: GlmSpec, fit_to: Callable[[Any], Self]) -> None:
+        self._fit_to = fit_to  # the same call, for another frame
         self._source = cast(PartitionRows, fit.problem.rows).source
         examples = self._source.examples
         cases = FittedCases(fit, examples.block, partial(self._source.rows_at, examples))
@@ -118,7 +122,7 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         leaders = leading_cases(self._source, Statistics.of(self._inference).notability, 4 * top)
         return _Description(self, self._record_of(leaders.cases)).summary(top)
 
-    def refit(self, *, drop: Any = None, case_weights: str | None = None) -> Self:
+    def refit(self, *, drop: Any = None, case_weights: str | None = None, relearn: bool = False) -> Self:
         """Fit again; see `GLMResult.refit`. `drop` is labels or a `Subset`, and `case_weights` names a column."""
         if drop is None and case_weights is None:
             raise GlmdiagError("refit needs drop= (row labels or a Subset), case_weights=, or both.")
@@ -128,8 +132,22 @@ class DaskGLMResult(GlmEstimates, Unsaved):
             source = source.reweighted(dropped, np.zeros(len(dropped)))
         if not source.nobs:
             raise DataError("refit would leave no case with positive weight. Drop fewer cases.")
+        if flag("relearn", relearn):
+            return self._relearnt(source)
         fit = self._inference
         return self._of(fit.at(replace(fit.problem, rows=PartitionRows.of(source)), fit.estimate))
+
+    def _relearnt(self, source: Source) -> Self:
+        changed = source.reweighting
+        if changed.column is not None or changed.weights.any():
+            raise UnsupportedError(
+                "A fit to a Dask frame cannot be learnt again once it has case weights. Filter the frame, and fit "
+                "that."
+            )
+        data = source.partitions.data
+        return self._fit_to(
+            data.map_partitions(partial(_without, changed.positions, source.starts), meta=make_meta(data))
+        )
 
     def influence(
         self,
@@ -239,7 +257,12 @@ class DaskGLMResult(GlmEstimates, Unsaved):
     def _record_of(self, cases: Cases) -> Record:
         """This fit, with some gathered rows as its cases."""
         gathered = FittedCases(self._inference, cases.block, partial(self._source.rows_at, cases))
-        return self._record_for(cases.design, self._model.of(gathered))
+        record = self._record_for(cases.design, self._model.of(gathered))
+        return replace(record, relearn=partial(self._relearn, cases)) if learnt_by(record) else record
+
+    def _relearn(self, cases: Cases, case_weights: Array) -> Self:
+        changed = np.flatnonzero(case_weights != cases.case)
+        return self._relearnt(self._source.reweighted(cases[changed], case_weights[changed]))
 
     def _chosen(self, cases: Any, what: str) -> Record:
         if cases is None:
@@ -259,7 +282,7 @@ class DaskGLMResult(GlmEstimates, Unsaved):
 
     def _of(self, fit: Inference) -> Self:
         warn_of_status(fit, self._cases.names)
-        return type(self)(fit, self._spec)
+        return type(self)(fit, self._spec, self._fit_to)
 
     def _with(self, model: GlmModel) -> Self:
         return self._of(model.inference)
@@ -284,6 +307,11 @@ def _weighted_by(source: Source, column: Any) -> Source:
         source, partitions=Partitions(data, [*reader.columns, column]), reweighting=Reweighting(column)
     )
     return replace(source, nobs=source.reduce(attrgetter("block.nobs")))
+
+
+def _without(positions: IntArray, starts: IntArray, frame: Any, partition_info: Any = None) -> Any:
+    start = starts[partition_info["number"]]
+    return frame[~np.isin(np.arange(start, start + len(frame)), positions)]
 
 
 def _refuse_groups(by: Any) -> None:

@@ -29,6 +29,7 @@ from glmdiag.formula import Design
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.protocol import refuse
 from glmdiag.results.record import Record
+from glmdiag.results.relearning import learnt_by
 from glmdiag.results.robustness import Robustness, assess_robustness
 from glmdiag.results.robustness.assessing import checked_changes, deletion_limit
 from glmdiag.results.storage import Unsaved
@@ -106,7 +107,7 @@ class Search:
         allowed, share = allowance(alpha, size, self.n_active)
         # Greedy deletion moves the fit, after which other rows may lead.
         count = allowed * (2 if method == "greedy" else 1) + _SPARE_CANDIDATES
-        leaders = self._leaders(resolve_target(h, self.fit), (sign,), count)
+        leaders = self._leaders(resolve_target(h, self.fit.determined_part), (sign,), count)
         record = self.record_of(leaders.cases)
         labelled = LabelledUnits.of(record.cases, record.model.active, None)
         found = find_subset(record, SubsetQuestion(labelled, direction, method, allowed, share), h, work)
@@ -135,7 +136,13 @@ class Search:
         question, outcomes, evidence = assess_robustness(
             self.record_of(leaders.cases), term, **options, by=None, work=work
         )
-        proof = "costly" if "sign" in changes and model.inference.loss.quadratic else None
+        proof = (
+            question.proof
+            if learnt_by(self.fit)
+            else "costly"
+            if "sign" in changes and model.inference.loss.quadratic
+            else None
+        )
         return Robustness(replace(question, total=self.n_active, proof=proof), outcomes, evidence)
 
     def _enough_leaders(self, target: Target, distance: float, most: int) -> tuple[Leaders, int]:

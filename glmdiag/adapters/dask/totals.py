@@ -90,10 +90,11 @@ class Statistics:
     @classmethod
     def of(cls, fit: Inference) -> Self:
         fit.warn_if_perfect()
-        if fit.estimate.status != Status.OK:
+        part = fit.determined_part
+        if part.estimate.status != Status.OK:
             return cls(Fitted.of(fit), fit.undetermined, cutoffs_of(fit), None, None)
-        to_function = fit.coordinates.to_coef(-fit.nobs * fit.observed.inverse)
-        return cls(Fitted.of(fit), fit.undetermined, cutoffs_of(fit), FitTotals.of(fit), to_function)
+        to_function = part.coordinates.to_coef(-part.nobs * part.observed.inverse)
+        return cls(Fitted.of(fit), fit.undetermined, cutoffs_of(part), FitTotals.of(part), to_function)
 
     def _classical(self, cases: Cases) -> Classical | None:
         return None if self.totals is None else Classical(self.totals, self.fitted.working(cases))

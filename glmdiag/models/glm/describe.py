@@ -44,7 +44,9 @@ class GlmDescription(Description):
 
     def setup(self) -> FactList:
         fit, response = self.fit, self.design.response
-        facts: FactList = [("Family", f"{fit.family}, {fit.link} link")]
+        facts: FactList = [
+            ("Family", f"{fit.family}, {fit.link} link" + f", variance {fit.variance}" * bool(fit.variance))
+        ]
         if (levels := response.levels) is not None:
             facts.append(
                 ("Success", f"{response.name} = {label_text(levels[1])}, against {label_text(levels[0])}")

@@ -32,7 +32,18 @@ class GlmEstimates(Estimates):
         encode = partial(encode_rows, design, self._inference.loss, self._inference.aliases)
         mean = np.errstate(all="ignore")(self._inference.loss.link.mean)
         nobs = as_count(self._inference.nobs)
-        return Record(model, design, design.names, nobs, lambda: self, self._with, encode, mean, **more)
+        return Record(
+            model,
+            design,
+            design.names,
+            nobs,
+            lambda: self,
+            self._with,
+            encode,
+            mean,
+            learnt=("theta",) * self._spec.theta_estimated,
+            **more,
+        )
 
     @abstractmethod
     def _with(self, model: GlmModel) -> Any:
@@ -52,6 +63,11 @@ class GlmEstimates(Estimates):
     def link(self) -> str:
         """The link's name."""
         return self._spec.link
+
+    @property
+    def variance(self) -> str | None:
+        """The variance function of the quasi family; None for the others."""
+        return self._spec.variance
 
     @property
     def lam(self) -> float:

@@ -34,7 +34,7 @@ from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import relearnt_design
 
-_SPEC_KEYS = Keys("family link theta lam cov theta_estimated variance")
+_SPEC_KEYS = Keys("family link theta lam cov theta_estimated", variance=None)
 
 
 def fit_glm(design: Design, spec: GlmSpec, case_weights: Array | None = None) -> "GLMResult":
@@ -62,9 +62,7 @@ class GLMResult(GlmEstimates, Fit):
     @property
     def _record(self) -> Record:
         ways = {"with_lam": self._with_lam, "draw_rows": self._draw_rows, "relearn": self._relearn}
-        return self._record_for(
-            self._cases, self._model, **ways, learnt=("theta",) * self._spec.theta_estimated
-        )
+        return self._record_for(self._cases, self._model, **ways)
 
     def residuals(self, type: str = "deviance") -> pd.Series:
         """Give the residuals, as R's ``residuals(fit, type)``.
@@ -205,9 +203,8 @@ class GLMResult(GlmEstimates, Fit):
         return type(self)(self._cases, model, self._spec)
 
     def _relearn(self, case_weights: Array) -> "GLMResult":
-        spec = replace(self._spec, theta=None) if self._spec.theta_estimated else self._spec
         design, weights = relearnt_design(self._cases, case_weights)
-        return fit_glm(design, spec, weights)
+        return fit_glm(design, self._spec.as_called(), weights)
 
     def _with_lam(self, lam: float) -> "GLMResult":
         return fit_glm(self._cases, replace(self._spec, lam=lam), self._model.case_weights)
@@ -234,7 +231,7 @@ class GLMResult(GlmEstimates, Fit):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         design = Design.from_state(state["design"])
-        spec = GlmSpec(*_SPEC_KEYS.unpack({"variance": None, **state["spec"]}))
+        spec = GlmSpec(*_SPEC_KEYS.unpack(state["spec"]))
         ridge = ridge_of(spec, len(design.names), design.has_intercept)
         block = make_block(spec.loss.family, design, state["case_weights"])
         problem, estimate = (

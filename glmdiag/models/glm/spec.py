@@ -1,7 +1,7 @@
 """A GLM's options, checked: family, link, penalty and covariance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from glmdiag._checks import listing, number, one_of
@@ -28,6 +28,10 @@ class GlmSpec:
     @property
     def loss(self) -> Loss:
         return make_loss(make_family(self.family, self.theta, self.variance), self.link)
+
+    def as_called(self) -> "GlmSpec":
+        """Without what the fit filled in."""
+        return replace(self, theta=None) if self.theta_estimated else self
 
     @property
     def least_squares(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from glmdiag._keys import State
+from glmdiag._keys import Keys, State
 from glmdiag._typing import Array
 from glmdiag._work import Work
 from glmdiag.errors import warn
@@ -14,13 +14,17 @@ from glmdiag.formula import Design, NewRows
 from glmdiag.models.svm.classes import Classes
 from glmdiag.models.svm.coding import coding_of
 from glmdiag.models.svm.describe import SvmDescription, error_rate
+from glmdiag.models.svm.fitting import Learning
 from glmdiag.models.svm.influence import SVMInfluence, case_table
 from glmdiag.models.svm.path import SVMPath
 from glmdiag.models.svm.plots import draw_fit
 from glmdiag.protocol import Status
 from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record, as_count
+from glmdiag.results.relearning import relearnt_design
 from glmdiag.results.storage import nameable
+
+_LEARNING_KEYS = Keys("scale gamma class_weight")
 
 
 class SVMResult(Fit):
@@ -35,16 +39,25 @@ class SVMResult(Fit):
 
     _description, _influence, _path = SvmDescription, SVMInfluence, SVMPath
 
-    def __init__(self, design: Design, model: Any, classes: Classes) -> None:
+    def __init__(self, design: Design, model: Any, classes: Classes, learning: Learning) -> None:
         # The model is an SvmModel, whose module loads numba.
-        self._cases, self._model, self._classes = design, model, classes
+        self._cases, self._model, self._classes, self._learning = design, model, classes, learning
 
     @property
     def _record(self) -> Record:
         names = self._cases.names if self.kernel == "linear" else None
         nobs = as_count(self._model.case_weights[self._model.active].sum())
         ways = self._with, self._encode, self._predictions, self._with_lam
-        return Record(self._model, self._cases, names, nobs, lambda: self, *ways)
+        return Record(
+            self._model,
+            self._cases,
+            names,
+            nobs,
+            lambda: self,
+            *ways,
+            relearn=self._relearn,
+            learnt=self._learning.in_words(self._cases),
+        )
 
     @property
     def classes(self) -> tuple[Any, Any]:
@@ -170,7 +183,11 @@ class SVMResult(Fit):
             warn("No case of one class remains, so this is no classifier: its status is 'class_lost'.")
         elif model.status != Status.OK:
             model.require_certified()
-        return type(self)(self._cases, model, self._classes)
+        return type(self)(self._cases, model, self._classes, self._learning)
+
+    def _relearn(self, case_weights: Array) -> Self:
+        design, weights = relearnt_design(self._cases, case_weights)
+        return type(self)(design, *self._learning.refit(design, self._model, weights))
 
     def _with_lam(self, lam: float) -> Self:
         return self._with(self._model.with_lam(lam))
@@ -197,11 +214,17 @@ class SVMResult(Fit):
 
     def _state(self) -> State:
         nameable(self._model.kernel.function, "kernel")
-        return {"design": self._cases.to_state(), "model": self._model.to_state()}
+        return {
+            "design": self._cases.to_state(),
+            "model": self._model.to_state(),
+            "learning": _LEARNING_KEYS.pack(self._learning),
+        }
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
         from glmdiag.models.svm.core.model import SvmModel
 
         design = Design.from_state(state["design"])
-        return cls(design, SvmModel.from_state(state["model"]), Classes.of(design.response))
+        model, stored = SvmModel.from_state(state["model"]), state.get("learning")
+        learning = Learning(*_LEARNING_KEYS.unpack(stored)) if stored else Learning.seen_in(design, model)
+        return cls(design, model, Classes.of(design.response), learning)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import attrgetter
 
 import numpy as np
 
@@ -112,7 +111,7 @@ class Inference:
 
     @cached_property
     def nobs(self) -> float:
-        return self.problem.rows.nobs if self.lost is None else self.problem.rows.reduce(attrgetter("nobs"))
+        return self.problem.rows.nobs
 
     @cached_property
     def totals(self) -> Totals:
