@@ -140,7 +140,10 @@ def test_parquet_is_read_by_column_in_few_passes(tmp_path, monkeypatch):
     monkeypatch.setattr(Partitions, "reduce", spy)
     fit = gd.glm("y ~ a + b", dd.read_parquet(tmp_path), "binomial")
     distances, theirs = fit.cooks_distance(), gd.glm("y ~ a + b", data, "binomial")
-    assert len(seen) <= 7
+    before = len(seen)
+    fit.residuals()
+    checks = len(seen) - before  # asking for a collection compares the checksums
+    assert checks == 1 and before - checks <= 7
     assert all(each == (4, ["a", "b", "y"]) for each in seen)
     assert distances.npartitions == 4
     assert_same(distances, theirs.cooks_distance())
