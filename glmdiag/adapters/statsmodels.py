@@ -1,6 +1,5 @@
 """A fitted statsmodels model, as a glmdiag result."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from glmdiag._checks import listing
 from glmdiag._typing import Array, IntArray
+from glmdiag.adapters._live_data import placement
 from glmdiag.adapters._new_rows import MappedEncoding, Source, formula_encoding
 from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, model_of, warn_of_aliases
-from glmdiag.errors import DataError, FitError, GlmdiagError, UnsupportedError, warn
+from glmdiag.errors import DataError, FitError, UnsupportedError, warn
 from glmdiag.formula import Design, Environment, design_from_matrix
-from glmdiag.formula.frames import to_frame
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
 from glmdiag.models.glm.spec import GlmSpec, check_spec
@@ -61,6 +61,11 @@ def from_statsmodels(result: Any) -> GLMResult:
     FitError
         If the fit has not converged.
 
+    Warns
+    -----
+    GlmdiagWarning
+        If the model's data frame has been sorted or edited since the fit. Its columns are then not used.
+
     Examples
     --------
     >>> import statsmodels.formula.api as smf
@@ -72,7 +77,7 @@ def from_statsmodels(result: Any) -> GLMResult:
     model = _model_of(result)
     cov, cluster = _covariance_of(result)
     order = _constant_first(model.exog)
-    design = _design_of(model, order, cluster, Environment.capture(1))
+    design = _design_of(result, order, cluster, Environment({"np": np, **Environment.capture(1).names}))
     frequencies = _unless_ones(getattr(model, "freq_weights", None))
     if frequencies is not None and not (frequencies >= 0).all():
         raise DataError("freq_weights has negative or missing values. Use frequencies of 0 or more.")
@@ -103,6 +108,12 @@ def _model_of(result: Any) -> Any:
     if type(getattr(result, "_results", result)).__name__.startswith(("Regularized", "L1")):
         raise UnsupportedError(
             "from_statsmodels cannot represent fit_regularized(). For a ridge penalty use gd.glm(..., lam=)."
+        )
+    if getattr(result, "regularized", False) and not (chosen := np.asarray(result.params) != 0).all():
+        raise UnsupportedError(
+            "from_statsmodels cannot represent fit_regularized(refit=True), which holds "
+            f"{listing(np.array(model.exog_names)[~chosen].tolist())} at 0. Fit the other columns with fit(). "
+            "The diagnostics then take the choice of columns as fixed."
         )
     if hasattr(result, "constraints"):
         raise UnsupportedError(
@@ -153,7 +164,8 @@ def _is_constant(columns: Array) -> Any:
     return (columns == columns[0]).all(axis=0) & (columns[0] != 0)
 
 
-def _design_of(model: Any, order: IntArray, cluster: Array | None, env: Environment) -> Design:
+def _design_of(result: Any, order: IntArray, cluster: Array | None, env: Environment) -> Design:
+    model = result.model
     name, y = _response_of(model)
     # A GLM's `weights` are the working ones, and OLS ignores an offset. `exposure` is already logged.
     linear = type(model).__name__ in ("OLS", "WLS")
@@ -174,7 +186,7 @@ def _design_of(model: Any, order: IntArray, cluster: Array | None, env: Environm
     constant = bool(_is_constant(design.X[:, 0]))
     design = replace(
         design,
-        **_placement(model),
+        **placement(result, design, _response_text(model, design), env),
         has_intercept=constant,
         numeric=np.arange(len(order)) >= constant,
         formula=_formula_of(model) or f"{name} ~ {'' if constant else '0 + '}X",
@@ -197,18 +209,9 @@ def _formula_of(model: Any) -> str:
     return formula if isinstance(formula, str) else ""
 
 
-def _placement(model: Any) -> dict[str, Any]:
-    """The fitted rows' labels, and their places in the user's data if those can still be told."""
-    dropped = getattr(model.data, "missing_row_idx", [])
-    count, labels = len(model.exog), model.data.row_labels
-    rows = np.delete(np.arange(count + len(dropped)), dropped)
-    frame = pd.DataFrame(index=pd.RangeIndex(count + len(dropped)))
-    if (source := getattr(model.data, "frame", None)) is not None:
-        with suppress(GlmdiagError):  # it is the user's live object, and may have changed since the fit
-            frame = copy if len(copy := to_frame(source)) == len(frame) else frame
-    if labels is None or frame.index[rows].equals(labels):
-        return {"frame": frame, "rows": rows, "labels": frame.index[rows], "n_missing": len(dropped)}
-    return {"frame": pd.DataFrame(index=labels), "labels": labels}
+def _response_text(model: Any, design: Design) -> str:
+    """The formula's response as we spell it."""
+    return design.response.name if design.response.values.ndim == 2 else _formula_of(model).partition("~")[0]
 
 
 def _encoding_of(
@@ -216,9 +219,9 @@ def _encoding_of(
 ) -> MappedEncoding:
     hint = ""
     if formula := _formula_of(model):
-        if design.response.values.ndim == 2:
-            formula = f"{design.response.name} ~{formula.partition('~')[2]}"
-        source = Source(formula, offsets, Environment({"np": np, **env.names}))
+        source = Source(
+            f"{_response_text(model, design).rstrip()} ~{formula.partition('~')[2]}", offsets, env
+        )
         if encoding := formula_encoding(design, source):
             return encoding
         hint = (

@@ -221,7 +221,7 @@ def design_from_matrix(
     if labels is not None:
         if len(labels) != n_rows:
             raise DataError(f"labels has {len(labels):,} values, but X has {n_rows:,} rows.")
-        arguments.labels = labels if isinstance(labels, pd.Index) else pd.Index(labels)
+        arguments.labels = labels if isinstance(labels, pd.Index) else pd.Index(labels, copy=True)
     name = response_name or (str(y.name) if isinstance(y, pd.Series) and y.name is not None else "y")
     require_rows(n_rows, n_rows)
     rows, flaws = arguments.choose({name: outcome} | predictors.columns, {}, {})

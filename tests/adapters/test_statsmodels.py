@@ -242,7 +242,8 @@ def test_a_frame_changed_after_the_fit_is_not_trusted():
     data = DATA.copy()
     result = smf.ols("y ~ np.log(z)", data).fit()
     data["z"] = DATA.w
-    fit = gd.from_statsmodels(result)
+    with pytest.warns(gd.GlmdiagWarning, match="sorted or edited"):
+        fit = gd.from_statsmodels(result)
     assert_allclose(fit.params, result.params)
     assert_allclose(fit.predict(result.model.exog[:3]), result.fittedvalues[:3])
     with pytest.raises(gd.DataError, match="could not reproduce"):
@@ -261,3 +262,71 @@ def test_the_users_fit_is_neither_changed_nor_kept():
     pd.testing.assert_frame_equal(data, DATA)
     assert not np.shares_memory(fit._cases.X, result.model.exog)
     assert b"statsmodels." not in pickle.dumps(fit)
+
+
+in_place = pytest.mark.filterwarnings("ignore:The inplace keyword")
+
+
+@in_place
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d.sort_values("x", inplace=True, ignore_index=True),
+        lambda d: d.sort_values("x", inplace=True),
+        lambda d: d.sort_values(["g", "x"], inplace=True, ignore_index=True),  # only the response shows it
+        lambda d: d.drop(index=3, inplace=True),
+        lambda d: d.pop("g"),
+        lambda d: d.replace({"g": {"a": "new"}}, inplace=True),
+    ],
+)
+def test_the_columns_of_a_changed_frame_are_not_used(change):
+    original = DATA.sort_values("g", ignore_index=True)
+    result = smf.ols("np.exp(y) ~ g", data := original.copy()).fit()
+    change(data)
+    with pytest.warns(gd.GlmdiagWarning, match="sorted or edited"):
+        fit = gd.from_statsmodels(result)
+    with pytest.raises(gd.DataError, match="no column 'f'"):
+        fit.cooks_distance(by="f")
+    assert_allclose(fit.cooks_distance(by=original.f), gd.lm("exp(y) ~ g", original).cooks_distance(by="f"))
+
+
+def test_an_unchanged_frame_is_used_whatever_its_formula():
+    def fitted(data):
+        def lagged(values):  # out of reach when glmdiag sees the fit
+            return values.shift(1)
+
+        return smf.ols("lagged(y) ~ lagged(x) + g", data).fit()
+
+    result = fitted(data := DATA.set_axis(np.arange(len(DATA)) // 2))
+    data["later"] = DATA.f.to_numpy()
+    expected = gd.lm("y ~ x + g", data.assign(x=data.x.shift(1), y=data.y.shift(1)))
+    assert_allclose(gd.from_statsmodels(result).cooks_distance(by="later"), expected.cooks_distance(by="f"))
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "center(y) ~ bs(x, df=4)", "Q('y') ~ x", "I(y - y.mean()) ~ g"])
+@pytest.mark.filterwarnings("ignore:Using dict data")
+@pytest.mark.parametrize("form", [pd.DataFrame, dict])
+def test_other_formulas_and_dicts_raise_no_alarm(formula, form):
+    data = DATA.assign(g=DATA.g.mask(DATA.x > 2), y=DATA.y.astype("float32"))
+    fit = gd.from_statsmodels(smf.ols(formula, form(data)).fit())
+    assert fit.augment()["site"].equals(DATA["site"])
+
+
+@in_place
+def test_matrices_sorted_after_the_fit_do_not_relabel_its_rows():
+    X, y = sm.add_constant(DATA[["x"]]), DATA.y.copy()
+    labelled, bare = sm.OLS(y, X).fit(), sm.OLS(y.to_numpy(), X).fit()
+    X.sort_values("x", inplace=True)
+    expected = gd.lm("y ~ x", DATA).cooks_distance()
+    pd.testing.assert_series_equal(gd.from_statsmodels(labelled).cooks_distance(), expected)
+    with pytest.raises(gd.DataError, match="sorted or edited"):
+        gd.from_statsmodels(bare)
+
+
+@pytest.mark.filterwarnings("ignore:Regularized fitting did not converge")
+@pytest.mark.parametrize("model", [smf.ols, smf.glm])
+def test_a_refit_after_the_lasso(model):
+    with pytest.raises(gd.UnsupportedError, match=r"refit=True\), which holds 'w' at 0"):
+        gd.from_statsmodels(model("y ~ x + w", DATA).fit_regularized(alpha=np.array([0, 0, 9]), refit=True))
+    fit = gd.from_statsmodels(model("y ~ x + w", DATA).fit_regularized(alpha=1e-9, refit=True))
+    assert_allclose(fit.bse, smf.ols("y ~ x + w", DATA).fit().bse)
