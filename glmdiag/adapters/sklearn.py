@@ -31,7 +31,7 @@ _FAMILIES = {
 _ADVICE = {
     "Pipeline": "Pass its last step and the transformed rows: from_sklearn(pipe[-1], pipe[:-1].transform(X), y).",
     "LinearSVC": "It penalises the intercept and, by default, squares the hinge. Fit SVC(kernel='linear').",
-    "LogisticRegressionCV": "Fit LogisticRegression with the C that it chose.",
+    "LogisticRegressionCV": "Fit LogisticRegression with the alpha or C that it chose.",
     "RidgeCV": "Fit Ridge with the alpha that it chose.",
     "GridSearchCV": "Pass its best_estimator_.",
     "RandomizedSearchCV": "Pass its best_estimator_.",
@@ -47,9 +47,9 @@ _SCORE_TOLERANCE = 0.03  # libsvm stops when margins are within 0.001 of their c
 def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -> GLMResult | SVMResult:
     """Take over a fitted scikit-learn estimator, having checked that it is at the optimum for these data.
 
-    The model is solved again exactly, as ``sum_i w_i loss_i + lam/2 |b|^2``. `lam` is ``1 / C`` for
-    LogisticRegression and SVC, `alpha` for Ridge, and ``alpha sum(w)`` for PoissonRegressor; it stays fixed
-    when cases are deleted, and so do class weights and gamma. R has no counterpart.
+    The model is solved again exactly, as ``sum_i w_i loss_i + lam/2 |b|^2``. `lam` is ``1 / C`` or `alpha`,
+    whichever the estimator takes, and ``alpha sum(w)`` for PoissonRegressor; it stays fixed when cases are
+    deleted, and so do class weights and gamma. R has no counterpart.
 
     Parameters
     ----------
@@ -79,10 +79,10 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
     --------
     >>> from sklearn.linear_model import LogisticRegression
     >>> data = gd.datasets.load("remission")
-    >>> estimator = LogisticRegression(C=10).fit(data[["LI"]], data["r"])
+    >>> estimator = LogisticRegression().fit(data[["LI"]], data["r"])
     >>> fit = gd.from_sklearn(estimator, data[["LI"]], data["r"])
     >>> fit.lam, int(fit.cooks_distance(exact=True).idxmax())
-    (0.1, 24)
+    (1.0, 24)
     """
     kind = _kind_of(estimator)
     if kind == "SVC":
@@ -95,7 +95,7 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
     fit = fit_glm(design, spec)
     intercept = np.ravel(estimator.intercept_) if design.has_intercept else np.zeros(0)
     coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
-    _require_same_optimum(estimator, kind, gap_to(fit, np.r_[intercept, np.ravel(coef)]), sparse.issparse(X))
+    _require_same_optimum(estimator, kind, gap_to(fit, np.r_[intercept, np.ravel(coef)]), _is_sparse(X))
     warn_of_aliases(fit, "scikit-learn")
     return fit
 
@@ -123,29 +123,37 @@ def _refuse_options(estimator: Any, kind: str) -> None:
         raise UnsupportedError(
             "positive=True constrains the coefficients, which glmdiag cannot. Fit without it."
         )
-    if kind != "LogisticRegression" or _is_unpenalised(estimator):
+    if not _strength(estimator):
         return
     penalty = getattr(estimator, "penalty", "deprecated")
-    if penalty == "l1" or (penalty != "l2" and estimator.l1_ratio):
-        raise UnsupportedError(
-            "This LogisticRegression has an L1 penalty. glmdiag has only L2: use l1_ratio=0."
-        )
+    if penalty == "l1" or (penalty != "l2" and getattr(estimator, "l1_ratio", 0)):
+        raise UnsupportedError(f"This {kind} has an L1 penalty. glmdiag has only L2: use l1_ratio=0.")
     if estimator.solver == "liblinear" and estimator.fit_intercept:
         raise UnsupportedError(
             "solver='liblinear' penalises the intercept, which glmdiag does not. Fit with solver='lbfgs'."
         )
 
 
-def _is_unpenalised(logistic: Any) -> bool:
-    return getattr(logistic, "penalty", "deprecated") is None or np.isinf(logistic.C)
+def _strength(estimator: Any) -> float:
+    """The penalty's multiplier. From scikit-learn 1.10, `alpha` stands for ``1 / C`` unless C is set."""
+    if getattr(estimator, "penalty", "deprecated") is None:
+        return 0.0
+    if (C := getattr(estimator, "C", "deprecated")) != "deprecated":
+        return 1 / float(C)
+    return float(np.ravel(getattr(estimator, "alpha", 0.0))[0])
 
 
 def _lam_of(estimator: Any, kind: str, design: Design) -> float:
-    if kind == "LogisticRegression":
-        return 0.0 if _is_unpenalised(estimator) else 1 / estimator.C
-    if kind == "PoissonRegressor":  # the only one whose loss is a mean
-        return estimator.alpha * (len(design.rows) if design.weights is None else design.weights.sum())
-    return float(np.ravel(getattr(estimator, "alpha", 0.0))[0])
+    if kind != "PoissonRegressor":  # the only one whose loss is a mean
+        return _strength(estimator)
+    return _strength(estimator) * (len(design.rows) if design.weights is None else design.weights.sum())
+
+
+def _is_sparse(X: Any) -> bool:
+    """scikit-learn reads a frame as a sparse matrix if all its columns are sparse."""
+    if isinstance(X, pd.DataFrame):
+        return all(isinstance(dtype, pd.SparseDtype) for dtype in X.dtypes)
+    return sparse.issparse(X)
 
 
 def _design_of(estimator: Any, X: Any, y: Any, weights: Any, *, intercept: bool) -> Design:
@@ -199,6 +207,8 @@ def _feature_names(estimator: Any, X: Any) -> list[str] | None:
 
 def _as_classes(values: Array, classes: Array) -> Any:
     """The estimator's order of the classes decides the sign of every coefficient."""
+    if pd.api.types.infer_dtype(values) == "boolean" and set(classes) == {0, 1}:
+        classes = classes.astype(bool)  # scikit-learn turns nullable and categorical booleans into floats
     codes = pd.Index(classes).get_indexer(values.astype(object))
     if (codes < 0).any() or len(np.unique(codes)) < 2:
         raise DataError(

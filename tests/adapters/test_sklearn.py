@@ -30,6 +30,19 @@ LABELS = np.where(ETA + rng.logistic(size=N) > 0, "a", "B")  # R sorts these the
 WEIGHTS = rng.uniform(0.2, 3, N)
 NEW = X.head(9) * 0.9
 
+TAKES_ALPHA = "alpha" in LogisticRegression().get_params()  # from scikit-learn 1.10
+
+
+def logistic(lam, l1_ratio=None, **options):
+    """A penalty, as the installed release spells it."""
+    if l1_ratio is not None:
+        options |= {"l1_ratio": l1_ratio}
+        if LogisticRegression().get_params().get("penalty") == "l2":  # before 1.8, it ignores l1_ratio
+            options |= {"penalty": "elasticnet"}
+    strength = {"alpha": lam} if TAKES_ALPHA else {"C": 1 / lam if lam else np.inf}
+    return LogisticRegression(**strength, **options)
+
+
 ESTIMATORS = [
     (LinearRegression(), REAL),
     (LinearRegression(fit_intercept=False), REAL),
@@ -38,11 +51,11 @@ ESTIMATORS = [
     (Ridge(30, solver="sag", random_state=0), REAL),
     (PoissonRegressor(), COUNTS),
     (PoissonRegressor(alpha=0.1, fit_intercept=False, solver="newton-cholesky"), COUNTS),
-    (LogisticRegression(C=0.1), LABELS),
-    (LogisticRegression(C=np.inf), LABELS),
+    (logistic(10), LABELS),
+    (logistic(0), LABELS),
     (LogisticRegression(class_weight="balanced", solver="saga", random_state=0), LABELS),
     (LogisticRegression(class_weight={"a": 3}, solver="newton-cg"), LABELS),
-    (LogisticRegression(C=0.1, solver="liblinear", fit_intercept=False), LABELS),
+    (logistic(10, solver="liblinear", fit_intercept=False), LABELS),
     (SVC(), LABELS),
     (SVC(C=3, gamma="auto", class_weight="balanced"), LABELS),
     (SVC(kernel="poly", degree=2, coef0=1, gamma=0.3, class_weight={"B": 2}), LABELS),
@@ -82,7 +95,7 @@ def test_other_data_are_noticed(which, wrong):
     elif wrong == "y":
         y[0] = y[np.argmax(y != y[0])] if y.dtype.kind == "U" else y[0] + 4
     elif wrong == "penalty" and which:
-        name = "C" if hasattr(estimator, "C") else "alpha"
+        name = "alpha" if hasattr(estimator, "alpha") else "C"
         estimator.set_params(**{name: getattr(estimator, name) / 10})
     weights = None if wrong == "weights" or (wrong == "penalty" and not which) else WEIGHTS
     with pytest.raises(gd.FitError, match="exactly those that it was fitted to"):
@@ -99,7 +112,7 @@ def test_unconverged_fits_are_refused(estimator):
 def test_a_fit_that_stopped_early_on_a_tiny_column_gets_a_warning():
     rows = X * [1e-5, 1, 1]
     with pytest.warns(gd.ConvergenceWarning, match="stopped on a flat slope"):
-        gd.from_sklearn(LogisticRegression(C=np.inf).fit(rows, LABELS), rows, LABELS)
+        gd.from_sklearn(logistic(0).fit(rows, LABELS), rows, LABELS)
 
 
 def test_deletion_keeps_gamma_and_the_penalty():
@@ -163,8 +176,8 @@ def test_special_cases():
         (LinearSVC(), LABELS, "squares the hinge"),
         (LogisticRegressionCV(Cs=2, cv=2), LABELS, "C that it chose"),
         (make_pipeline(StandardScaler(), SVC()), LABELS, "last step"),
-        (LogisticRegression(l1_ratio=1, solver="saga"), LABELS, "L1"),
-        (LogisticRegression(l1_ratio=0.3, solver="saga"), LABELS, "L1"),
+        (logistic(1, l1_ratio=1, solver="saga"), LABELS, "L1"),
+        (logistic(1, l1_ratio=0.3, solver="saga"), LABELS, "L1"),
         (LogisticRegression(solver="liblinear"), LABELS, "penalises the intercept"),
         (LogisticRegression(), np.arange(N) % 3, "3 classes"),
         (SVC(), np.arange(N) % 3, "3 classes"),
@@ -196,3 +209,58 @@ def test_bad_input():
     ]:
         with pytest.raises(gd.DataError, match=message):
             gd.from_sklearn(estimator, rows, y)
+
+
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
+@pytest.mark.parametrize(
+    ("estimator", "lam"),
+    [
+        (LogisticRegression(), 1),
+        (logistic(4), 4),
+        (LogisticRegression(C=4), 0.25),
+        (LogisticRegression(C=np.inf), 0),
+    ],
+)
+def test_every_spelling_of_the_logistic_penalty(estimator, lam):
+    fit = gd.from_sklearn(
+        estimator.set_params(tol=1e-10).fit(X, LABELS, WEIGHTS), X, LABELS, sample_weight=WEIGHTS
+    )
+    assert fit.lam == lam
+    assert_allclose(fit.params, np.r_[estimator.intercept_, estimator.coef_[0]], atol=1e-5)
+
+
+@pytest.mark.skipif(
+    "l1_ratio" not in PoissonRegressor().get_params(), reason="it comes with scikit-learn 1.10"
+)
+def test_a_poisson_lasso_is_refused():
+    with pytest.raises(gd.UnsupportedError, match="PoissonRegressor has an L1 penalty"):
+        gd.from_sklearn(PoissonRegressor(alpha=1e-3, l1_ratio=0.5).fit(X, COUNTS), X, COUNTS)
+
+
+@pytest.mark.parametrize("dtype", ["boolean", "bool[pyarrow]", "category"])
+@pytest.mark.parametrize("estimator", [SVC(tol=1e-9), LogisticRegression(class_weight="balanced", tol=1e-10)])
+def test_other_kinds_of_boolean(estimator, dtype):
+    rows, y = X.assign(w=(X.w > 0.5).astype("boolean")), pd.Series(LABELS == "a", X.index).astype(dtype)
+    fit = gd.from_sklearn(estimator.fit(rows, y), rows, y)
+    assert_allclose(fit.decision_function(rows), estimator.decision_function(rows), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:pandas.DataFrame with sparse columns")
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_sparse_frames_for_an_svc(kernel):
+    """scikit-learn's SVC fits a frame with some sparse columns, and only the matrix of one with all."""
+    some = X.join(pd.get_dummies(pd.Series(COUNTS.clip(0, 2), X.index), prefix="k", sparse=True))
+    every = X.where(X > 0, 0).astype(pd.SparseDtype(float, 0))
+    for rows, seen in ((some, some), (every, every.sparse.to_coo().tocsr())):
+        estimator = SVC(kernel=kernel, tol=1e-9).fit(seen, LABELS)
+        fit = gd.from_sklearn(estimator, rows, LABELS)
+        assert_allclose(fit.decision_function(rows), estimator.decision_function(seen), atol=1e-4)
+        assert fit.cooks_distance().index.equals(X.index)
+
+
+def test_a_sparse_frame_is_solved_by_iteration():
+    rng = np.random.default_rng(0)
+    dense = rng.normal(size=(N, 30)) * (rng.random((N, 30)) < 0.3) * np.logspace(0, 2, 30)
+    rows, y = pd.DataFrame(dense).astype(pd.SparseDtype(float, 0)), REAL + dense.sum(axis=1)
+    fit = gd.from_sklearn(LinearRegression().fit(rows, y), rows, y)
+    assert_allclose(fit.params[1:], LinearRegression().fit(dense, y).coef_, rtol=1e-8)
