@@ -5,6 +5,7 @@ detached copy. That is sound if the parameters reach the loss through z alone, a
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch.utils._pytree import tree_map
 from glmdiag._checks import suggestion
 from glmdiag._typing import IntArray
 from glmdiag.adapters.torch.calculus import dot, gradient, hessian_product, pull_back, push_forward
+from glmdiag.adapters.torch.differences import require_true_curvature
 from glmdiag.adapters.torch.network import Network
 from glmdiag.errors import GlmdiagError, UnsupportedError
 
@@ -38,6 +40,9 @@ class GaussNewton:
         self._place = f"the output of {layer!r}" if layer else "the module's output"
         with network.in_use():
             curvatures = [self._probe(case) for case in network.worst_cases()]
+            for case in network.varied_cases():
+                cut, at = self._cut(case), partial(self._gradient_at, case)
+                require_true_curvature(cut.losses, cut.copies, at, network.rounding)
         if max(curvatures) <= 0 or min(curvatures) < -network.tolerance * max(curvatures):
             self._refuse(
                 "the loss is linear or not convex in it, as when it holds log-probabilities or losses"
@@ -48,18 +53,25 @@ class GaussNewton:
         bent = hessian_product(cut.losses, cut.copies, push_forward(cut.outputs, tensors, move))
         return pull_back(cut.outputs, bent, tensors)
 
-    def _cut(self, batch: IntArray) -> _Cut:
-        outputs, copies = [], []
+    def _gradient_at(self, batch: IntArray, values: Sequence[Tensor]) -> list[Tensor]:
+        cut = self._cut(batch, values)
+        return gradient(cut.losses, cut.copies)
+
+    def _cut(self, batch: IntArray, values: Sequence[Tensor] | None = None) -> _Cut:
+        """The loss goes on from `values`, if there are any, in place of the layer's outputs."""
+        network = self._network
+        outputs: list[Tensor] = []
+        copies: list[Tensor] = []
 
         def swap(part: Any) -> Any:
             if not (isinstance(part, Tensor) and part.requires_grad):
                 return part
             outputs.append(part)
-            copies.append(part.detach().requires_grad_())
+            copies.append((part if values is None else values[len(copies)]).detach().requires_grad_())
             return copies[-1].clone()  # the loss may edit it in place
 
         with self._layer.register_forward_hook(lambda _layer, _inputs, output: tree_map(swap, output)):
-            losses = self._network.losses(batch)
+            losses = network.losses(batch) if values is None else network.cases.losses(network.module, batch)
         if not outputs:
             self._refuse("loss never calls it, or it gives no tensor that depends on the parameters")
         return _Cut(outputs, copies, losses)

@@ -23,7 +23,7 @@ class DatasetIndex(CaseIndex):
             raise DataError(
                 f"labels must hold one value for each of the {len(data):,} cases, in the data's order."
             )
-        index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
+        index = labels if isinstance(labels, pd.Index) else pd.Index(labels, copy=True)
         return cls(index, np.arange(len(index)), 0, pd.DataFrame(index=index), data)
 
     def groups(self, by: Any, argument: str = "by") -> tuple[IntArray, Any]:

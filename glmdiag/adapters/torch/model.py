@@ -55,6 +55,8 @@ class TorchModel:
         self.settings, self.work = settings, work
         self.network = network = Network(module, parameters, cases, kept, work)
         cut = GaussNewton(network, settings.output_layer) if settings.curvature == "gauss_newton" else None
+        if cut is None:  # Gauss-Newton needs the second derivatives of the loss alone, and checks those
+            network.require_true_hessian()
         self.curvature = Curvature(network, cut, settings.lam, settings.damping)
         self.stationarity = self._stationarity()
         self.last_solution: Solution | None = None

@@ -26,6 +26,16 @@ def borrowed(module: Any, tensors: Sequence[Tensor]) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def moved(tensors: Sequence[Tensor], values: Sequence[Tensor]) -> Iterator[None]:
+    """Parameters at other values. Their own storage is set aside, and never written."""
+    with ExitStack() as undo:
+        for tensor, value in zip(tensors, values, strict=True):
+            undo.callback(setattr, tensor, "data", tensor.data)
+            tensor.data = value
+        yield
+
+
 def kept_random_state(module: Any) -> Any:
     """A context after which torch's generators, on the CPU and the module's devices, are as before."""
     devices = list({tensor.device for tensor in module.parameters() if tensor.device.type != "cpu"})

@@ -1,7 +1,8 @@
-"""A module, its loss and its training cases: the passes over the data that need only first derivatives."""
+"""A module, its loss and its training cases: losses, gradients, and checks that they can be trusted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.adapters.torch import calculus
 from glmdiag.adapters.torch.cases import Cases
-from glmdiag.adapters.torch.module_state import borrowed
+from glmdiag.adapters.torch.differences import require_true_curvature
+from glmdiag.adapters.torch.module_state import borrowed, moved
 from glmdiag.adapters.torch.parameters import Parameters, as_array
 from glmdiag.errors import DataError, GlmdiagError
 
@@ -45,6 +47,23 @@ class Network:
     def worst_cases(self) -> IntArray:
         """A few batches of one, for spot checks. Their large losses keep gradients clear of rounding."""
         return self.kept[np.argsort(-self.recorded[self.kept])[:_SPOT_CHECKS], None]
+
+    def varied_cases(self) -> IntArray:
+        """A few batches of one, from the largest loss to a small one. A robust loss is straight at the top."""
+        _, by_loss = np.unique(self.recorded[self.kept], return_index=True)
+        places = np.linspace(0.1, 1, _SPOT_CHECKS) * (len(by_loss) - 1)
+        return self.kept[np.unique(by_loss[places.astype(int)]), None]
+
+    def require_true_hessian(self) -> None:
+        """Check the second derivatives in the parameters, on a few cases."""
+        with self.in_use():
+            for case in self.varied_cases():
+                at = partial(self._gradient_at, case)
+                require_true_curvature(self.losses(case), self.parameters.tensors, at, self.rounding)
+
+    def _gradient_at(self, batch: IntArray, values: Sequence[Tensor]) -> list[Tensor]:
+        with moved(self.parameters.tensors, values):
+            return calculus.gradient(self.cases.losses(self.module, batch), self.parameters.tensors)
 
     def require_unchanged(self) -> None:
         if self.parameters.have_moved:
