@@ -6,14 +6,30 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 # The tests run in parallel processes, so each keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+JOBS ?= 2
+PYTEST := -q -n $(JOBS) --dist loadfile --ignore tests/torch --ignore glmdiag/adapters/torch
+# For test-versions: each is a version, which uv finds or fetches, or an interpreter's path.
+PYTHON_lowest ?= 3.11
+PYTHON_newest ?= 3.13
+# pandas 2.2 cannot use the time zones of dateutil 4.
+VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3"
+VERSIONS_newest := --resolution highest --upgrade
 
-.PHONY: demo test test-torch lint docs language-models benchmarks
+.PHONY: demo test test-torch test-versions test-lowest test-newest lint docs language-models benchmarks
 
 demo: $(VENV)/.base
 	$(BIN)/python vignettes/demo.py build
 
 test: $(VENV)/.test
-	$(ONE_THREAD) $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/torch --ignore glmdiag/adapters/torch
+	$(ONE_THREAD) $(BIN)/pytest $(PYTEST)
+
+# The same tests with the lowest versions that pyproject.toml allows, and with the newest.
+test-versions: test-lowest test-newest
+
+test-lowest test-newest: test-%: $(VENV)/.uv
+	$(BIN)/uv venv -q --clear --python $(PYTHON_$*) $(VENV)-$*
+	$(BIN)/uv pip install -q --python $(VENV)-$* $(VERSIONS_$*) -e ".[test]"
+	$(ONE_THREAD) $(VENV)-$*/bin/pytest $(PYTEST)
 
 test-torch: $(VENV)/.torch
 	$(BIN)/pytest -q tests/torch glmdiag/adapters/torch
@@ -43,6 +59,10 @@ $(BIN)/python:
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.uv: | $(BIN)/python
+	$(BIN)/pip install -q uv
 	touch $@
 
 $(VENV)/.torch: $(VENV)/.test
