@@ -321,6 +321,15 @@ class Model(ABC):
         return [self.refit(*change) for change in changes]
 
     @property
+    def nobs(self) -> float:
+        """The number of observations that the fit uses, case weights counting as frequencies."""
+        return float(self.case_weights[self.active].sum())
+
+    def leverages(self) -> Array | None:
+        """(n,) the hat values, 0 for inactive cases; None if the model has none, or they are out of reach."""
+        return None
+
+    @property
     def refit_cost(self) -> float:
         """Roughly how many elementary operations a warm refit and its `deletion_effects` take."""
         return 2e7  # a guess, at which a stage of a search makes 100 refits

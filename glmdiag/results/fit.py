@@ -20,6 +20,7 @@ from glmdiag.results.estimates import Estimates
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.influence import Influence
 from glmdiag.results.labels import checked_case_weights, locate_one, matrix_frame, with_columns
+from glmdiag.results.leave_out import LeaveOut, leave_each_out
 from glmdiag.results.path import CaseWeightPath
 from glmdiag.results.prediction import leave_one_out, score_rows
 from glmdiag.results.record import Record
@@ -337,6 +338,47 @@ class Fit(Estimates, Stored):
         record, work = self._using(n_jobs, progress)
         options = {"changes": changes, "level": level, "max_fraction": max_fraction, "by": by}
         return Robustness(*assess_robustness(record, term, **options, work=work))
+
+    def leave_out(
+        self,
+        h: Any,
+        by: Any = None,
+        *,
+        level: float = 0.95,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> LeaveOut:
+        """Give a target, with its test, in the fit without each case or each group: ``h(fit without g)``.
+
+        Each line is the fit of the same call to the remaining rows, so theta, knots, scaling and degrees of freedom
+        are learnt again. A deletion may lose other coefficients, as a state takes its dummy with it. It takes a
+        refit per line. R: a loop over ``update(fit, subset = state != s)``.
+
+        Parameters
+        ----------
+        h : str, array_like, callable or target
+            A coefficient's name, a combination such as ``"a - 2*b"``, a function of `params`, or one of
+            `gd.targets`. A function's standard error is the delta method's, ``sqrt(g' V g)`` for its gradient g.
+        by : str, list of str, array_like or Series, optional
+            Leave out whole groups.
+        level : float, default 0.95
+            The confidence level. Standard errors are of the fit's own kind.
+        n_jobs, progress : optional
+            How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
+
+        Returns
+        -------
+        LeaveOut
+            `table`, `summary()` and a forest `plot()`.
+
+        Examples
+        --------
+        >>> left = gd.lm("re78 ~ treat", gd.datasets.load("nsw")).leave_out("treat")
+        >>> int(left.table["estimate"].idxmin()), round(left.table["estimate"].min())
+        (131, 1501)
+        """
+        record, work = self._using(n_jobs, progress)
+        return LeaveOut(*leave_each_out(record, h, by, level, work))
 
     def case_influence_graph(
         self,

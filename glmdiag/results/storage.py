@@ -18,6 +18,7 @@ FORMAT_VERSION = 2
 KINDS = {
     "graph": "results.graph:CaseInfluenceGraph",
     "influence": "results.influence:Influence",
+    "leave_out": "results.leave_out.result:LeaveOut",
     "path": "results.path:CaseWeightPath",
     "robustness": "results.robustness:Robustness",
     "subset": "results.subset:Subset",

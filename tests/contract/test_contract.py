@@ -169,6 +169,19 @@ def test_findings_hold_for_the_same_call(fit_to, fit):
         assert found.plot() is not None
 
 
+@pytest.mark.parametrize("by", [None, "k"])
+def test_each_line_of_leave_out_is_the_same_call(fit_to, fit, model, by):
+    left, keys = fit.leave_out(target(fit), by), DATA.index if by is None else DATA[by]
+    table = left.table
+    assert table.columns.tolist() == ["estimate", "se", "pvalue", "nobs", "status"]
+    assert table.index.tolist() == keys.unique().tolist() and (table["status"] == "ok").all()
+    for label, line in table[:9].iterrows():
+        theirs = fit_to(DATA[keys != label])
+        tests = [theirs.bse["a"], theirs.pvalues["a"]] if model.wald else [np.nan, np.nan]
+        assert_allclose(line[:4].astype(float), [value(theirs), *tests, theirs.nobs], rtol=1e-6, atol=1e-7)
+    assert "runs from" in repr(left) and repr(pickle.loads(pickle.dumps(left))) == repr(left)
+
+
 def test_the_report(fit, tmp_path):
     assert "most" in fit.report(tmp_path / "report.html").read_text()
 

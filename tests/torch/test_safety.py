@@ -185,6 +185,7 @@ def test_bad_retraining():
         lambda fit: fit.case_influence_graph(),
         lambda fit: fit.case_weight_path("r0"),
         lambda fit: fit.leave_one_out(),
+        lambda fit: fit.leave_out(None),
         lambda fit: fit.refit(drop="r0"),
         lambda fit: fit.predict(),
         lambda fit: fit.influence(exact=True),

@@ -75,8 +75,8 @@ class DaskGLMResult(GlmEstimates, Unsaved):
     """
 
     _WHY_UNSAVED = WHY_UNSAVED
-    plot, report, guarantees, influence_convergence = map(
-        in_memory_only, ("plot", "report", "guarantees", "influence_convergence")
+    plot, report, guarantees, influence_convergence, leave_out = map(
+        in_memory_only, ("plot", "report", "guarantees", "influence_convergence", "leave_out")
     )
 
     def __init__(self, fit: Inference, spec: GlmSpec, fit_to: Callable[[Any], Self]) -> None:

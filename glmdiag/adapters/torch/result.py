@@ -222,6 +222,10 @@ class TorchResult(HoldsModule):
         """Refuse: every case would need a new training."""
         refuse("leave_one_out", *_EVERY_CASE)
 
+    def leave_out(self, h: Any = None, by: Any = None, **options: Any) -> NoReturn:
+        """Refuse: every case or group would need a new training."""
+        refuse("leave_out", *_EVERY_CASE)
+
     def summary(self, h: Any = None, *, top: int = 5) -> Summary:
         """Describe the module, and list the cases of largest loss, or of most influence on `h`.
 

@@ -8,6 +8,7 @@ from glmdiag.report.plots._canvas import axes_grid, detached_figure
 from glmdiag.report.plots.boundaries import margin_plot, moving_boundary, svm_boundary
 from glmdiag.report.plots.cases import added_variable_plot, exact_against_one_step, index_panels, index_plot
 from glmdiag.report.plots.curves import convergence_plot, robustness_curve, subset_curve, tuning_curve
+from glmdiag.report.plots.forest import forest_plot
 from glmdiag.report.plots.paths import influence_graphs, score_path
 from glmdiag.report.plots.residuals import diagnostic_panels, leverage_plot
 
@@ -18,6 +19,7 @@ __all__ = [
     "detached_figure",
     "diagnostic_panels",
     "exact_against_one_step",
+    "forest_plot",
     "index_panels",
     "index_plot",
     "influence_graphs",

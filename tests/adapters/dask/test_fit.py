@@ -153,6 +153,7 @@ def test_what_is_not_offered_says_so():
         fit.plot,
         fit.guarantees,
         fit.leave_one_out,
+        lambda: fit.leave_out("x"),
         fit.case_influence_graph,
         fit.influence().plot,
         lambda: fit.cooks_distance(exact=True),

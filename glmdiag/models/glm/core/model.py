@@ -96,6 +96,10 @@ class GlmModel(BaseModel):
             one_pass = n * (p**2 / 8 + 10 * p + 120) + p**3 / 20
         return (one_pass + 5e5) * (1 if self.inference.loss.quadratic else 3)
 
+    def leverages(self) -> Array | None:
+        part = self.determined_part
+        return part.cases.classical.hat() if part.status == Status.OK and self.quadratic.can_whiten else None
+
     def coefficient_sizes(self) -> Array:
         return typical_coefficients(self.cases.data.X, self.cases.eta[self.active])
 

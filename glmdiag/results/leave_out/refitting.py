@@ -1,0 +1,201 @@
+"""From the arguments of `leave_out`, through a refit without each unit, to a `LeaveOut`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmdiag._checks import confidence_level
+from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag._work import Work
+from glmdiag.diagnostics.batches import members_of
+from glmdiag.diagnostics.estimability import needs_of
+from glmdiag.diagnostics.subsets.objective import without
+from glmdiag.diagnostics.targets import Linear, Smooth, Target, TStatistic
+from glmdiag.diagnostics.wald import critical_value, p_values
+from glmdiag.errors import GlmdiagError, quietly
+from glmdiag.formula import CaseIndex, Design
+from glmdiag.protocol import Model, Status
+from glmdiag.results.leave_out.findings import Line, Setting
+from glmdiag.results.record import Record
+from glmdiag.results.relearning import Relearner, learnt_by
+from glmdiag.results.subset.selection import LabelledUnits
+from glmdiag.results.targets import require_identified, resolve_target
+from glmdiag.targets import TargetRequest
+
+_OPERATIONS_PER_TASK = 2e8
+
+Outcome = tuple[Line, IntArray]  # with the places of the other coefficients that the deletion loses
+
+
+def leave_each_out(
+    fit: Record, h: Any, by: Any, level: float, work: Work
+) -> tuple[Setting, Line, pd.DataFrame]:
+    """Give the arguments of `LeaveOut`."""
+    model, level, part = fit.model, confidence_level("level", level), fit.determined_part
+    part.model.require_optimum("leave_out")
+    target = resolve_target(h, part)
+    require_identified(target, part, "h")
+    labels, codes = _units(fit.cases, by)
+    sets = members_of(codes, len(labels))
+
+    reading = _Reading(target, needs_of(target, part.model), level)
+    full = reading.line(model)
+    if _relearns(fit):
+        outcomes = _relearnt_outcomes(Relearner(fit), h, reading, sets, work)
+    else:
+        outcomes = _refitted_outcomes(model, reading, sets, work)
+
+    leverages, total = model.leverages(), partial(np.bincount, codes, minlength=len(labels))
+    lines = pd.DataFrame([line for line, _ in outcomes], labels).assign(
+        size=total(weights=np.where(model.active, model.case_weights, 0.0)),
+        leverage=np.nan if leverages is None else total(weights=leverages),
+        loses=[bool(len(lost)) for _, lost in outcomes],
+    )
+    lost = np.isin(np.arange(len(model.coef)), np.concatenate([lost for _, lost in outcomes]))
+    wald = None if np.isnan(full.pvalue) else model.wald
+    setting = Setting(
+        target=target.name,
+        noun="case" if by is None else "group",
+        level=level,
+        errors=wald.kind if wald else "",
+        learnt=tuple(learnt_by(fit)) if fit.relearn else (),
+        lost=tuple(compress(fit.names or (), lost)),
+        caveat=wald.caveat if wald else "",
+        has_unfitted_rows=len(fit.cases.rows) < len(fit.cases.frame),
+    )
+    return setting, full, lines
+
+
+def _units(cases: CaseIndex, by: Any) -> tuple[pd.Index, IntArray]:
+    """The labels of the lines, and each case's line. A column's groups count even if none of their rows is a case."""
+    if by is None:
+        return cases.labels, np.arange(len(cases.rows))
+    names, frame, among = list(by) if isinstance(by, list | tuple) else [by], cases.frame, cases
+    if names and all(isinstance(name, str) and name in frame.columns for name in names):
+        rows = np.union1d(cases.rows, np.flatnonzero(frame[names].notna().all(axis=1)))
+        among = CaseIndex(frame.index[rows], rows, 0, frame)
+    labelled = LabelledUnits.of(among, None, by)
+    assert labelled.units.codes is not None
+    return labelled.labels, labelled.units.codes[np.searchsorted(among.rows, cases.rows)]
+
+
+def _relearns(fit: Record) -> bool:
+    """Whether the same call can differ from a refit. A penalty depends on a factor's baseline, which can go."""
+    wald = fit.model.wald
+    penalised = fit.with_lam is not None if wald is None else bool(wald.caveat)
+    recodes = penalised and isinstance(fit.cases, Design) and fit.cases.has_baseline
+    return fit.relearn is not None and (recodes or bool(learnt_by(fit)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    """How to read a target off a fit that has the same coefficients."""
+
+    target: Target
+    needs: Matrix
+    level: float
+
+    def line(self, model: Model) -> Line:
+        target, wald = self.target, model.wald
+        if not model.determines(self.needs):
+            return _no_line(model)
+        if not np.isfinite(estimate := target.value(model)):
+            return Line(nobs=model.nobs, status=Status.FAILED.value)
+        line = Line(estimate, nobs=model.nobs)
+        if isinstance(target, TStatistic) and wald:
+            return line._replace(pvalue=float(p_values(wald, estimate)))
+        if wald is None or not isinstance(target, Linear | Smooth):
+            return line
+        gradient: Array = target.partials(model)[0]
+        if not np.isfinite(gradient).all():
+            return line
+        if not model.determines(
+            gradient[None]
+        ):  # a function may use other coefficients here than at the start
+            return _no_line(model)
+        if not (variance := wald.variance(gradient)) > 0:
+            return line
+        se = float(np.sqrt(variance))
+        pvalue = float(p_values(wald, estimate / se))
+        return line._replace(se=se, pvalue=pvalue, half_width=se * critical_value(wald, self.level))
+
+
+def _no_line(model: Model) -> Line:
+    return Line(nobs=model.nobs, status=(model.status or Status.RANK_LOST).value)
+
+
+def _outcome(line: Line, lost: Any) -> Outcome:
+    return line, np.flatnonzero(lost & (line.status == Status.OK))
+
+
+def _refitted_outcomes(model: Model, reading: _Reading, sets: list[IntArray], work: Work) -> list[Outcome]:
+    size = (
+        model.paths(len(sets)).batch_size if model.refits_only else _OPERATIONS_PER_TASK // model.refit_cost
+    )
+    size = int(max(size, 1))
+    batches = [sets[start : start + size] for start in range(0, len(sets), size)]
+    done = work.map(partial(_refit_batch, model, reading), batches, "Leaving out")
+    return [outcome for batch in done for outcome in batch]
+
+
+def _refit_batch(model: Model, reading: _Reading, sets: Sequence[IntArray]) -> list[Outcome]:
+    if model.refits_only:
+        made = model.refit_each([(cases, np.zeros(len(cases))) for cases in sets])[::-1]
+        refits = (made.pop() for _ in sets)  # each is let go once it has been read
+    else:
+        refits = (without(model, cases) for cases in sets)
+    with quietly():
+        return [_outcome(reading.line(each), each.undetermined & ~model.undetermined) for each in refits]
+
+
+def _relearnt_outcomes(
+    relearner: Relearner, h: Any, reading: _Reading, sets: list[IntArray], work: Work
+) -> list[Outcome]:
+    """One after another, since a formula may call the user's own functions."""
+    outcomes = []
+    with work.bar("Leaving out", len(sets)) as bar:
+        for cases in sets:
+            fresh = relearner.without(cases)
+            with quietly():
+                outcomes.append(_relearnt_outcome(relearner, fresh, h, reading, cases))
+            bar.advance()
+    return outcomes
+
+
+def _relearnt_outcome(
+    relearner: Relearner, fresh: Record | None, h: Any, reading: _Reading, cases: IntArray
+) -> Outcome:
+    fit, nothing = relearner.fit, np.zeros(0, np.intp)
+    lost = np.zeros(len(fit.model.coef), bool)
+    if fresh is None or fresh.names != fit.names:
+        # A factor that has lost its baseline has coefficients of the same names, which mean something else.
+        frozen = without(fit.model, cases)
+        if not frozen.determines(reading.needs):
+            return _no_line(frozen), nothing
+        if fresh is None:
+            return Line(nobs=frozen.nobs, status=Status.FAILED.value), nothing
+        lost = frozen.undetermined
+    if fit.names is not None:
+        lost = (lost | fresh.params.reindex(fit.terms).isna().to_numpy()) & ~fit.model.undetermined
+    if (target := _target_in(relearner, fresh, h, reading.target, cases)) is None:
+        return _no_line(fresh.model), nothing
+    again = _Reading(target, needs_of(target, fresh.model.determined_part), reading.level)
+    return _outcome(again.line(fresh.model), lost)
+
+
+def _target_in(relearner: Relearner, fresh: Record, h: Any, target: Target, cases: IntArray) -> Target | None:
+    """The target in the fresh fit's own coefficients; None if it has no value there."""
+    at_new_rows = isinstance(h, TargetRequest) and h.kind == "prediction"
+    if isinstance(target, Linear | TStatistic) and not at_new_rows:
+        found = relearner.term_without(Linear(target.name, target.contrast), cases)
+        return found and replace(target, contrast=found[1].contrast)
+    if fresh.model.determined_part.status == Status.OK:
+        with suppress(GlmdiagError):
+            return resolve_target(h, fresh.determined_part)
+    return None
