@@ -189,6 +189,13 @@ class Wald(Protocol):
         """Why its tests and intervals do not mean what they usually do; empty if they do."""
 
     @property
+    def convention(self) -> str:
+        """Whose small-sample corrections it has, "sandwich" or "fixest"; empty where there is no choice."""
+
+    def otherwise(self) -> "Wald | None":
+        """The same kind of covariance under the other convention, if there is one."""
+
+    @property
     def df(self) -> float:
         """The degrees of freedom of t; infinite for z."""
 
