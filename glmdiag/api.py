@@ -3,9 +3,11 @@
 from typing import Any
 
 from glmdiag._checks import is_lazy
-from glmdiag.formula import Environment, build_design
+from glmdiag.formula import Environment, build_design, has_parts
 from glmdiag.models.glm import spec as glm_options
 from glmdiag.models.glm.result import GLMResult, fit_glm
+from glmdiag.models.panel.fitting import PanelSpec, check_family
+from glmdiag.models.panel.result import fit_panel
 
 
 def glm(
@@ -77,7 +79,14 @@ def glm(
     'quasi'
     """
     spec = glm_options.check_spec(
-        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance
+        family,
+        link,
+        theta,
+        lam,
+        cov,
+        clustered=cluster is not None,
+        variance=variance,
+        cluster_default="HC1" if "|" in formula else "HC0",
     )
     rows = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset, "missing": missing}
     return _fit_formula(formula, data, Environment.capture(1), spec, sparse=sparse, **rows)
@@ -131,4 +140,8 @@ def _fit_formula(formula: str, data: Any, env: Environment, spec: glm_options.Gl
         from glmdiag.adapters.dask import fit_partitions
 
         return fit_partitions(formula, data, env, spec, **options)
+    if isinstance(formula, str) and has_parts(formula):
+        check_family(spec.family, spec.link, spec.lam, options["sparse"])
+        design = build_design(formula, data, env, **options | {"sparse": False}, in_parts=True)
+        return fit_panel(design, PanelSpec(spec.family, spec.cov, "fixest"))
     return fit_glm(build_design(formula, data, env, **options), spec)

@@ -45,7 +45,7 @@ def names() -> list[str]:
     --------
     >>> from glmdiag import datasets
     >>> datasets.names()[:3]
-    ['breast_cancer', 'breslow', 'cloth']
+    ['breast_cancer', 'breslow', 'castle']
     """
     return sorted(file.stem for file in _folder().glob("*.csv"))
 

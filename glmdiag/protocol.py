@@ -32,6 +32,7 @@ CAPABILITIES = {
     "likelihood": "a likelihood",
     "quadratic": "a Hessian",
     "weights": "fractional case weights",
+    "instruments": "an endogenous regressor with instruments",
     "penalty": "a penalty",
     "refit": "a way to refit",
     "memory": "all the data in memory",
@@ -304,6 +305,10 @@ class Model(ABC):
     quadratic: Quadratic | None = None
     takes_weights = True  # whether `refit` takes weights other than 0 and 1
     refits_only = True  # whether deleting each case takes n refits, so that a search should do it only once
+    one_step_is_exact = False  # whether `one_step` is true deletion, and so the default
+    exact_cases: float = (
+        np.inf
+    )  # how many single deletions are within reach; `one_step` stands in for the rest
 
     @abstractmethod
     def refit(self, cases: IntArray, weights: Array) -> Self:
@@ -370,6 +375,10 @@ class Model(ABC):
     def is_continuous(self, contrast: Array | None) -> bool:
         """Whether ``contrast @ coef``, or for None all of `coef`, is continuous in every case weight here."""
         return True
+
+    def first_stage(self, column: int) -> "tuple[Model, Array] | None":
+        """For an endogenous column: its regression on the instruments, and a contrast for each excluded one."""
+        return None
 
     def warn_of_derivatives(self) -> None:  # noqa: B027
         """Warn if derivatives say little about this fit."""

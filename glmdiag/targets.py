@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-__all__ = ["function", "prediction", "t_statistic", "test_loss"]
+__all__ = ["first_stage_f", "function", "prediction", "t_statistic", "test_loss"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +47,32 @@ def t_statistic(term: Any) -> TargetRequest:
     131
     """
     return TargetRequest("t_statistic", term)
+
+
+def first_stage_f(term: str | None = None) -> TargetRequest:
+    """Target the strength of the instruments: the F statistic ``b' V^-1 b / m`` of the m excluded ones.
+
+    b are their coefficients in the first stage, and V is of the fit's own kind (model, HC or clustered). In R
+    this is ``fixest::fitstat(fit, "ivwald")``.
+
+    Parameters
+    ----------
+    term : str, optional
+        The endogenous regressor, if there are several.
+
+    Returns
+    -------
+    target
+        To pass as ``h``.
+
+    Examples
+    --------
+    >>> fit = gd.lm("lwage ~ exper + black | educ ~ nearc4", gd.datasets.load("close_college"), cov="HC1")
+    >>> weakest = fit.most_influential_subset(h=gd.targets.first_stage_f("educ"), size=10, direction="decrease")
+    >>> round(weakest.before), round(weakest.after)
+    (0, 0)
+    """
+    return TargetRequest("first_stage_f", term)
 
 
 def prediction(newdata: Any) -> TargetRequest:

@@ -80,3 +80,29 @@ def two_classes(n=40, p=2, seed=0, shift=0.8):
     y = np.where(rng.random(n) < 0.55, "yes", "no")
     X = rng.standard_normal((n, p)) + shift * np.where(y == "yes", 1, -1)[:, None] / np.sqrt(p)
     return pd.DataFrame(X, [f"c{i}" for i in range(n)], list("abcdefgh"[:p])).assign(y=y)
+
+
+def panel(n=60, seed=0):
+    """An unbalanced panel with singletons, levels of zeros, units nested in regions, and instruments for x and u."""
+    rng = np.random.default_rng(seed)
+    unit, year = rng.integers(0, n // 4, n), rng.integers(0, 5, n)
+    firm = np.where(rng.random(n) < 0.3, rng.integers(0, n // 12, n), unit % (n // 12))
+    z1, z2, z3, shock, noise, other = rng.standard_normal((6, n))
+    x, u = z1 + z2 / 2 + shock + np.sin(unit), (z3 - z2 + other + shock) / 3
+    return pd.DataFrame(
+        {
+            "y": x - u + np.cos(unit) + year / 3 + np.sin(firm) + shock + noise,
+            "count": rng.poisson(np.exp(x / 4 + u / 2 + 1.5 * np.cos(unit) + 0.3)),
+            "x": x,
+            "u": u,
+            "z1": z1,
+            "z2": z2,
+            "z3": z3,
+            "fixed": unit % 5 * 1.5,
+            "w": rng.uniform(0.3, 3, n),
+            "unit": unit,
+            "year": year,
+            "firm": firm,
+            "region": unit % 7,
+        }
+    )

@@ -14,6 +14,8 @@ from glmdiag.datasets import describe, load, names
 ROWS = {
     "breast_cancer": 569,
     "breslow": 10,
+    "castle": 550,
+    "close_college": 3010,
     "cloth": 32,
     "digits38": 357,
     "downs.bc": 30,
@@ -135,6 +137,9 @@ def test_stated_estimates():
     assert (round(nsw.params["treat"]), round(nsw.bse["treat"])) == (1794, 633)
     hiv = smf.ols("got ~ any", load("thornton_hiv")).fit()
     assert (hiv.nobs, round(hiv.params["any"], 2), round(hiv.bse["any"], 2)) == (2834, 0.45, 0.02)
+    castle = load("castle")
+    laws = smf.wls("l_homicide ~ post + C(sid) + C(year)", castle, weights=castle["popwt"]).fit()
+    assert round(laws.params["post"], 3) == 0.076
     visits = smf.glm("mdvis ~ lncoins + idp + physlm + disea", load("randhie"), family=POISSON).fit()
     assert round(visits.pearson_chi2 / visits.df_resid, 1) == 6.3
 

@@ -29,6 +29,22 @@ def delete_cases(
     return per_case(model.paths(len(cases)), cases, ask, work, "Deleting cases")
 
 
+def delete_leading_cases(model: Model, readers: Sequence[Reader], work: Work) -> tuple[Answers, IntArray]:
+    """One step for every case, and then exact deletion for the `exact_cases` that lead. Those come second.
+
+    Each column of each reader, and each coefficient, has its leaders in turn.
+    """
+    answers = delete_cases(model, [*readers, coef_of], work, exact=False)
+    sizes = np.abs(np.nan_to_num(np.column_stack(answers[1:]), nan=np.inf))
+    count = min(int(model.exact_cases), len(sizes) - 1)
+    top = np.argpartition(-sizes, count, axis=0)[:count]
+    top = np.take_along_axis(top, np.argsort(-np.take_along_axis(sizes, top, 0), axis=0), 0).ravel()
+    leaders = top[np.sort(np.unique(top, return_index=True)[1])[:count]]
+    for everyone, exact in zip(answers, delete_cases(model, readers, work, cases=leaders), strict=False):
+        everyone[leaders] = exact
+    return answers[:-1], leaders
+
+
 def delete_sets(
     model: Model, sets: Sequence[IntArray], readers: Sequence[Reader], work: Work, *, exact: bool = True
 ) -> Answers:

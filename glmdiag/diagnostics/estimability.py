@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from glmdiag._typing import Matrix
-from glmdiag.diagnostics.targets import HeldOutLoss, Target
+from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Target, WaldStatistic
 from glmdiag.protocol import Model
 
 
@@ -12,6 +12,10 @@ def needs_of(target: Target, model: Model) -> Matrix:
     """Rows R such that the target depends on the coefficients through ``R @ coef`` alone."""
     if (contrast := getattr(target, "contrast", None)) is not None:
         return contrast[None]
+    if isinstance(target, WaldStatistic):
+        return target.rows
+    if isinstance(target, FirstStageF):
+        return np.zeros((0, len(model.coef)))
     if isinstance(target, HeldOutLoss):
         return target.features
     return sparse.eye_array(len(model.coef), format="csr")[np.flatnonzero(target.partials(model)[0])]

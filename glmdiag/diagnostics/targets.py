@@ -9,6 +9,7 @@ import numpy as np
 from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import derivatives
+from glmdiag.numerics.coordinates import Cholesky
 from glmdiag.protocol import CaseLoss, Differentiable, Model
 from glmdiag.solvers.operator import Solver
 
@@ -116,3 +117,52 @@ class HeldOutLoss:
             np.where(rates < 0, rising[kinked], falling[kinked]) - self.loss.slope(scores, self.y)[kinked]
         )
         return (slopes * rates).sum(axis=1) / len(self.y)
+
+
+@dataclass(frozen=True, eq=False)
+class WaldStatistic:
+    """``d'(R V R')^-1 d`` with ``d = R coef - null``; over the number of rows of R where it is an F statistic."""
+
+    name: str
+    rows: Array
+    null: Array | float = 0.0
+    as_f: bool = True
+
+    def value(self, model: Any) -> float:
+        distances, weights = self._weights(model)
+        return float(distances @ weights)
+
+    def partials(self, model: Any) -> tuple[Array, Array]:
+        contrast = self._weights(model)[1] @ self.rows
+        by_coef, by_weight = model.wald.variance_derivatives(contrast)
+        return 2 * contrast - self._divisor * by_coef, -self._divisor * by_weight
+
+    @property
+    def _divisor(self) -> int:
+        return len(self.rows) if self.as_f else 1
+
+    def _weights(self, model: Any) -> tuple[Array, Array]:
+        """NaN where the covariance is singular, as it is with no more clusters than rows."""
+        used = np.flatnonzero(self.rows.any(axis=0))
+        rows, distances = self.rows[:, used], self.rows @ model.coef - self.null
+        covariance = rows @ model.wald.covariance[np.ix_(used, used)] @ rows.T
+        factor = Cholesky.of(covariance) if len(rows) else None
+        if factor is None or factor.condition > 1e12:
+            return np.full(len(rows) or 1, np.nan), np.full(len(rows) or 1, np.nan)
+        return distances, factor.solve(distances) / self._divisor
+
+
+@dataclass(frozen=True, eq=False)
+class FirstStageF:
+    """The Wald F of the excluded instruments, in the first stage of one endogenous column."""
+
+    name: str
+    column: int
+
+    def value(self, model: Any) -> float:
+        first, rows = model.first_stage(self.column)
+        return WaldStatistic(self.name, rows).value(first)
+
+    def partials(self, model: Any) -> tuple[Array, Array]:
+        first, rows = model.first_stage(self.column)
+        return np.zeros(len(model.coef)), total_derivatives(first, WaldStatistic(self.name, rows))

@@ -7,6 +7,7 @@ from glmdiag.formula.encoding import Encoding, NewRows
 from glmdiag.formula.environment import Environment
 from glmdiag.formula.matrices import design_from_matrix
 from glmdiag.formula.model_data import Response
+from glmdiag.formula.parts import has_parts
 from glmdiag.formula.storage import index_from_state, index_to_state
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Response",
     "build_design",
     "design_from_matrix",
+    "has_parts",
     "index_from_state",
     "index_to_state",
     "linear_combination",

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from glmdiag._checks import flag, listing, one_of
-from glmdiag._typing import IntArray
+from glmdiag._typing import BoolArray, IntArray
 from glmdiag.errors import DataError, FormulaError, warn
+from glmdiag.formula.absorbed import Effect, Instruments
 from glmdiag.formula.arguments import Call, CaseArguments
 from glmdiag.formula.columns import Column, Factor, Numbers
 from glmdiag.formula.contrasts import coding_for
@@ -42,7 +44,22 @@ def learn_formula(plan: Plan, evaluator: Evaluator, arguments: CaseArguments, ca
     rows, flaws = arguments.choose(columns, evaluator.sources, removed)
     flaws.report(n_complete=len(rows), drop=call.drop)
     data = learn_columns(plan, evaluator, columns, arguments, rows, call)
+    if plan.first_stage:
+        first = learn_columns(plan.first_stage, evaluator, columns, arguments, rows, call)
+        excluded = _of_last_terms(plan.first_stage, first)
+        names = tuple(compress(first.names, excluded))
+        found = Instruments(
+            first.X[:, excluded], names, first.precision[excluded], _of_last_terms(plan, data)
+        )
+        data = replace(data, instruments=found)
+    data = replace(data, effects=tuple(Effect.learn(nodes, columns, rows) for nodes in plan.effects))
     return replace(data, call=replace(call, **arguments.recorded(), captured=aside.memory.captured))
+
+
+def _of_last_terms(plan: Plan, data: ModelData) -> BoolArray:
+    """Which columns come from the plan's last terms. `_layouts` has moved them to the front."""
+    terms = list(dict.fromkeys(data.term_of))[int(plan.has_constant) :]
+    return np.isin(np.array(data.term_of, object), terms[: plan.n_last])
 
 
 def check_options(missing: str, sparse: bool | None) -> Call:
@@ -93,7 +110,7 @@ def learn_columns(
         **arguments.at(rows),
         X=encoding.matrix(predictors, rows),
         **_describe_columns(layouts, encoding.labels),
-        has_intercept=plan.intercept,
+        has_intercept=plan.has_constant,
         formula=plan.formula,
         response=response,
         offset=total_offset({text: columns[text] for text in encoding.offsets} | arguments.offsets, rows),
@@ -167,7 +184,8 @@ def _layouts(plan: Plan, variables: list[Variable], columns: Sequence[Any], styl
     in_full = full_codings(plan.terms, factors, plan.intercept and style != "e1071")
     codings = zip(plan.terms, [factors] * len(in_full) if style == "full" else in_full, strict=True)
     layouts = [TermLayout(tuple(part(j, j in full) for j in term)) for term, full in codings]
-    return [TermLayout(())] * plan.intercept + layouts
+    cut = len(layouts) - plan.n_last
+    return [TermLayout(())] * plan.has_constant + layouts[cut:] + layouts[:cut]
 
 
 def _describe_columns(layouts: list[TermLayout], labels: list[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from glmdiag._checks import one_of
 from glmdiag._keys import Keys, State
 from glmdiag._typing import BoolArray, IntArray
 from glmdiag.errors import DataError, FormulaError
+from glmdiag.formula.absorbed import INSTRUMENT_KEYS, Effect, Instruments
 from glmdiag.formula.arguments import Call, CaseArguments
 from glmdiag.formula.build import CODINGS, check_options, formula_at_fault, learn_formula
 from glmdiag.formula.case_index import CaseIndex, labels_at
@@ -33,7 +34,7 @@ from glmdiag.formula.terms import expand
 _RESPONSE_KEYS = Keys("name values levels")
 _KEYS = Keys(
     "labels rows n_missing frame X names has_intercept formula numeric term_of response offset weights cluster "
-    "cluster_name encoding precision call"
+    "cluster_name encoding precision call effects instruments"
 )
 
 
@@ -98,6 +99,8 @@ class Design(ModelData):
             }
         parts = {"response": _RESPONSE_KEYS.pack(self.response), "encoding": self.encoding.to_state()}
         state["call"] = self.call and self.call.to_state()
+        state["effects"] = [effect.to_state() for effect in self.effects]
+        state["instruments"] = self.instruments and INSTRUMENT_KEYS.pack(self.instruments)
         return {**state, **parts, "frame": frame_to_state(self.frame), "version": VERSION}
 
     @classmethod
@@ -113,6 +116,9 @@ class Design(ModelData):
             "encoding": Encoding.from_state(state["encoding"]),
             "precision": state.get("precision", np.zeros(len(state["names"]))),
             "call": Call.from_state(state["call"]) if state.get("call") else None,
+            "effects": tuple(map(Effect.from_state, state.get("effects", ()))),
+            "instruments": (stored := state.get("instruments"))
+            and Instruments(*INSTRUMENT_KEYS.unpack(stored)),
         }
         return cls(*_KEYS.unpack(given))
 
@@ -129,11 +135,13 @@ def build_design(
     missing: str = "drop",
     sparse: bool | None = None,
     coding: str = "treatment",
+    in_parts: bool = False,
 ) -> Design:
     """Evaluate `formula` on `data` as R does.
 
     `coding` is "treatment" for R's columns, "full" for a column per level of every factor, or "e1071" for the
     columns that R gives without an intercept. Any intercept stays in all three. Logicals count as factors.
+    With `in_parts`, the formula may have absorbed effects and instruments.
     """
     call = replace(check_options(missing, sparse), coding=one_of("coding", coding, CODINGS))
     if isinstance(data, str) and not isinstance(formula, str):
@@ -144,6 +152,7 @@ def build_design(
     require_rows(len(table.labels), int(arguments.chosen.sum()))
     with formula_at_fault():
         evaluator = Evaluator(table, Memory(), env)
-        design = Design.of(learn_formula(expand(formula, table.names), evaluator, arguments, call))
+        plan = expand(formula, table.names, in_parts=in_parts)
+        design = Design.of(learn_formula(plan, evaluator, arguments, call))
         probe_functions(evaluator)
     return design

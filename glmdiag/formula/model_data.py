@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError
+from glmdiag.formula.absorbed import Effect, Instruments
 from glmdiag.formula.arguments import Call
 from glmdiag.formula.case_index import CaseIndex
 from glmdiag.formula.columns import Column, Factor
@@ -55,6 +56,8 @@ class ModelData(CaseIndex):
     encoding: Encoding
     precision: Array  # per column: the relative rounding error of its input, if that is coarser than float64
     call: Call | None = None  # None for a matrix, for partitions, and in format 1
+    effects: tuple[Effect, ...] = ()
+    instruments: Instruments | None = None
 
     def take(self, cases: IntArray) -> Self:
         """Some of the cases, in the same columns. The frame and the clusters' codes stay as they are."""
@@ -62,4 +65,6 @@ class ModelData(CaseIndex):
             name: getattr(self, name) for name in ("labels", "rows", "X", "offset", "weights", "cluster")
         }
         taken = {name: values[cases] for name, values in by_case.items() if values is not None}
+        taken["effects"] = tuple(effect.take(cases) for effect in self.effects)
+        taken["instruments"] = self.instruments and self.instruments.take(cases)
         return replace(self, **taken, response=replace(self.response, values=self.response.values[cases]))

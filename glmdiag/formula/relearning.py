@@ -73,6 +73,8 @@ class Relearner:
             (again.X, data.X),
             (again.response.values, data.response.values),
             (again.offset, data.offset),
+            (again.instruments and again.instruments.Z, data.instruments and data.instruments.Z),
+            *((ours.codes, theirs.codes) for ours, theirs in zip(again.effects, data.effects, strict=True)),
         ]
         return again if all(_close(*pair) for pair in pairs) else None
 
@@ -118,7 +120,7 @@ class Relearner:
         data, encoding = self.data, self._encoding
         if encoding is data.encoding:
             with quietly():
-                return expand(data.formula, Table(data.frame).names)
+                return expand(data.formula, Table(data.frame).names, in_parts=True)
         # A wrapped fit has the formula as its own library spells it, without the offsets.
         return Plan(
             data.formula,

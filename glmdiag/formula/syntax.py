@@ -20,6 +20,9 @@ _TOKEN = re.compile(
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 _PACKAGES = ("base", "stats", "splines")
+PARTS = (
+    "With instruments the form is 'y ~ x | effects | endogenous ~ instruments', the effects being optional."
+)
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 # Binding powers, loosest first, from R's ?Syntax.
@@ -87,6 +90,10 @@ class Node:
     def is_column_name(self) -> bool:
         """Whether this is a name, plain or in Q(), as opposed to something computed."""
         return self.kind == "name" or self.calls("Q")
+
+    @property
+    def is_bar(self) -> bool:
+        return self.kind == "binary" and self.value == "|"
 
     def walk(self) -> Iterator["Node"]:
         """This piece and all those within it."""
@@ -184,7 +191,7 @@ class _Parser:
             return self.error("The formula ends too soon.", token)
         shown = self.text[token.start : token.end]
         if token.kind == "operator":
-            return self.error(f"{shown!r} is not expected here.", token)
+            return self.error(f"{shown!r} is not expected here." + f" {PARTS}" * (shown == "~"), token)
         hint = "A name with spaces, or that starts with a digit, goes in backticks."
         return self.error(f"An operator such as + is missing before {shown!r}. {hint}", token)
 
@@ -296,8 +303,8 @@ class _Parser:
         self.take()
 
 
-def parse_formula(text: str) -> tuple[Node, Node]:
-    """Return the two sides of `response ~ terms`. Parsing runs nothing."""
+def parse_formula(text: str) -> tuple[Node, Node, Node | None]:
+    """Return the sides of `response ~ terms`, and any instruments after a second `~`. Parsing runs nothing."""
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text such as 'y ~ x', not a {type(text).__name__}.")
     parser = _Parser(text)
@@ -305,9 +312,14 @@ def parse_formula(text: str) -> tuple[Node, Node]:
         raise parser.error("A formula has a response, then ~, then the predictors: 'y ~ x'.", parser.ahead)
     response = parser.expression()
     parser.expect("~")
-    predictors = parser.expression()
+    predictors, instruments = parser.expression(), None
+    if parser.sees("~"):
+        if not predictors.is_bar:
+            raise parser.unexpected()
+        parser.take()
+        instruments = parser.expression()
     parser.finish()
-    return response, predictors
+    return response, predictors, instruments
 
 
 def parse_expression(text: str) -> Node:

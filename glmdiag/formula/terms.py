@@ -1,12 +1,13 @@
 """R's algebra of terms: which variables and interactions a formula asks for, and in what order."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TypeAlias
 
 from glmdiag.errors import warn
-from glmdiag.formula.syntax import Node, parse_formula, quote
+from glmdiag.formula.parts import Parts, split
+from glmdiag.formula.syntax import Node, quote
 
 Term: TypeAlias = tuple[int, ...]  # the variables that it multiplies, as typed
 
@@ -25,28 +26,77 @@ class Plan:
     removed: list[Node]  # named only to be taken out
     terms: list[Term]
     intercept: bool
+    effects: list[tuple[Node, ...]] = field(default_factory=list)  # absorbed; they take the intercept's place
+    n_last: int = 0  # how many terms, at the end, are endogenous; in `first_stage`, are instruments
+    first_stage: "Plan | None" = None
 
     @property
     def used(self) -> list[Node]:
-        return [self.response, *self.predictors, *self.offsets]
+        instruments = self.first_stage.predictors if self.first_stage else []
+        return [self.response, *self.predictors, *self.offsets, *chain(*self.effects), *instruments]
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the matrix has a column of ones."""
+        return self.intercept and not self.effects
 
 
-def expand(formula: str, columns: Sequence[str]) -> Plan:
-    """Expand `formula`; its `.` stands for those of `columns` that the response does not use."""
-    response, predictors = parse_formula(formula)
-    algebra = _Algebra(response, columns)
-    terms = sorted(algebra.expand(predictors), key=len)
+def expand(formula: str, columns: Sequence[str], *, in_parts: bool = False) -> Plan:
+    """Expand `formula`; its `.` stands for those of `columns` that neither the response nor another part uses."""
+    parts = split(formula, allowed=in_parts)
+    response, others = parts.response, [*chain(*parts.effects), *filter(None, parts[3:])]
+    taken = set().union(*map(_names_in, others))
+    algebra = _Algebra(response, [name for name in columns if name not in taken])
+    terms = sorted(algebra.expand(parts.regressors), key=len)
     echo = (algebra.variables.get(response),)
     if echo in terms:
         warn(f"The response {response.text} is also among the predictors, and was dropped from them.")
         terms = [term for term in terms if term != echo]
-    if not terms and not algebra.intercept:
-        raise predictors.error("The model has no terms and no intercept.")
-    number = {old: new for new, old in enumerate(sorted(set().union(*terms)))}
-    used = [node for node, j in algebra.variables.items() if j in number]
-    removed = [node for node, j in algebra.variables.items() if j not in number]
-    terms = [tuple(number[variable] for variable in term) for term in terms]
-    return Plan(formula, response, used, list(algebra.offsets), removed, terms, algebra.intercept)
+    named = set(algebra.variables.values()).difference(*terms)
+    removed = [node for node, j in algebra.variables.items() if j in named]
+    endogenous, instruments = _instrumented(algebra, parts, terms)
+    if not (terms or endogenous) and (parts.effects or not algebra.intercept):
+        raise parts.regressors.error(
+            "The model has no regressor beside its effects."
+            if parts.effects
+            else "The model has no terms and no intercept."
+        )
+    intercept = algebra.intercept or bool(parts.effects)
+
+    def plan_with(last: list[Term]) -> Plan:
+        number = {old: new for new, old in enumerate(sorted(set().union(*terms, *last)))}
+        used = [node for node, j in algebra.variables.items() if j in number]
+        renumbered = [tuple(number[variable] for variable in term) for term in terms + last]
+        offsets = list(algebra.offsets)
+        return Plan(
+            formula, response, used, offsets, removed, renumbered, intercept, parts.effects, len(last)
+        )
+
+    return replace(plan_with(endogenous), first_stage=plan_with(instruments) if instruments else None)
+
+
+def _instrumented(algebra: "_Algebra", parts: Parts, exogenous: list[Term]) -> list[list[Term]]:
+    """The endogenous terms and the excluded instruments."""
+    if parts.endogenous is None or parts.instruments is None:
+        return [[], []]
+    roles = {frozenset(term): "an exogenous regressor" for term in exogenous}
+    roles[frozenset(algebra.variable(parts.response))] = "the response"
+    sides = []
+    for side, role in ((parts.endogenous, "an endogenous regressor"), (parts.instruments, "an instrument")):
+        before = algebra.intercept, len(algebra.offsets)
+        sides.append(sorted(algebra.expand(side), key=len))
+        if not sides[-1] or before != (algebra.intercept, len(algebra.offsets)):
+            raise side.error(
+                f"Here each term must be {role}. The intercept and offsets go in the first part."
+            )
+        for term in sides[-1]:
+            if (other := roles.setdefault(frozenset(term), role)) != role:
+                name = ":".join(node.text for node, j in algebra.variables.items() if j in term)
+                raise side.error(
+                    f"{name} is both {other} and {role}. Give it one role: exogenous regressors are their own "
+                    "instruments already."
+                )
+    return sides
 
 
 def full_codings(terms: Sequence[Term], factors: set[int], intercept: bool) -> list[set[int]]:
@@ -174,8 +224,8 @@ class _Algebra:
     def combine(self, node: Node) -> list[Term]:
         if node.value == "|":
             raise node.error(
-                "Random effects and multi-part formulas are not supported. For fixed effects add factor(g); "
-                "for clustered errors pass cluster=; for a logical 'or' use I(a | b)."
+                "Random effects are not supported, but gd.from_function gives any mixed model its diagnostics. For "
+                "fixed effects write 'y ~ x | g'; for clustered errors pass cluster=; for a logical 'or' use I(a | b)."
             )
         left = self.operand(node.children[0])
         if node.value == "^":

@@ -48,10 +48,10 @@ class RefitPaths:
         return np.where(self.model.active[cases], cases, -1)
 
     def at(self, cases: IntArray, omega: Array) -> RefitShifts:
-        return self._shifts(self._reweighted(cases, omega))
+        return self.shifts_to(self._reweighted(cases, omega))
 
     def without(self, sets: Sequence[IntArray]) -> RefitShifts:
-        return self._shifts(self.model.refit_each([(cases, np.zeros(len(cases))) for cases in sets]))
+        return self.shifts_to(self.model.refit_each([(cases, np.zeros(len(cases))) for cases in sets]))
 
     def slopes(self, cases: IntArray) -> RefitShifts:
         near, far = (self.at(cases, np.full(len(cases), 1 - each * self.step)) for each in (1, 2))
@@ -79,7 +79,7 @@ class RefitPaths:
         weights = omega * self.model.case_weights[cases]
         return self.model.refit_each(list(zip(cases[:, None], weights[:, None], strict=True)))
 
-    def _shifts(self, fits: Sequence[Model]) -> RefitShifts:
+    def shifts_to(self, fits: Sequence[Model]) -> RefitShifts:
         model, status = self.model, np.array([fit.status for fit in fits], np.int8)
         coef = np.array([np.where(fit.undetermined, np.nan, fit.coef) for fit in fits]) - model.coef
         coef[:, model.undetermined] = 0.0

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import flag
-from glmdiag._typing import Array, IntArray
+from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, members_of
-from glmdiag.diagnostics.deletion import Reader, coef_of, delete_cases, delete_sets
+from glmdiag.diagnostics.deletion import Reader, coef_of, delete_cases, delete_leading_cases, delete_sets
 from glmdiag.diagnostics.measures import LossChoice, Measure, choose_measure
 from glmdiag.errors import ConvergenceWarning, warn
 from glmdiag.formula import CaseIndex
@@ -51,13 +51,26 @@ class Distances:
         one_step_by_default = (
             self._has_measure and self.measure.name == "cook" and fit.model.one_step is not None
         )
-        self.exact = not one_step_by_default if exact is None else flag("exact", exact)
+        by_default = not one_step_by_default or fit.model.one_step_is_exact
+        self.exact = by_default if exact is None else flag("exact", exact)
         self.codes, self.index = Groups.of(fit.cases, by)
+        self._leaders: IntArray | None = None
         self._found: Answers | None = None
 
     @cached_property
     def measure(self) -> Measure:
         return choose_measure(self.fit.model, *self._asked)
+
+    @property
+    def all_exact(self) -> bool:
+        """`exact` is what was asked. Where that is out of reach, only the leading cases are."""
+        model = self.fit.model
+        return self.exact and (self.codes is not None or model.exact_cases >= len(self.index))
+
+    def exact_rows(self) -> BoolArray:
+        if self.exact and not self.all_exact and self._answers() and self._leaders is not None:
+            return np.isin(np.arange(len(self.index)), self._leaders) | ~self.fit.model.active
+        return np.full(len(self.index), self.all_exact)
 
     @property
     def is_classical(self) -> bool:
@@ -91,7 +104,7 @@ class Distances:
 
     def quiet_series(self) -> pd.Series:
         """For output that shows the statuses beside it."""
-        facts = {"exact": self.exact, "measure": self.measure.name}
+        facts = {"exact": self.all_exact, "measure": self.measure.name}
         return marked(pd.Series(self.values, self.index, name="cooks_distance", copy=True), **facts)
 
     def _answers(self, *more: Reader) -> Answers:
@@ -108,7 +121,13 @@ class Distances:
             return model.one_step.distances()
         if not self.exact:
             model.warn_of_derivatives()
-        if self.codes is None:
+        if self.exact and not self.all_exact:
+            answers, self._leaders = delete_leading_cases(model, [readers[0], coef_of], self.work)
+            warn(
+                f"Exact deletion of all {count:,} cases is out of reach. The {len(self._leaders):,} leading ones are "
+                "exact and the others approximate; influence(exact=True).is_exact tells which."
+            )
+        elif self.codes is None:
             answers = delete_cases(model, readers, self.work, exact=self.exact)
         else:
             answers = delete_sets(model, self.groups, readers, self.work, exact=self.exact)

@@ -54,7 +54,12 @@ class Influence(Shown, Stored):
     @property
     def exact(self) -> bool:
         """Whether `dfbeta` and `cooks_distance` come from true deletion, and not from one step."""
-        return self._deleted.exact
+        return self._deleted.all_exact
+
+    @property
+    def is_exact(self) -> pd.Series:
+        """`exact`, case by case: where exact values for all are out of reach, the leading cases still have them."""
+        return pd.Series(self._deleted.exact_rows(), self._deleted.index, name="exact")
 
     @property
     def function(self) -> pd.DataFrame:
@@ -266,6 +271,12 @@ class Influence(Shown, Stored):
     def _classical(self, name: str) -> pd.Series:
         refuse(name, "one_step", "Use cooks_distance, dfbeta or to_frame().")
 
+    def _require_single_cases(self, name: str) -> None:
+        if self._deleted.codes is not None:
+            raise UnsupportedError(
+                f"{name} describes single cases, not groups. Use dfbeta or cooks_distance, or leave out by=."
+            )
+
     def _dfbetas(self) -> Array:
         wald = required(self._fit.model.wald, "dfbetas", "wald", "Use dfbeta.")
         errors = np.sqrt(wald.covariance.diagonal())
@@ -273,7 +284,7 @@ class Influence(Shown, Stored):
 
     @property
     def _is_true_deletion(self) -> bool:
-        return self.exact
+        return self.exact or self._fit.model.one_step_is_exact
 
     def _coef_derivatives(self) -> Array:
         return self._per_unit(derivatives(self._fit.model, self._deleted.work))
@@ -322,7 +333,7 @@ class Influence(Shown, Stored):
         deleted = self._deleted
         return {
             "fit": self._fit.result(),
-            "exact": self.exact,
+            "exact": deleted.exact,
             "solver": "auto" if self._solver is None else solver_to_state(self._solver),
             "groups": None if deleted.codes is None else (deleted.codes, index_to_state(deleted.index)),
         }

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import listing, suggestion
+from glmdiag._checks import listing, one_of, suggestion
 from glmdiag._typing import Array, BoolArray
 from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.gradients import NumericalGradient
-from glmdiag.diagnostics.targets import HeldOutLoss, Linear, Smooth, Target, TStatistic
+from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Linear, Smooth, Target, TStatistic
 from glmdiag.errors import DataError, FitError, GlmdiagError
 from glmdiag.formula import Design, linear_combination
 from glmdiag.protocol import required
@@ -38,7 +38,17 @@ def resolve_target(h: Any, fit: Record) -> Target:
         )
         combination = contrast_of(request.subject, fit.params, "term")
         return TStatistic(f"t statistic of {combination.name}", combination.contrast)
+    if request.kind == "first_stage_f":
+        return _first_stage_f(request.subject, fit)
     return contrast_of(request.subject, fit.params, "h")
+
+
+def _first_stage_f(term: Any, fit: Record) -> FirstStageF:
+    endogenous = [name for column, name in enumerate(fit.terms) if fit.model.first_stage(column)]
+    advice = "Write the formula as 'y ~ x | endogenous ~ instruments'."
+    required(endogenous or None, "A first-stage F", "instruments", advice)
+    term = one_of("term", endogenous[0] if term is None and len(endogenous) == 1 else term, endogenous)
+    return FirstStageF(f"first-stage F of {term}", fit.terms.index(term))
 
 
 def require_identified(target: Target, fit: Record, argument: str) -> None:

@@ -1,6 +1,6 @@
 """Phrases that the summaries of different models share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ CONSEQUENCES = {
 }
 
 
-def describe_counts(nobs: float, *counts: Any) -> str:
+def describe_counts(nobs: float, *counts: Any, more: Mapping[str, int] | None = None) -> str:
     """How many cases a fit used, and what became of the other rows. Each count is among the one before."""
     rows, chosen, complete, kept, active = counts
     others = {
@@ -27,6 +27,7 @@ def describe_counts(nobs: float, *counts: Any) -> str:
         "outside the subset": rows - chosen,
         "deleted": complete - kept,
         "of weight 0": kept - active,
+        **(more or {}),
     }
     remarks = "; ".join(f"{count_of(count, 'row')} {fate}" for fate, count in others.items() if count)
     return f"{nobs:,.10g}" + (f" ({remarks})" if remarks else "")

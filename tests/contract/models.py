@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 import statsmodels.api as sm
 
 import glmdiag as gd
@@ -22,6 +23,8 @@ def recipe():
 
 def data():
     frame = sample(n=30)
+    rows = np.arange(30)
+    frame = frame.assign(first=rows % 4, second=rows // 2 % 3, z=frame["a"] + np.cos(rows))
     return frame.assign(count=sample("poisson", 30)["y"] * frame["w"], binary=sample("binomial", 30)["y"])
 
 
@@ -47,6 +50,10 @@ MODELS = {
     "logit": partial(gd.glm, "binary ~ a + b", family="binomial"),
     "probit": partial(gd.glm, "binary ~ a + b", family="binomial", link="probit", cov="HC3"),
     "counts": partial(gd.glm, "count ~ a + b", family="negative_binomial", theta=4.0, offset="o"),
+    "absorbed": partial(gd.lm, "y ~ a + b | first + second", weights="w", cluster="k"),
+    "two stages": partial(gd.lm, "y ~ b | a ~ z + o", cov="HC1"),
+    "two stages, absorbed": partial(gd.lm, "y ~ b | first | a ~ z", weights="w"),
+    "poisson, absorbed": partial(gd.glm, "count ~ a + b | first + second", family="poisson", offset="o"),
     "linear svm": partial(gd.svm, "binary ~ a + b", scale=False, lam=8.0, weights="w"),
     "kernel svm": partial(gd.svm, "binary ~ a + b", scale=False, kernel="rbf"),
     "function": partial(gd.from_function, slopes),

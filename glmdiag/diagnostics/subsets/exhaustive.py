@@ -35,7 +35,7 @@ def enumeration_cost(objective: SubsetObjective, size: int) -> float:
     if _in_batches(objective):
         rows, width = size * len(units.active) / len(units.eligible), len(objective.model.coef)
         low_rank = 1e4 + rows * width * (width + 20)
-        per_set = low_rank if objective.exact else low_rank + per_set / 4
+        per_set = low_rank if objective.exact or objective.model.one_step_is_exact else low_rank + per_set / 4
     return count_sets(units.count, size) * per_set
 
 
@@ -78,7 +78,7 @@ def _unsettled(objective: SubsetObjective) -> int:
 def _in_batches(objective: SubsetObjective) -> bool:
     """Paths give coefficients only, so a target that also reads the case weights needs whole refits."""
     return (
-        objective.can_update
+        objective.can_score
         and not objective.groups_lose_rank
         and np.ndim(objective.target.partials(objective.model)[1]) == 0
     )

@@ -88,6 +88,7 @@ class SubsetObjective:
         self.model, self.target, self.sign, self.units, self.goal = model, target, sign, units, goal
         quadratic = model.quadratic
         self.can_update = quadratic is not None and quadratic.can_whiten
+        self.can_score = model.one_step is not None and (quadratic is None or self.can_update)
         # Whether rank-one updates predict every refit exactly.
         self.exact = bool(
             quadratic and quadratic.can_whiten and quadratic.exact and isinstance(target, Linear)
@@ -152,7 +153,7 @@ class SubsetObjective:
     def groups_lose_rank(self) -> bool:
         """Whether some group takes a coefficient with it, so that only a whole refit can delete it."""
         units, one_step = self.units, self.model.one_step
-        if not (units.grouped and self.can_update and one_step):
+        if not (units.grouped and self.can_score and one_step):
             return False
         return bool(one_step.without(units.sets(np.flatnonzero(units.eligible))).status.any())
 
@@ -264,9 +265,13 @@ class Candidate:
         free[self.chosen] = False
         if objective.model.refits_only:
             gains = objective.refitted_gains(self)
-        elif objective.model.quadratic is None and not isinstance(objective.target, Linear):
+        elif (
+            (loss := objective.model.loss)
+            and loss.piecewise_linear
+            and not isinstance(objective.target, Linear)
+        ):
             gains = units.total(self._along_paths())
-        elif units.grouped and objective.can_update and self.model.one_step is not None:
+        elif units.grouped and objective.can_score and self.model.one_step is not None:
             gains = self._by_scoring(self.model.one_step, np.flatnonzero(free))
         else:
             gradient, direct = self.partials

@@ -1,0 +1,1 @@
+"""Least squares and Poisson regression with absorbed effects, and two-stage least squares."""

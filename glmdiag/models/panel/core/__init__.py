@@ -1,0 +1,1 @@
+"""The numerics of absorbed effects and instruments, on arrays."""
