@@ -54,8 +54,11 @@ class Projection:
         left += shift.take(factors.first, axis=0)
         return left, first - shift, others
 
-    def solve(self, columns: Array, sizes: Array | None = None) -> Array:
-        """``C^- columns``. Conjugate gradients are tried for as long as a factorisation would take."""
+    def solve(self, columns: Array, sizes: Array | float) -> Array:
+        """``C^- columns``. Conjugate gradients are tried for as long as a factorisation would take.
+
+        `sizes` are those of what the columns are differences of, and so set the level of their rounding.
+        """
         budget = min(
             int(self._cost_of_inverting / (self._iteration_cost * columns.shape[1])), _ITERATIONS_TRIED
         )
@@ -163,12 +166,9 @@ class Projection:
         distinct, places = np.unique(rows, return_inverse=True)
         places = places.reshape(rows.shape)
         centred = self.factors.dummies[distinct] - self._means[self.factors.first[distinct]]
-        products = np.hstack(
-            [
-                centred @ self.solve(centred[start : start + _ROWS_AT_ONCE].toarray().T)
-                for start in range(0, len(distinct), _ROWS_AT_ONCE)
-            ]
-        )
+        sizes = np.sqrt(reciprocal(self._gram.diagonal())[self.factors.others[distinct]].sum(axis=1))
+        parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(distinct), _ROWS_AT_ONCE))
+        products = np.hstack([centred @ self.solve(centred[part].toarray().T, sizes[part]) for part in parts])
         return self._by_first_factor(rows) + products[places[:, :, None], places[:, None, :]]
 
     @cached_property
@@ -209,7 +209,7 @@ class Projection:
         side = self.factors.n_others
         return 8 * (counts @ counts) + 10 * side * min(side, EASY_BLOCK) + min(side, LARGEST_BLOCK) ** 3 / 60
 
-    def _iterate(self, columns: Array, sizes: Array | None, iterations: int) -> Array | None:
+    def _iterate(self, columns: Array, sizes: Array | float, iterations: int) -> Array | None:
         """In units of each level's own weight, in which the tolerance means the same for all."""
         means, across, gram = self._means, self._means.T, self._gram
         scale = gram.diagonal()
@@ -224,7 +224,7 @@ class Projection:
         matrix = LinearOperator(gram.shape, multiply, dtype=float)
         preconditioner = sparse.diags_array(scale * reciprocal(diagonal, scale))
         solution, columns = np.empty(columns.shape), unit[:, None] * columns
-        for j, size in enumerate(np.linalg.norm(columns, axis=0) if sizes is None else sizes):
+        for j, size in enumerate(np.maximum(np.linalg.norm(columns, axis=0), sizes)):
             with np.errstate(all="ignore"):
                 solution[:, j], failed = cg(
                     matrix,

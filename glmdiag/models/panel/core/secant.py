@@ -93,7 +93,9 @@ class SecantSteps:
             step -= y * along
         if self._factors.n_others:
             finite = np.isfinite(step).all(axis=0)
-            step[rank:, finite] = self._regression.projection.solve(step[rank:, finite])
+            step[rank:, finite] = self._regression.projection.solve(
+                step[rank:, finite], np.sqrt(self._counts.sum()) / 10
+            )
         for s, y, curvature, along in reversed(saved):
             step += s * (along - np.einsum("pk,pk->k", y, step) / curvature)
         return step
