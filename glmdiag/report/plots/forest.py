@@ -1,5 +1,7 @@
 """The forest plot: estimates with their intervals, one to a line."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -50,7 +52,7 @@ def forest_plot(
     name, apart = marked or ("", np.zeros(len(rows), bool))
     for which, colour, marker in ((~apart, BLUE, "o"), (apart, RED, "D")):
         thin = not few and which.sum() > _MOST_LABELLED
-        style = {"color": colour, "rasterized": thin, "zorder": 2 + (colour == RED)}
+        style: dict[str, Any] = {"color": colour, "rasterized": thin, "zorder": 2 + (colour == RED)}
         width, shade = (0.6, 0.25) if thin else (1.2, 1.0)
         ax.hlines(places[which], lower[which], upper[which], linewidth=width, alpha=shade, **style)
         (dots,) = ax.plot(estimate[which], places[which], marker, markersize=2 if thin else 4, **style)
@@ -59,7 +61,7 @@ def forest_plot(
     left, right = ax.dataLim.intervalx
     if left - (right - left) <= null <= right + (right - left):
         ax.axvline(null, **GUIDE)
-    name_axes(ax, xlabel, ylabel)
+    name_axes(ax, xlabel, ylabel if few or not ylabel else f"{ylabel} (rank)")
     (_name_every_line if few else _name_extremes)(ax, rows.index, estimate)
     _legend_above(ax, keys)
     return ax
@@ -110,6 +112,6 @@ def _name_extremes(ax: Axes, labels: pd.Index, estimate: Array) -> None:
 def _legend_above(ax: Axes, keys: list[Key]) -> None:
     """Inside the axes it would hide some line."""
     if keys:
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
+        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
         columns = 1 if ax.get_title("right") else len(keys)
         ax.legend(*zip(*keys, strict=True), ncols=columns, fontsize="small", frameon=False, **place)

@@ -10,7 +10,7 @@ from glmdiag._keys import Keys, State
 from glmdiag._typing import BoolArray, IntArray
 from glmdiag.formula.storage import frame_from_state, frame_to_state
 from glmdiag.protocol import Status
-from glmdiag.report.document import Note, Paragraph, Summary, Table
+from glmdiag.report.document import Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
 from glmdiag.results.labels import STATUS_NAMES, status_series
@@ -111,7 +111,7 @@ class LeaveOut(Shown, Stored):
         if hidden := len(lines) - len(shown):
             remarks.insert(0, f"These are the extremes; see table for {count_of(hidden, 'more row')}.")
         errors = f" (standard errors: {setting.errors})" if setting.errors else ""
-        blocks = [
+        blocks: list[SummaryBlock] = [
             Paragraph(sentences(setting, self._full, lines)),
             Table(table, f"The fit without each {setting.noun}{errors}", _FORMATS, rules),
         ]
@@ -171,7 +171,7 @@ class LeaveOut(Shown, Stored):
 
     def _extremes(self, count: int) -> tuple[IntArray, list[int]]:
         """The lines to show, and where some were skipped."""
-        order, fitted = self._order(), np.count_nonzero(self._lines["status"] == Status.OK)
+        order, fitted = self._order(), int((self._lines["status"] == Status.OK).sum())
         rank = np.arange(len(order))
         kept = np.flatnonzero(
             (rank < min(count, fitted)) | ((rank >= fitted - count) & (rank < fitted + count))
