@@ -21,6 +21,7 @@ def glm(
     lam: float = 0.0,
     cov: str | None = None,
     cluster: Any = None,
+    ssc: str | None = None,
     subset: Any = None,
     missing: str = "drop",
     sparse: bool | None = None,
@@ -52,10 +53,13 @@ def glm(
         For the family "quasi", V in ``var(y) = phi V(mu) / w``; "constant" by default. R: ``quasi(link, variance)``.
     lam : float, default 0
         A ridge penalty on the columns as they stand.
-    cov : {"model", "HC0", "HC1", "HC2", "HC3"}, optional
-        The covariance: "model" by default, or "HC0" with clusters.
-    cluster : str, array_like or Series, optional
-        Clusters for the covariance, as in ``sandwich::vcovCL``.
+    cov : {"model", "HC0", "HC1", "HC2", "HC3", "jackknife"}, optional
+        The covariance: "model" by default, or with clusters "HC0" ("HC1" under fixest's convention). "jackknife"
+        is ``(G - 1)/G sum_g d_g d_g'``, with d_g the exact change on deleting row or cluster g: summclust's CRV3.
+    cluster : str, array_like, Series or a list of two, optional
+        Clusters for the covariance, one way or two, as in ``sandwich::vcovCL``.
+    ssc : {"sandwich", "fixest"}, optional
+        Whose small-sample corrections and degrees of freedom to use; by default sandwich's.
     subset : str, array_like or Series, optional
         True for the rows to use.
     missing : {"drop", "raise"}
@@ -77,7 +81,7 @@ def glm(
     'quasi'
     """
     spec = glm_options.check_spec(
-        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance
+        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance, ssc=ssc
     )
     rows = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset, "missing": missing}
     return _fit_formula(formula, data, Environment.capture(1), spec, sparse=sparse, **rows)
@@ -92,6 +96,7 @@ def lm(
     lam: float = 0.0,
     cov: str | None = None,
     cluster: Any = None,
+    ssc: str | None = None,
     subset: Any = None,
     missing: str = "drop",
     sparse: bool | None = None,
@@ -104,9 +109,9 @@ def lm(
     ----------
     formula, data, weights, offset, lam
         As in `glm`. Weights are precisions, as in R.
-    cov : {"model", "HC0", "HC1", "HC2", "HC3"}, optional
+    cov : {"model", "HC0", "HC1", "HC2", "HC3", "jackknife"}, optional
         The covariance: "model" by default, or "HC1" with clusters.
-    cluster, subset, missing, sparse : optional
+    cluster, ssc, subset, missing, sparse : optional
         As in `glm`.
 
     Returns
@@ -120,7 +125,7 @@ def lm(
     {'Intercept': 4555.0, 'treat': 1794.0}
     """
     spec = glm_options.check_spec(
-        "gaussian", None, None, lam, cov, clustered=cluster is not None, cluster_default="HC1"
+        "gaussian", None, None, lam, cov, clustered=cluster is not None, ssc=ssc, cluster_default="HC1"
     )
     rows = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset, "missing": missing}
     return _fit_formula(formula, data, Environment.capture(1), spec, sparse=sparse, **rows)

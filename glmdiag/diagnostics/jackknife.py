@@ -10,54 +10,69 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, members_of, per_case
 from glmdiag.diagnostics.deletion import coef_of, delete_sets
 from glmdiag.errors import UnsupportedError, warn
-from glmdiag.numerics.sandwich import SIGNS, clusterings
-from glmdiag.protocol import PARTIAL, Model, Paths, Status
+from glmdiag.numerics.sandwich import SIGNS, clusterings, count_clusters, kind_in_words, ways_of
+from glmdiag.protocol import PARTIAL, Model, Paths, Status, Wald
 
 _SERIAL = Work(1, False)
+_EXISTING = (Status.OK, *PARTIAL)
 
 
 @dataclass(frozen=True, eq=False)
 class Jackknife:
     """A `protocol.Wald`: ``(G - 1)/G sum_g d_g d_g'``, with d_g the change on deleting unit g.
 
-    A row of case weight c stands for c units. A coefficient that some deletion loses has no variance.
+    Two-way clusters add such a term for each way, and subtract one for their cells. Without clusters, a row of
+    case weight c stands for c units. A coefficient that some deletion loses has no variance.
     """
 
     model: Model  # whose own `wald` is not used
     cluster: IntArray | None
     df: float
     caveat: str = ""
+    guide: Wald | None = None  # see `diagnostics.wald.guiding_derivatives`
+    convention = ""
 
     @property
     def kind(self) -> str:
-        return "jackknife" + ", clustered" * (self.cluster is not None)
+        return kind_in_words("jackknife", ways_of(self.cluster))
+
+    def otherwise(self) -> None:
+        return None
 
     @cached_property
     def _terms(self) -> list[tuple[float, Array]]:
-        """The multiplier and the changes for each clustering."""
-        model = self.model.determined_part
+        """The multiplier and the changes for each clustering. Separated cases count, but change nothing."""
+        whole, model = self.model, self.model.determined_part
         cases = np.flatnonzero(model.active)
-        if model.status != Status.OK:
+        if model.status not in (_EXISTING if model.refits_only else (Status.OK,)) or not len(cases):
             return [(np.nan, np.zeros((1, len(model.coef))))]
         if self.cluster is None:
             counts = model.case_weights[cases]
             ask = partial(_without_one_copy, model.case_weights)
             changes = _existing(per_case(model.paths(len(cases)), cases, ask, _SERIAL, "Jackknife"))
-            return [(_share(counts.sum()), changes * np.sqrt(counts)[:, None])]
-        terms = []
-        for sign, keys in zip(SIGNS, clusterings(self.cluster[cases]), strict=False):
+            # Less than a whole copy can only be deleted as it is, and its change is scaled up to that of one.
+            return [(_share(whole.nobs), changes * (np.sqrt(counts) / np.minimum(counts, 1))[:, None])]
+        terms, sizes = [], count_clusters(self.cluster[whole.active])
+        for sign, size, keys in zip(SIGNS, sizes, clusterings(self.cluster[cases]), strict=False):
             distinct, codes = np.unique(keys, return_inverse=True)
             sets = [cases[members] for members in members_of(codes, len(distinct))]
-            terms.append((sign * _share(len(sets)), _existing(delete_sets(model, sets, [coef_of], _SERIAL))))
+            terms.append((sign * _share(size), _existing(delete_sets(model, sets, [coef_of], _SERIAL))))
         return terms
 
     @cached_property
     def covariance(self) -> Array:
-        covariance = np.sum([multiplier * changes.T @ changes for multiplier, changes in self._terms], axis=0)
-        if np.isnan(covariance.diagonal()[~self.model.undetermined]).all():
+        return self._covariance()
+
+    def _covariance(self) -> Array:
+        covariance = np.sum(
+            [multiplier * (changes.T @ changes) for multiplier, changes in self._terms], axis=0
+        )
+        missing = np.isnan(covariance.diagonal()) & ~self.model.undetermined
+        if missing.any() and self.model.status in _EXISTING:
             warn(
-                "The jackknife covariance does not exist here, because deleting some case or cluster leaves no "
-                "estimate. Standard errors are NaN; use cov='HC1'."
+                f"cov='jackknife' does not exist for {missing.sum():,} of the coefficients, because they have no "
+                f"estimate without some {'case' if self.cluster is None else 'cluster'}, such as one with a dummy "
+                "of its own. Their standard errors are NaN, and any others are unaffected. leave_out() names it."
             )
         return covariance
 
@@ -72,7 +87,8 @@ class Jackknife:
 
     def variance_derivatives(self, contrast: Array) -> tuple[Array, Array]:
         raise UnsupportedError(
-            "cov='jackknife' has no derivative in the case weights here. Fit with cov='HC1'."
+            "cov='jackknife' has no derivative in the case weights here. Use leave_out() or robustness(), or fit "
+            "with another cov."
         )
 
 
@@ -87,4 +103,4 @@ def _without_one_copy(case_weights: Array, paths: Paths, cases: IntArray) -> Ans
 
 def _existing(answers: Answers) -> Array:
     status, changes = answers
-    return np.where(np.isin(status, (Status.OK, *PARTIAL))[:, None], changes, np.nan)
+    return np.where(np.isin(status, _EXISTING)[:, None], changes, np.nan)

@@ -8,10 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag.errors import DataError
 
 KINDS = ("model", "HC0", "HC1", "HC2", "HC3", "jackknife")
 CONVENTIONS = ("sandwich", "fixest")
 SIGNS = (1.0, 1.0, -1.0)  # of the `clusterings` in a two-way covariance
+REPAIRED = (
+    "The two-way covariance has negative eigenvalues. They are set to 0, as in fixest, which raises the standard "
+    "errors by amounts that depend on the columns' units. Cluster one way to avoid this."
+)
 
 
 class ClusterSums(NamedTuple):
@@ -38,6 +43,29 @@ def clusterings(cluster: IntArray) -> list[IntArray]:
     return [first, second, first << 32 | second]
 
 
+def count_clusters(cluster: IntArray) -> list[int]:
+    """How many each of the `clusterings` has."""
+    return [len(np.unique(keys)) for keys in clusterings(cluster)]
+
+
+def require_clusters(counts: Sequence[int]) -> None:
+    """`counts` is by clustering, and empty without any."""
+    if counts and min(counts) < 2:
+        which = "" if len(counts) == 1 else f"The {'first' if counts[0] < 2 else 'second'} column of "
+        raise DataError(
+            f"{which}cluster= puts every case in the same cluster. Clustered errors need two or more."
+        )
+
+
+def ways_of(cluster: IntArray | None) -> int:
+    return 0 if cluster is None else cluster.ndim
+
+
+def kind_in_words(kind: str, ways: int) -> str:
+    """A `Wald.kind`."""
+    return kind + ("", ", clustered", ", two-way clustered")[ways]
+
+
 @dataclass(frozen=True)
 class SmallSample:
     """The corrections of R's sandwich with ``coeftest``, or of fixest's default ``ssc()``."""
@@ -48,14 +76,32 @@ class SmallSample:
     parameters: float  # all of them, with any absorbed effects
     clusters: Sequence[int] = ()  # how many each of the `clusterings` has
     nested: float = 0.0  # the parameters of effects that are nested in a cluster
+    least_squares: bool = True  # otherwise fixest corrects the model's own covariance too
+
+    @property
+    def counts_degrees(self) -> bool:
+        """Whether the `multipliers` hold ``(n - 1) / (n - K)`` or, for HC1 without clusters, ``n / (n - K)``."""
+        return self.kind == "HC1" or (
+            self.kind == "model" and self.convention == "fixest" and not self.least_squares
+        )
+
+    @property
+    def _degrees(self) -> tuple[float, float]:
+        """The two sides of that ratio."""
+        df = self.nobs - self.parameters + (self.nested if self.convention == "fixest" else 0.0)
+        return self.nobs - bool(self.clusters or self.kind == "model"), df if df > 0 else np.nan
+
+    @property
+    def log_slopes(self) -> tuple[float, float]:
+        """The derivatives of a multiplier's logarithm: in n with ``n - K`` held fixed, and in ``n - K``."""
+        count, df = self._degrees
+        return (1 / count, -1 / df) if self.counts_degrees else (0.0, 0.0)
 
     @property
     def multipliers(self) -> list[float]:
         """For each term of the meat, with its sign. NaN where there are too few cases or clusters."""
-        fixest = self.convention == "fixest"
-        df = self.nobs - self.parameters + (self.nested if fixest else 0.0)
-        by_degrees = (self.nobs - bool(self.clusters)) / df if df > 0 else np.nan
-        common = by_degrees if self.kind == "HC1" else 1.0
+        fixest, (count, df) = self.convention == "fixest", self._degrees
+        common = count / df if self.counts_degrees else 1.0
         if not self.clusters:
             return [common]
         counts = [min(self.clusters)] * len(self.clusters) if fixest else self.clusters
@@ -70,9 +116,45 @@ class SmallSample:
         return min(self.clusters) - 1 if by_clusters else self.nobs - self.parameters
 
 
+def variance_of(covariance: Array, contrast: Array) -> float:
+    """``c' V c``, whatever V holds for the coefficients that c leaves out."""
+    used = np.flatnonzero(contrast)
+    return float(contrast[used] @ covariance[np.ix_(used, used)] @ contrast[used])
+
+
+def is_indefinite(covariance: Array) -> bool:
+    """Whether some combination has a negative variance, beyond rounding and whatever the columns' units."""
+    _, block = _known(covariance)
+    sizes = np.sqrt(np.abs(block.diagonal()))
+    return bool(np.linalg.eigvalsh(block / sizes / sizes[:, None]).min(initial=0.0) < -1e-9)
+
+
 def positive_part(covariance: Array) -> Array:
-    """A two-way covariance with any negative eigenvalue set to 0, as fixest has it."""
-    if not np.isfinite(covariance).all():
+    """A two-way covariance with any negative eigenvalue set to 0, as fixest has it. Tell the user `REPAIRED`."""
+    if not is_indefinite(covariance):
         return covariance
-    values, vectors = np.linalg.eigh(covariance)
-    return covariance if values.min(initial=0.0) >= 0 else (vectors * np.maximum(values, 0)) @ vectors.T
+    known, block = _known(covariance)
+    values, vectors = np.linalg.eigh(block)
+    repaired = covariance.copy()
+    repaired[np.ix_(known, known)] -= (vectors * np.minimum(values, 0)) @ vectors.T
+    return repaired
+
+
+def positive_part_slopes(covariance: Array, contrast: Array) -> list[tuple[float, Array]]:
+    """Rates r and contrasts g such that ``c' positive_part(V) c`` moves as ``sum r g' V g`` does."""
+    known, block = _known(covariance)
+    values, vectors = np.linalg.eigh(block)
+    along, kept, gaps = contrast[known] @ vectors, np.maximum(values, 0), values - values[:, None]
+    # The divided differences of max(., 0): Daleckii and Krein's formula.
+    slopes = np.where(gaps == 0, values > 0, (kept - kept[:, None]) / np.where(gaps == 0, 1.0, gaps))
+    rates, mixtures = np.linalg.eigh(slopes * along * along[:, None])
+    contrasts = np.zeros((len(known), len(contrast)))
+    contrasts[:, known] = (vectors @ mixtures).T
+    matter = np.abs(rates) > 1e-15 * np.abs(rates).max()
+    return list(zip(rates[matter].tolist(), contrasts[matter], strict=True))
+
+
+def _known(covariance: Array) -> tuple[IntArray, Array]:
+    """The coefficients whose variance is neither missing nor 0, and their block."""
+    known = np.flatnonzero(np.abs(covariance.diagonal()) > 0)
+    return known, covariance[np.ix_(known, known)]

@@ -1,6 +1,6 @@
 """A fit's summary and report. A model's `describe` module subclasses `Description` to add what is its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import listing, whole_number
+from glmdiag._checks import whole_number
 from glmdiag._work import Work
 from glmdiag.errors import quietly
 from glmdiag.protocol import Status
 from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.report.numbers import count_of, stars
 from glmdiag.report.page import new_figure, write_page
+from glmdiag.results.conventions import remarks_on_errors
 from glmdiag.results.estimates import Estimates, record_of
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.influence import Influence
@@ -64,8 +65,13 @@ class Description:
     def coefficients(self) -> list[SummaryBlock]:
         if self.record.names is None:
             return []
-        wald = self.record.model.wald
-        return [Heading("Coefficients"), *(_tests(self.fit, wald.caveat) if wald else self.estimates())]
+        if (wald := self.record.model.wald) is None:
+            return [Heading("Coefficients"), *self.estimates()]
+        return [Heading("Coefficients"), *_tests(self.fit, wald.caveat), *map(Note, self.remarks_on_errors())]
+
+    def remarks_on_errors(self) -> list[str]:
+        """What goes under the tests: their convention, and where that matters."""
+        return remarks_on_errors(self.whole, _MOST_TESTS)
 
     def estimates(self) -> list[SummaryBlock]:
         """The first few coefficients, without tests."""
@@ -138,27 +144,28 @@ class Description:
         )
 
 
+def error_facts(cov: str, cluster_name: str | None, counts: Sequence[int]) -> FactList:
+    """The line of `setup` for any but the plain errors. `counts` has the number of clusters in each way."""
+    if cluster_name is None:
+        return [] if cov == "model" else [("Standard errors", cov)]
+    sizes = (
+        count_of(counts[0], "cluster") if len(counts) == 1 else f"{counts[0]:,} and {counts[1]:,} clusters"
+    )
+    return [("Standard errors", f"{cov}, clustered by {cluster_name} ({sizes})")]
+
+
 def _tests(fit: Estimates, caveat: str) -> list[SummaryBlock]:
     letter = "t" if fit.use_t else "z"
     tail = f"Pr(>|{letter}|)"
-    columns = {
-        "Estimate": fit.params,
-        "Std. Error": fit.bse,
-        f"{letter} value": fit.tvalues,
-        tail: fit.pvalues,
-    }
-    table = pd.DataFrame(columns | ({} if caveat else {"": fit.pvalues.map(stars)}))
+    columns = {"Estimate": fit.params, "Std. Error": fit.bse}
+    with quietly():  # the standard errors have given any warning
+        columns |= {f"{letter} value": fit.tvalues, tail: fit.pvalues}
+    table = pd.DataFrame(columns | ({} if caveat else {"": columns[tail].map(stars)}))
     formats = {"Std. Error": "estimate", tail: "pvalue", "": "text"}
-    notes = [
-        caveat
-        or "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1" * bool((fit.pvalues[:_MOST_TESTS] < 0.1).any())
-    ]
-    if len(untested := fit.bse.index[fit.bse == 0]):
-        notes.append(
-            f"The standard error is 0 for {listing(untested)}, as it is for a dummy that is its own cluster, so "
-            "there is no test."
-        )
-    return [*_first_terms(table, _MOST_TESTS, formats, "tidy()"), *map(Note, filter(None, notes))]
+    note = caveat or "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1" * bool(
+        (table[tail][:_MOST_TESTS] < 0.1).any()
+    )
+    return [*_first_terms(table, _MOST_TESTS, formats, "tidy()"), *([Note(note)] if note else [])]
 
 
 def _first_terms(table: pd.DataFrame, most: int, formats: dict[str, str], rest: str) -> list[SummaryBlock]:

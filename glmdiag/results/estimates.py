@@ -1,13 +1,15 @@
 """What any fit says about its coefficients: estimates and, where it has a covariance, Wald tests."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import confidence_level, one_of
+from glmdiag._checks import confidence_level, listing, one_of
 from glmdiag.diagnostics.wald import critical_value, p_values
+from glmdiag.errors import quietly, warn
 from glmdiag.formula import Design
 from glmdiag.protocol import Wald, refuse, required
 from glmdiag.results.display import Shown
@@ -54,10 +56,10 @@ class Estimates(Shown, ABC):
         return self._record.params
 
     def cov_params(self) -> pd.DataFrame:
-        """Give the covariance of the coefficients, of the kind that ``cov=`` and ``cluster=`` chose.
+        """Give the covariance of the coefficients, of the kind that ``cov=``, ``cluster=`` and ``ssc=`` chose.
 
         With ``A = X'WX + penalty``, a GLM's plain one is ``phi A^-1 X'WX A^-1``. R: ``vcov``, or sandwich's
-        ``vcovHC`` and ``vcovCL``.
+        ``vcovHC``, ``vcovCL`` and ``vcovJK``.
 
         Returns
         -------
@@ -70,12 +72,19 @@ class Estimates(Shown, ABC):
         [[6.45, -0.97], [-0.97, 0.17]]
         """
         missing, terms = self._record.model.undetermined, self._record.terms
+        self._variances()  # to warn of a negative one
         return pd.DataFrame(np.where(missing | missing[:, None], np.nan, self._wald.covariance), terms, terms)
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return self._record.by_term(np.sqrt(np.maximum(self._wald.covariance.diagonal(), 0)), "std_error")
+        return np.sqrt(self._variances())
+
+    def _variances(self) -> pd.Series:
+        variances = self._record.by_term(self._wald.covariance.diagonal(), "std_error")
+        if (negative := variances < 0).any():
+            warn(explain_negative(variances.index[negative]))
+        return variances.mask(negative)
 
     def standard_error(self, term: Any) -> float:
         """Give one standard error, ``sqrt(c' V c)``, from a single solve; a wide model needs no p-by-p matrix.
@@ -97,7 +106,11 @@ class Estimates(Shown, ABC):
         >>> round(gd.lm("re78 ~ treat", gd.datasets.load("nsw")).standard_error("treat"))
         633
         """
-        return float(np.sqrt(self._wald.variance(contrast_of(term, self.params, "term").contrast)))
+        wald, target = self._wald, contrast_of(term, self.params, "term")
+        if (variance := wald.variance(target.contrast)) < 0:
+            warn(explain_negative([target.name]))
+            return np.nan
+        return float(np.sqrt(variance))
 
     @property
     def use_t(self) -> bool:
@@ -172,8 +185,10 @@ class Estimates(Shown, ABC):
         """
         level, columns = confidence_level("level", level), [self.params]
         if self._record.model.wald is not None:
-            limits = self._wald_limits(level).set_axis(["conf_low", "conf_high"], axis=1)
-            columns += [self.bse, self.tvalues, self.pvalues, limits]
+            columns.append(self.bse)
+            with quietly():  # the standard errors have given any warning
+                limits = self._wald_limits(level).set_axis(["conf_low", "conf_high"], axis=1)
+                columns += [self.tvalues, self.pvalues, limits]
         return pd.concat(columns, axis=1).rename_axis("term").reset_index()
 
     def glance(self) -> pd.DataFrame:
@@ -195,6 +210,13 @@ class Estimates(Shown, ABC):
 
     def _measures_of_fit(self) -> dict[str, Any]:
         return {}
+
+
+def explain_negative(terms: Iterable[str]) -> str:
+    return (
+        f"The estimated variance is negative for {listing(terms)}, as a two-way one can be, so there is no standard "
+        "error. Cluster one way, or use a sandwich with ssc='fixest', which sets negative eigenvalues to 0."
+    )
 
 
 def record_of(fit: Estimates) -> Record:

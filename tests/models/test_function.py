@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import glmdiag as gd
 from tests.samples import sample
@@ -135,3 +136,62 @@ def test_refits_run_in_other_processes_with_a_bar(capsys):
     assert_allclose(dfbeta["mean"], (DATA["y"] - DATA["y"].mean()) / 23)
     with pytest.raises(gd.UnsupportedError, match="n_jobs=1"):
         gd.from_function(lambda rows: lock and rows["y"].mean(), DATA).influence(n_jobs=2).to_frame()
+
+
+def line(rows, weights=None):
+    slope, intercept = np.polyfit(rows["a"], rows["y"], 1, w=None if weights is None else np.sqrt(weights))
+    return {"Intercept": intercept, "a": slope}
+
+
+class TestJackknife:
+    def test_of_a_mean_is_the_t_test(self):
+        fit = gd.from_function(lambda rows: rows["a"].mean(), DATA, cov="jackknife")
+        assert fit.pvalues.item() == pytest.approx(stats.ttest_1samp(DATA["a"], 0).pvalue)
+
+    @pytest.mark.parametrize("cluster", ["k", ["k", "g"]])
+    @pytest.mark.filterwarnings("ignore:The estimated variance is negative")
+    def test_is_that_of_the_built_in_model(self, cluster):
+        ours, theirs = (
+            gd.from_function(line, DATA, cluster=cluster),
+            gd.lm("y ~ a", DATA, cluster=cluster, cov="jackknife"),
+        )
+        weights, dropped = np.resize([2, 1, 0, 1], 24), DATA.index[DATA["k"] == 3]
+        for change in ({"case_weights": weights}, {"drop": dropped, "relearn": True}):
+            one, other = (each.refit(**change) for each in (ours, theirs))
+            assert_allclose(one.cov_params(), other.cov_params())
+            assert_allclose(one.pvalues, other.pvalues)
+        assert_allclose(*(each.leave_out("a", "k").table[["se", "pvalue"]] for each in (ours, theirs)))
+        assert "jackknife, clustered by k" in ours.summary().as_text()
+
+    def test_replaces_the_estimators_errors_but_not_cooks_metric(self):
+        def ordinary(rows):
+            return smf.ols("y ~ a", rows).fit()
+
+        fit = gd.from_function(ordinary, DATA, cov="jackknife")
+        assert_allclose(fit.pvalues, gd.lm("y ~ a", DATA, cov="jackknife").pvalues)
+        assert_allclose(fit.cooks_distance(), gd.lm("y ~ a", DATA).cooks_distance())
+
+    def test_robustness_holds_for_the_same_call(self):
+        fit_to = partial(gd.from_function, line, cluster="k")
+        found = fit_to(DATA).robustness("a", by="k", changes=["significance"], max_fraction=0.6)
+        afresh = fit_to(DATA[~DATA["k"].isin(found.cases["significance"])])
+        assert (afresh.pvalues["a"] < 0.05) != (fit_to(DATA).pvalues["a"] < 0.05)
+
+    def test_a_refit_that_fails_leaves_no_error(self):
+        fit = gd.from_function(lambda rows: rows["y"].mean() + 0 * rows.loc["c0", "y"], DATA, cov="jackknife")
+        with pytest.warns(gd.GlmdiagWarning) as caught:
+            assert fit.bse.isna().all()
+        assert "cov='jackknife' does not exist" in str(caught[-1].message)
+
+    @pytest.mark.parametrize(
+        ("options", "message"),
+        [
+            ({"cov": "HC1"}, "Use cov='jackknife'"),
+            ({"cluster": "kk"}, "kk"),
+            ({"cluster": np.ones(24)}, "same cluster"),
+            ({"cluster": DATA["k"].mask(DATA["k"] == 0)}, "no value of cluster in 3 rows"),
+        ],
+    )
+    def test_bad_arguments(self, options, message):
+        with pytest.raises(gd.GlmdiagError, match=message):
+            gd.from_function(mean, DATA, **options)

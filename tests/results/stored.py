@@ -39,6 +39,8 @@ def make_results():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gd.SeparationWarning)
         separated = gd.glm("y ~ a + g", binary, "binomial")
+        warnings.filterwarnings("ignore", "The two-way covariance has negative eigenvalues")
+        two_way = gd.glm("y ~ a", whole, "poisson", cluster=["k", "w"], ssc="fixest")
     return {
         "glm": glm,
         "refit": glm.refit(drop=["c0"], case_weights="w"),
@@ -64,6 +66,9 @@ def make_results():
         "convergence": lm.influence_convergence([40, 80], repeats=3),
         "tuning": gd.tune(svm, lam=[0.1, 1]),
         "function": gd.from_function(means, whole).refit(drop="c4"),
+        "two_way": two_way,
+        "jackknife": gd.glm("y ~ a + b", whole, "poisson", cluster="k", cov="jackknife"),
+        "function_jackknife": gd.from_function(means, whole, cluster="k").refit(drop="c4"),
         "function_influence": gd.from_function(means, whole).influence(by="g"),
     }
 
@@ -74,6 +79,8 @@ def read_numbers(name, result):
         "columns": lambda fit: [fit.bse, fit.predict(NEW[["a", "b"]].assign(one=1.0)), fit.cooks_distance()],
         "influence": lambda each: [each.dfbeta, each.on("scale(a)")],
         "function": lambda fit: [fit.params, fit.influence().dfbeta],
+        "function_jackknife": lambda fit: [fit.bse, fit.pvalues],
+        "two_way": lambda fit: [fit.bse, fit.pvalues],
         "function_influence": lambda each: [each.dfbeta],
         "svm_influence": lambda each: [each.cooks_distance],
         "graph": lambda each: [each.global_influence, each.at(0.5)],

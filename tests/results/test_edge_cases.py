@@ -47,7 +47,9 @@ def test_frequencies_do_not_lower_the_cut_off_for_leverage():
 
 @pytest.mark.filterwarnings("ignore:cov='HC3' does not exist")
 def test_a_report_without_standard_errors_names_no_coefficient(tmp_path):
-    fit = gd.lm("STACKLOSS ~ .", STACKLOSS.assign(one=STACKLOSS.index == 3), cov="HC3")
+    # Only case 3 keeps this column from being the sum of the others, so every coefficient depends on it.
+    total = 1 + STACKLOSS.drop(columns="STACKLOSS").sum(axis=1) + (STACKLOSS.index == 3)
+    fit = gd.lm("STACKLOSS ~ .", STACKLOSS.assign(total=total), cov="HC3")
     page = fit.report(tmp_path / "page.html").read_text()
     assert (
         page.index("Without case 3") < page.index("the most influential is 20")

@@ -32,7 +32,6 @@ REFUSALS = {
     "cov='HC9'": lambda: lm(cov="HC9"),
     "ignores clusters": lambda: lm(cov="model", cluster="k"),
     "same cluster": lambda: lm(cluster=np.ones(40)),
-    "unweighted, unpenalised": lambda: lm(cov="HC3", cluster="k", weights="w"),
     "response w has 2.0, 3.0": lambda: gd.glm("w ~ a", DATA, "binomial"),
     "response g has 3": lambda: gd.glm("g ~ a", DATA, "binomial"),
     "second column is failures": lambda: gd.glm("cbind(k, w - k) ~ a", DATA, "binomial"),

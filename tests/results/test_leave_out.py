@@ -35,8 +35,12 @@ def said(left):
         (partial(gd.lm, "y ~ a + g", lam=5.0), "a", "g"),
         (partial(gd.glm, "y ~ a + b", family="negative_binomial"), "a", "k"),
         (partial(gd.glm, "y ~ a + g", family="quasipoisson"), "a", "g"),
+        (partial(gd.lm, "y ~ a + C(k)", cluster=["k", "w"], ssc="fixest"), "a", "k"),
+        (partial(gd.lm, "y ~ a + C(k)", cluster="k", cov="HC2"), "a", "k"),
+        (partial(gd.glm, "y ~ a + C(k)", family="poisson", cluster="k", cov="jackknife"), "a", "k"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The two-way covariance has negative", "ignore:cov=.* does not exist for")
 def test_lines_are_the_same_call(fit_to, term, by):
     table = fit_to(COUNTS).leave_out(term, by).table
     assert_allclose(table[NUMBERS], by_hand(fit_to, COUNTS, term, by), rtol=1e-6)
@@ -118,7 +122,9 @@ def test_a_separated_level_leaves_the_target():
 
 
 def test_the_summary_names_what_changes_a_conclusion():
-    data = DATA.assign(y=DATA["b"] - 0.1 * DATA["a"] + 6 * DATA["a"] * (DATA["k"] == 4))
+    steep = DATA["k"] == 4
+    data = DATA.assign(a=DATA["a"] * np.where(steep, 4, 1))
+    data["y"] = data["b"] + data["a"] * np.where(steep, 3, -0.1)
     fit = gd.lm("y ~ a", data)
     left, theirs = (
         fit.leave_out("a", "k", level=0.9),

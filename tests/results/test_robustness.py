@@ -178,4 +178,4 @@ def test_bad_arguments(options, message):
 def test_significance_needs_a_standard_error():
     fit = fit_to(sample().assign(own=np.eye(40)[0]), formula="y ~ a + own", cov="HC3")
     with pytest.raises(gd.FitError, match="standard error"):
-        fit.robustness("a")
+        fit.robustness("own")

@@ -39,6 +39,18 @@ def fit_partitions(
 ) -> DaskGLMResult:
     """What `fit_glm` does for a frame in memory. `given` are the arguments that have a value for each row."""
     require_frame(data, "data")
+    if spec.cov == "jackknife":
+        raise UnsupportedError(
+            "cov='jackknife' deletes every row or cluster in turn, which needs the data in memory. Use cov='HC3' or, "
+            "with clusters, 'HC1'; or pass data.compute()."
+        )
+    if isinstance(ways := given["cluster"], list | tuple) and all(isinstance(way, str) for way in ways):
+        if len(ways) != 1:
+            raise UnsupportedError(
+                f"A Dask frame cannot have two-way clusters, but cluster= names {len(ways)} columns. Name one, or "
+                "pass data.compute()."
+            )
+        given["cluster"] = ways[0]
     if given["cluster"] is not None and spec.cov in ("HC2", "HC3"):
         raise UnsupportedError(
             f"cov={spec.cov!r} with clusters needs each cluster's rows together, and a Dask frame may split them. "

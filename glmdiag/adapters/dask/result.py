@@ -84,9 +84,7 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         self._source = cast(PartitionRows, fit.problem.rows).source
         examples = self._source.examples
         cases = FittedCases(fit, examples.block, partial(self._source.rows_at, examples))
-        super().__init__(
-            examples.design, GlmModel(cases, spec.cov, examples.design.cluster is not None), spec
-        )
+        super().__init__(examples.design, GlmModel(cases, spec.errors(examples.design.cluster)), spec)
 
     @property
     def model_matrix(self) -> Any:

@@ -17,6 +17,7 @@ from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.sensitivity import VarianceSensitivity
+from glmdiag.models.glm.core.wald import GlmWald
 from glmdiag.models.glm.response import encode_rows
 from glmdiag.models.glm.statistics import (
     CLASSICAL,
@@ -153,6 +154,7 @@ class Derivatives:
         fit, variance = model.inference, None
         along = fit.observed.solve(fit.coordinates.pull(target.partials(model)[0]))
         if isinstance(target, TStatistic):
+            assert isinstance(model.wald, GlmWald)
             variance = target.rates(model)[1], model.wald.sensitivity(target.contrast)
         return cls(Fitted.of(fit), along, fit.observed.leverage, variance)
 

@@ -3,22 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
+from glmdiag.diagnostics.jackknife import Jackknife
 from glmdiag.errors import warn
 from glmdiag.models.function.estimator import Estimator
 from glmdiag.models.function.output import Output
 from glmdiag.numerics.refitting import BaseModel, RefitPaths
-from glmdiag.protocol import Shifts, Status
+from glmdiag.numerics.sandwich import count_clusters, variance_of
+from glmdiag.protocol import Shifts, Status, Wald, required
 from glmdiag.report.numbers import count_of
 
 Change = tuple[IntArray, Array]  # the cases whose weight is not 1, in order, and their weights
 
 _TELLING = 5  # so many refits that all change nothing are worth a warning
+
+
+class Resampling(NamedTuple):
+    """The units of a jackknife covariance: rows, or clusters."""
+
+    cluster: IntArray | None = None
+    cluster_name: str | None = None
+
+    def keeping(self, keep: BoolArray) -> "Resampling":
+        return self if self.cluster is None else self._replace(cluster=self.cluster[keep])
+
+    def counts(self, active: BoolArray) -> list[int]:
+        return [] if self.cluster is None else count_clusters(self.cluster[active])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +43,7 @@ class Refitter:
     estimator: Estimator
     first: Output
     work: Work
+    jackknife: Resampling | None = None
     known: dict[bytes, Output] = field(default_factory=dict)
     reported: set[str] = field(default_factory=set)
 
@@ -67,9 +83,21 @@ class FunctionModel(BaseModel):
         self.refitter, self.change, self.output = refitter, change, output
         self.coef, self.status = np.nan_to_num(output.values), output.status
         self.takes_weights = refitter.estimator.takes_weights
-        if output.covariance is not None:
-            self.wald = self.cook = GivenCovariance(self, output.covariance, output.df)
-            self.default_measure = "cook"
+        self.given = (
+            None if output.covariance is None else GivenCovariance(self, output.covariance, output.df)
+        )
+        if self.given or refitter.jackknife is not None:
+            self.cook, self.default_measure = CovarianceMetric(self), "cook"
+
+    @cached_property
+    def wald(self) -> Wald | None:  # type: ignore[override]
+        """The jackknife has z where the estimator's own tests do, and otherwise t."""
+        if (units := self.refitter.jackknife) is None:
+            return self.given
+        df = self.given.df if self.given else self.nobs - 1
+        if units.cluster is not None and df != np.inf:
+            df = min(units.counts(self.active)) - 1
+        return Jackknife(self, units.cluster, df)
 
     @cached_property
     def case_weights(self) -> Array:  # type: ignore[override]
@@ -105,7 +133,7 @@ class FunctionModel(BaseModel):
 
     def coefficient_sizes(self) -> Array:
         sizes = super().coefficient_sizes()
-        return sizes if self.wald is None else np.fmax(sizes, np.sqrt(self.wald.covariance.diagonal()))
+        return sizes if self.given is None else np.fmax(sizes, np.sqrt(self.given.covariance.diagonal()))
 
 
 def change_of(case_weights: Array) -> Change:
@@ -115,23 +143,32 @@ def change_of(case_weights: Array) -> Change:
 
 @dataclass(frozen=True, eq=False)
 class GivenCovariance:
-    """The `Wald` and the `Cook` of an estimator's own covariance."""
+    """The `Wald` of an estimator's own covariance."""
 
     model: FunctionModel
     covariance: Array
     df: float
     kind = "the estimator's"
-    caveat = ""
+    caveat = convention = ""
+
+    def otherwise(self) -> None:
+        return None
 
     def variance(self, contrast: Array) -> float:
-        used = np.flatnonzero(contrast)
-        return float(contrast[used] @ self.covariance[np.ix_(used, used)] @ contrast[used])
+        return variance_of(self.covariance, contrast)
 
     def variance_derivatives(self, contrast: Array) -> tuple[Array, Array]:
         """The whole derivative is put down to the weights: differences cannot tell the two parts apart."""
         return np.zeros(len(contrast)), RefitPaths(self.model).slopes_of(
             lambda fit: fit.wald.variance(contrast)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class CovarianceMetric:
+    """The `Cook` of the estimator's own covariance or, if it has none, of the jackknife's."""
+
+    model: FunctionModel
 
     def distance(self, shifts: Shifts) -> Array:
         used, whitening = self._metric
@@ -140,8 +177,9 @@ class GivenCovariance:
     @cached_property
     def _metric(self) -> tuple[IntArray, Array]:
         """The estimates that have a variance, and a root of the pseudo-inverse of their covariance."""
-        used = np.flatnonzero((self.covariance.diagonal() > 0) & ~self.model.undetermined)
-        errors = np.sqrt(self.covariance.diagonal()[used])
-        values, vectors = np.linalg.eigh(self.covariance[np.ix_(used, used)] / errors / errors[:, None])
+        covariance = required(self.model.given or self.model.wald, "Cook's distance", "cook").covariance
+        used = np.flatnonzero((covariance.diagonal() > 0) & ~self.model.undetermined)
+        errors = np.sqrt(covariance.diagonal()[used])
+        values, vectors = np.linalg.eigh(covariance[np.ix_(used, used)] / errors / errors[:, None])
         kept = values > 1e-14 * len(values)
         return used, vectors[:, kept] / np.sqrt(values[kept]) / errors[:, None]

@@ -12,19 +12,25 @@ from glmdiag.errors import ConvergenceWarning, warn
 from glmdiag.formula import CaseIndex
 from glmdiag.formula.storage import frame_from_state, frame_to_state
 from glmdiag.models.function.estimator import Estimator
-from glmdiag.models.function.model import FunctionModel, Refitter, change_of
+from glmdiag.models.function.model import FunctionModel, Refitter, Resampling, change_of
 from glmdiag.models.function.output import Output
+from glmdiag.numerics.sandwich import require_clusters
 from glmdiag.protocol import Status
 from glmdiag.report.numbers import count_of
-from glmdiag.results.description import Description, FactList
+from glmdiag.results.description import Description, FactList, error_facts
 from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record, as_count
 from glmdiag.results.storage import nameable
 
 _OUTPUT_KEYS = Keys("names values status covariance df nobs named complaint")
+_JACKKNIFE_KEYS = Keys("cluster cluster_name")
 
 
-def fit_function(estimator: Estimator, case_weights: Array, work: Work) -> "FunctionResult":
+def fit_function(
+    estimator: Estimator, case_weights: Array, work: Work, jackknife: Resampling | None
+) -> "FunctionResult":
+    if jackknife is not None:
+        require_clusters(jackknife.counts(case_weights > 0))
     first, change = estimator.fit(case_weights), change_of(case_weights)
     again = estimator.refit(change).like(first)
     if not np.allclose(again.values, first.values, rtol=1e-9, atol=0, equal_nan=True):
@@ -39,7 +45,7 @@ def fit_function(estimator: Estimator, case_weights: Array, work: Work) -> "Func
         )
     rows = np.arange(len(estimator.frame))
     cases = CaseIndex(estimator.frame.index, rows, 0, estimator.frame)
-    return FunctionResult(cases, FunctionModel(Refitter(estimator, first, work), change, first))
+    return FunctionResult(cases, FunctionModel(Refitter(estimator, first, work, jackknife), change, first))
 
 
 class FunctionDescription(Description):
@@ -52,6 +58,8 @@ class FunctionDescription(Description):
         used, facts = self.model.output.nobs, super().setup()
         if used < np.count_nonzero(self.model.active):
             facts.append(("Used by the estimator", as_count(used)))
+        if (units := self.model.refitter.jackknife) is not None:
+            facts += error_facts("jackknife", units.cluster_name, units.counts(self.model.active))
         return [*facts, ("Deleting each takes", count_of(np.count_nonzero(self.model.active), "refit"))]
 
 
@@ -90,7 +98,8 @@ class FunctionResult(Fit):
 
     def _relearn(self, case_weights: Array) -> "FunctionResult":
         refitter, kept = self._model.refitter, case_weights > 0
-        return fit_function(refitter.estimator.keeping(kept), case_weights[kept], refitter.work)
+        jackknife = None if refitter.jackknife is None else refitter.jackknife.keeping(kept)
+        return fit_function(refitter.estimator.keeping(kept), case_weights[kept], refitter.work, jackknife)
 
     def _state(self) -> State:
         refitter, estimator = self._model.refitter, self._model.refitter.estimator
@@ -100,6 +109,7 @@ class FunctionResult(Fit):
             "frame": frame_to_state(estimator.frame),
             "library": "pandas" if estimator.native is None else estimator.native.implementation.name.lower(),
             "case_weights": self._model.case_weights,
+            "jackknife": None if refitter.jackknife is None else _JACKKNIFE_KEYS.pack(refitter.jackknife),
             **{
                 key: _OUTPUT_KEYS.pack(each) | {"status": each.status.name.lower()}
                 for key, each in outputs.items()
@@ -119,6 +129,9 @@ class FunctionResult(Fit):
             Output(*_OUTPUT_KEYS.unpack(each | {"status": Status[each["status"].upper()]}))
             for each in (state["first"], state["output"])
         )
-        refitter = Refitter(Estimator(state["function"], frame, native), first, Work())
+        jackknife = (
+            Resampling(*_JACKKNIFE_KEYS.unpack(state["jackknife"])) if state.get("jackknife") else None
+        )
+        refitter = Refitter(Estimator(state["function"], frame, native), first, Work(), jackknife)
         cases = CaseIndex(frame.index, np.arange(len(frame)), 0, frame)
         return cls(cases, FunctionModel(refitter, change_of(state["case_weights"]), output))

@@ -22,6 +22,7 @@ def from_matrix(
     lam: float = 0.0,
     cov: str | None = None,
     cluster: Any = None,
+    ssc: str | None = None,
 ) -> GLMResult:
     """Fit a GLM to a matrix, dense or sparse, as R's ``glm.fit``.
 
@@ -39,7 +40,7 @@ def from_matrix(
         Whether to add an unpenalised intercept.
     names : sequence of str, optional
         The columns' names: a DataFrame's own, or "x0", "x1" and so on, by default.
-    link, weights, offset, theta, variance, lam, cov, cluster : optional
+    link, weights, offset, theta, variance, lam, cov, cluster, ssc : optional
         As in `glm`, but no column can be named.
 
     Returns
@@ -53,7 +54,9 @@ def from_matrix(
     >>> gd.from_matrix(cloth[["x"]].to_numpy(), cloth["y"], "poisson").params.round(2).to_dict()
     {'Intercept': 0.97, 'x0': 0.19}
     """
-    spec = check_spec(family, link, theta, lam, cov, clustered=cluster is not None, variance=variance)
+    spec = check_spec(
+        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance, ssc=ssc
+    )
     design = design_from_matrix(
         X, y, intercept=intercept, names=names, weights=weights, offset=offset, cluster=cluster
     )

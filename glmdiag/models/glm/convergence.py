@@ -165,7 +165,7 @@ def measure_convergence(
         "nobs": fit.nobs,
         "target": target.name,
         "alpha": alpha,
-        "clustered": model.wald.sandwich.clustered,
+        "clustered": bool(model.errors.ways),
     }
     trials = experiment.run(sizes, repeats, work)
     if failures := _failures(np.array(sizes), trials.status):

@@ -13,10 +13,11 @@ from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.estimates import GlmEstimates
 from glmdiag.models.glm.fitting import explain_status
 from glmdiag.models.glm.statistics import cutoffs_of
+from glmdiag.numerics.sandwich import REPAIRED
 from glmdiag.report.document import Note, SummaryBlock
 from glmdiag.report.labels import label_text
-from glmdiag.report.numbers import count_of, format_count, format_number, format_pvalue
-from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
+from glmdiag.report.numbers import format_count, format_number, format_pvalue
+from glmdiag.results.description import CaseSection, Description, FactList, NewAxes, error_facts
 from glmdiag.results.labels import ranked
 from glmdiag.results.leaders import Leaders, delete_leaders
 from glmdiag.results.wording import listed_labels
@@ -54,12 +55,10 @@ class GlmDescription(Description):
         facts += super().setup()
         if fit.lam:
             facts.append(("Ridge penalty", f"lam = {fit.lam:g}"))
-        if (name := self.design.cluster_name) is not None:
-            clusters = count_of(self.model.wald.sandwich.n_clusters, "cluster")
-            facts.append(("Standard errors", f"{fit.cov_type}, clustered by {name} ({clusters})"))
-        elif fit.cov_type != "model":
-            facts.append(("Standard errors", fit.cov_type))
-        return facts
+        return facts + error_facts(fit.cov_type, self.design.cluster_name, self.model.sandwich.cluster_counts)
+
+    def remarks_on_errors(self) -> list[str]:
+        return super().remarks_on_errors() + [REPAIRED] * self.model.is_repaired
 
     def coefficients(self) -> list[SummaryBlock]:
         if self.wide:

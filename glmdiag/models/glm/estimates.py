@@ -76,7 +76,7 @@ class GlmEstimates(Estimates):
 
     @property
     def cov_type(self) -> str:
-        """The kind of covariance: "model", or "HC0" to "HC3"."""
+        """The kind of covariance: "model", "HC0" to "HC3", or "jackknife"."""
         return self._spec.cov
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from glmdiag._checks import listing
 from glmdiag._typing import Array
-from glmdiag.errors import ConvergenceWarning, DataError, FitError, SeparationWarning, UnsupportedError, warn
+from glmdiag.errors import ConvergenceWarning, DataError, FitError, SeparationWarning, warn
 from glmdiag.formula import Design
 from glmdiag.models.glm.core.covariance import Covariance
 from glmdiag.models.glm.core.fit import first_fit
@@ -15,6 +15,7 @@ from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.theta import estimate_theta
 from glmdiag.models.glm.spec import GlmSpec
 from glmdiag.numerics.rows import Rows
+from glmdiag.numerics.sandwich import require_clusters
 from glmdiag.protocol import Status
 
 
@@ -26,16 +27,7 @@ def ridge_of(spec: GlmSpec, width: int, has_intercept: bool) -> Array:
 
 def fit_rows(rows: Rows, spec: GlmSpec, design: Design) -> tuple[Inference, GlmSpec]:
     """Fit; return the fit, and the options with theta filled in. `design` need hold no rows."""
-    has_intercept, clustered, weighted = (
-        design.has_intercept,
-        design.cluster is not None,
-        design.weights is not None,
-    )
-    if clustered and spec.cov in ("HC2", "HC3") and (weighted or spec.lam or not spec.least_squares):
-        raise UnsupportedError(
-            f"cov={spec.cov!r} with clusters is only offered for unweighted, unpenalised least squares. Use "
-            "cov='HC0' or 'HC1'."
-        )
+    has_intercept = design.has_intercept
     problem, estimate, aliases = first_fit(
         rows, spec.loss, ridge_of(spec, rows.width, has_intercept), design.precision
     )
@@ -53,8 +45,7 @@ def fit_rows(rows: Rows, spec: GlmSpec, design: Design) -> tuple[Inference, GlmS
                 ConvergenceWarning,
             )
     fit = Inference(problem, estimate, has_intercept, spec.theta_estimated, aliases)
-    if clustered and Covariance(fit, spec.cov, clustered).n_clusters < 2:
-        raise DataError("cluster= puts every case in the same cluster. Clustered errors need two or more.")
+    require_clusters(Covariance(fit, spec.errors(design.cluster)).cluster_counts)
     if estimate.status == Status.NOT_CONVERGED and not np.isfinite(fit.totals.deviance):
         raise FitError(
             f"No coefficients were found at which link={spec.link!r} gives every row a mean that family="

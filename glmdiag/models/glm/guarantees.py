@@ -232,7 +232,7 @@ def measure_guarantees(
         "family": fit.loss.family.name,
         "link": fit.loss.link.name,
         "self_concordant": is_self_concordant(fit.loss),
-        "clustered": model.wald.sandwich.clustered,
+        "clustered": bool(model.errors.ways),
     }
     model.require_optimum("guarantees")
     width = fit.rows.width

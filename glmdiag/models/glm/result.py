@@ -8,6 +8,7 @@ import pandas as pd
 from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
+from glmdiag.errors import warn
 from glmdiag.formula import Design
 from glmdiag.models.glm.convergence import InfluenceConvergence, measure_convergence
 from glmdiag.models.glm.core.cases import FittedCases
@@ -29,12 +30,13 @@ from glmdiag.models.glm.plots import draw_added_variable, draw_fit
 from glmdiag.models.glm.response import doubt_about_counts, make_block, warn_about_counts
 from glmdiag.models.glm.spec import GlmSpec
 from glmdiag.models.glm.statistics import augmented_columns, residuals
+from glmdiag.numerics.sandwich import REPAIRED
 from glmdiag.protocol import Status
 from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import relearnt_design
 
-_SPEC_KEYS = Keys("family link theta lam cov theta_estimated", variance=None)
+_SPEC_KEYS = Keys("family link theta lam cov theta_estimated", variance=None, ssc=None, sandwich_default=None)
 
 
 def fit_glm(design: Design, spec: GlmSpec, case_weights: Array | None = None) -> "GLMResult":
@@ -42,7 +44,15 @@ def fit_glm(design: Design, spec: GlmSpec, case_weights: Array | None = None) ->
     block = make_block(spec.loss.family, design, case_weights)
     warn_about_counts(design.response.name, doubt_about_counts(spec.loss.family, block))
     fit, spec = fit_rows(block, spec, design)
-    return GLMResult(design, GlmModel(FittedCases(fit, block), spec.cov, design.cluster is not None), spec)
+    model = GlmModel(FittedCases(fit, block), spec.errors(design.cluster))
+    _warn_if_repaired(model)
+    return GLMResult(design, model, spec)
+
+
+def _warn_if_repaired(model: GlmModel) -> None:
+    """At once, because every test and finding then rests on the repair."""
+    if model.is_repaired:
+        warn(REPAIRED)
 
 
 class GLMResult(GlmEstimates, Fit):
@@ -200,6 +210,7 @@ class GLMResult(GlmEstimates, Fit):
 
     def _with(self, model: GlmModel) -> Self:
         warn_of_status(model.inference, self._cases.names)
+        _warn_if_repaired(model)
         return type(self)(self._cases, model, self._spec)
 
     def _relearn(self, case_weights: Array) -> "GLMResult":
@@ -241,5 +252,5 @@ class GLMResult(GlmEstimates, Fit):
         fit = Inference(
             problem, estimate, design.has_intercept, spec.theta_estimated, space_from_state(state["aliases"])
         )
-        model = GlmModel(FittedCases(fit, block), spec.cov, design.cluster is not None)
+        model = GlmModel(FittedCases(fit, block), spec.errors(design.cluster))
         return cls(design, model, spec)

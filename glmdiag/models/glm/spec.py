@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from glmdiag._checks import listing, number, one_of
+from glmdiag._typing import IntArray
 from glmdiag.errors import GlmdiagError, UnsupportedError
-from glmdiag.models.glm.core.covariance import KINDS
+from glmdiag.models.glm.core.covariance import ErrorSpec
 from glmdiag.models.glm.core.families import FAMILIES, VARIANCES, make_family
 from glmdiag.models.glm.core.links import LINKS
 from glmdiag.models.glm.core.losses import Loss, make_loss
+from glmdiag.numerics.sandwich import CONVENTIONS, KINDS, ways_of
 
 _POWER_LINKS = {1.0: "identity", -1.0: "inverse", 0.5: "sqrt", -2.0: "1/mu^2"}
 _ALIASES = {"inversegaussian": "inverse_gaussian", "negativebinomial": "negative_binomial"}
@@ -24,6 +26,8 @@ class GlmSpec:
     cov: str
     theta_estimated: bool = False
     variance: str | None = None  # only the family "quasi" has one
+    ssc: str | None = None  # None if the call named no convention
+    sandwich_default: str | None = None  # that convention's `cov`, if the call gave clusters and no cov
 
     @property
     def loss(self) -> Loss:
@@ -32,6 +36,15 @@ class GlmSpec:
     def as_called(self) -> "GlmSpec":
         """Without what the fit filled in."""
         return replace(self, theta=None) if self.theta_estimated else self
+
+    def under(self, ssc: str) -> "GlmSpec":
+        """What the same call gives with this `ssc`: fixest clusters by HC1, whatever the family."""
+        default = self.sandwich_default and ("HC1" if ssc == "fixest" else self.sandwich_default)
+        return replace(self, ssc=ssc, cov=default or self.cov)
+
+    def errors(self, cluster: IntArray | None) -> ErrorSpec:
+        other = self.under("sandwich" if self.ssc == "fixest" else "fixest")
+        return ErrorSpec(self.cov, ways_of(cluster), self.ssc, other.cov)
 
     @property
     def least_squares(self) -> bool:
@@ -47,6 +60,7 @@ def check_spec(
     *,
     clustered: bool,
     variance: Any = None,
+    ssc: Any = None,
     cluster_default: str = "HC0",
 ) -> GlmSpec:
     if _is_from_statsmodels(family):
@@ -71,11 +85,13 @@ def check_spec(
     if theta is not None and theta != math.inf:
         theta = number("theta", theta, 0, strict=True)
 
-    cov = (cluster_default if clustered else "model") if cov is None else one_of("cov", cov, KINDS)
+    default = cluster_default if clustered and cov is None else None
+    cov = (default or "model") if cov is None else one_of("cov", cov, KINDS)
     if clustered and cov == "model":
         raise GlmdiagError("cov='model' ignores clusters. Leave out cluster=, or use cov='HC0' or 'HC1'.")
     theta_estimated = family == "negative_binomial" and theta is None
-    return GlmSpec(family, link, theta, number("lam", lam, 0), cov, theta_estimated, variance)
+    spec = GlmSpec(family, link, theta, number("lam", lam, 0), cov, theta_estimated, variance, None, default)
+    return spec if ssc is None else spec.under(one_of("ssc", ssc, CONVENTIONS))
 
 
 def _check_variance(variance: Any, link: str) -> str:

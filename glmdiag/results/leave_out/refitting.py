@@ -63,7 +63,7 @@ def leave_each_out(
         target=target.name,
         noun="case" if by is None else "group",
         level=level,
-        errors=wald.kind if wald else "",
+        errors=wald.kind + f", as in {wald.convention}" * bool(wald.convention) if wald else "",
         learnt=tuple(learnt_by(fit)) if fit.relearn else (),
         lost=tuple(compress(fit.names or (), lost)),
         caveat=wald.caveat if wald else "",
@@ -86,10 +86,14 @@ def _units(cases: CaseIndex, by: Any) -> tuple[pd.Index, IntArray]:
 
 
 def _relearns(fit: Record) -> bool:
-    """Whether the same call can differ from a refit. A penalty depends on a factor's baseline, which can go."""
+    """Whether the same call can differ from a refit.
+
+    A factor's baseline can go. A penalty depends on it, and so does fixest's repair of a two-way covariance.
+    """
     wald = fit.model.wald
     penalised = fit.with_lam is not None if wald is None else bool(wald.caveat)
-    recodes = penalised and isinstance(fit.cases, Design) and fit.cases.has_baseline
+    repairs = wald is not None and wald.convention == "fixest" and "two-way" in wald.kind
+    recodes = (penalised or repairs) and isinstance(fit.cases, Design) and fit.cases.has_baseline
     return fit.relearn is not None and (recodes or bool(learnt_by(fit)))
 
 

@@ -20,6 +20,7 @@ from tests.adapters.dask.helper import assert_same, both, from_parts, make_data,
         ("hit ~ x + g", "binomial", {"link": "probit", "cov": "HC3"}),
         ("cbind(count, k) ~ x", "quasibinomial", {"cov": "HC1"}),
         ("count ~ x + g + offset(log(z))", "poisson", {"cluster": "site", "offset": "size"}),
+        ("count ~ x", "quasipoisson", {"cluster": ["site"], "ssc": "fixest"}),
         ("count ~ x", "negative_binomial", {}),
         ("size ~ x + z", "gamma", {"link": "log", "lam": 2.0, "cluster": "k"}),
         ("y ~ x + I(2 * x) + g", "gaussian", {"cov": "HC2"}),
@@ -169,6 +170,12 @@ def test_what_is_not_offered_says_so():
         lambda: fit.refit(drop=make_data()["keep"]),
         lambda: gd.lm("y ~ x", split(make_data()), cluster="g", cov="HC3"),
     ]
+    for options, named in (
+        ({"cluster": ["g", "k"]}, "two-way clusters"),
+        ({"cov": "jackknife"}, "cov='jackknife'"),
+    ):
+        with pytest.raises(gd.UnsupportedError, match=named):
+            gd.lm("y ~ x", split(make_data()), **options)
     for call in calls:
         with pytest.raises(gd.UnsupportedError):
             call()

@@ -1,7 +1,7 @@
 """A GLM's capabilities. `protocol` says what each member means."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,21 +10,13 @@ from scipy import sparse
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.classical import NEARLY_ONE
-from glmdiag.models.glm.core.covariance import Covariance
 from glmdiag.models.glm.core.families import Binomial
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.paths import GlmShifts
-from glmdiag.models.glm.core.sensitivity import VarianceSensitivity
 from glmdiag.models.glm.core.wide import is_wide
-from glmdiag.numerics.coordinates import Coordinates
 from glmdiag.numerics.removal import Removal, padded
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import SecondOrder, Shifts, Status
-
-_SHRUNK = (
-    "The penalty shrinks the estimates, and their standard errors leave out that bias. So p-values and intervals "
-    "concern the shrunken values, and do not have their stated level for the true coefficients."
-)
 
 
 class _OfCases:
@@ -71,65 +63,6 @@ class HalfDeviance:
     @np.errstate(all="ignore")
     def slope(self, scores: Array, y: Array, direction: Array | None = None) -> Array:
         return self.loss.slope(scores, y)
-
-
-@dataclass(frozen=True, eq=False)
-class GlmWald:
-    cases: FittedCases
-    sandwich: Covariance
-    # By contrast. Each takes passes over all the rows.
-    _variances: dict[bytes, float] = field(default_factory=dict)
-    _sensitivities: dict[bytes, VarianceSensitivity] = field(default_factory=dict)
-
-    @property
-    def kind(self) -> str:
-        return self.sandwich.kind + ", clustered" * self.sandwich.clustered
-
-    @property
-    def caveat(self) -> str:
-        return _SHRUNK if self.cases.inference.penalised else ""
-
-    @property
-    def df(self) -> float:
-        fit = self.cases.inference
-        return np.inf if fit.loss.family.fixed_dispersion else fit.df_resid
-
-    @cached_property
-    def covariance(self) -> Array:
-        fit, to_coef = self.cases.inference, self.cases.inference.coordinates.to_coef
-        if fit.estimate.status == Status.NOT_CONVERGED:
-            return np.full((fit.coordinates.width,) * 2, np.nan)
-        fit.warn_if_perfect()
-        covariance = to_coef(to_coef(self.sandwich.matrix).T)
-        if self.sandwich.kind != "model":
-            plain = np.square(to_coef(fit.expected.whitening.T)).sum(axis=0)
-            noise = self.sandwich.vanishes(covariance.diagonal(), plain)
-            covariance = np.where(noise | noise[:, None], 0.0, covariance)
-        return covariance
-
-    def variance(self, contrast: Array) -> float:
-        if self.cases.inference.estimate.status == Status.NOT_CONVERGED:
-            return np.nan
-        if (key := contrast.tobytes()) not in self._variances:
-            self._variances[key] = self.sandwich.variance(self.cases.inference.coordinates.pull(contrast))
-        return self._variances[key]
-
-    def sensitivity(self, contrast: Array) -> VarianceSensitivity:
-        if (key := contrast.tobytes()) not in self._sensitivities:
-            pulled = self.cases.inference.coordinates.pull(contrast)
-            self._sensitivities[key] = VarianceSensitivity.of(self.sandwich, pulled)
-        return self._sensitivities[key]
-
-    def variance_derivatives(self, contrast: Array) -> tuple[Array, Array]:
-        cases, fit, shared = self.cases, self.cases.inference, self.sensitivity(contrast)
-        by_eta, by_weight = cases.block.reduce(shared.by_row, split=False)
-        if cases.complete:
-            return by_eta @ cases.data.X, by_weight
-        return fit.problem.rows.reduce(partial(_variance_gradient, shared, fit.coordinates)), by_weight
-
-
-def _variance_gradient(shared: VarianceSensitivity, coordinates: Coordinates, block: Block) -> Array:
-    return shared.by_row(coordinates.block(block))[0] @ block.X
 
 
 class GlmLikelihood(_OfCases):

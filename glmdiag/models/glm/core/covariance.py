@@ -1,36 +1,55 @@
-"""Covariance of the coefficients: model-based, HC0 to HC3, and clustered, as R's sandwich package.
+"""Covariance of the coefficients: model-based, HC0 to HC3, and clustered one way or two.
 
 Each is ``multiplier * A^-1 M A^-1`` for its own "meat" M. Case weights count as frequencies.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from glmdiag._typing import Array, IntArray, Matrix
-from glmdiag.errors import warn
+from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.models.glm.core.inference import Inference
+from glmdiag.models.glm.core.leverage import LEVERAGE_ONE, corrected_sums
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.numerics.rows import Block, dense, gram
+from glmdiag.numerics.sandwich import ClusterSums, SmallSample, clusterings, sum_by
 
-KINDS = ("model", "HC0", "HC1", "HC2", "HC3")
-_LEVERAGE_ONE = 1e-9
-
-
-class ClusterSums(NamedTuple):
-    keys: IntArray  # sorted
-    sums: Matrix
+_UNRELATED = 1e-8  # a correlation, between an estimate and a fitted value, that is only rounding
 
 
-def sum_by(keys: IntArray, rows: Matrix, weights: Array) -> ClusterSums:
-    """The weighted sum of `rows` for each key."""
-    distinct, codes = np.unique(keys, return_inverse=True)
-    adder = sparse.csr_array((weights, (codes, np.arange(len(codes)))), shape=(len(distinct), len(codes)))
-    return ClusterSums(distinct, adder @ rows)
+@dataclass(frozen=True)
+class ErrorSpec:
+    """Which covariance was asked for."""
+
+    kind: str
+    ways: int  # of clustering: 0, 1 or 2
+    ssc: str | None
+    other_kind: str  # what the same call gives under the other convention
+
+    @property
+    def convention(self) -> str:
+        return self.ssc or "sandwich"
+
+    def otherwise(self) -> "ErrorSpec":
+        other = "sandwich" if self.ssc == "fixest" else "fixest"
+        return ErrorSpec(self.other_kind, self.ways, other, self.kind)
+
+    def differentiable(self) -> "ErrorSpec":
+        """A kind that has derivatives, and moves much as this one does."""
+        return replace(self, kind="HC1", ssc=None)
+
+
+class Spread(NamedTuple):
+    """A sum over rows or clusters, with the rows of leverage 1 that HC2 and HC3 must leave out of it."""
+
+    total: Array
+    alone: Array  # root-weighted, in working coordinates
+
+    def plus(self, other: "Spread") -> "Spread":
+        return Spread(self.total + other.total, np.vstack([self.alone, other.alone]))
 
 
 @dataclass(frozen=True)
@@ -48,26 +67,35 @@ class Meat:
         return {"HC2": 1, "HC3": 2}.get(self.kind, 0)
 
     def inflation(self, block: Block, eta: Array) -> Array:
-        """``1 / (1 - h)``, with h the leverage of one copy of the row."""
+        """``1 / (1 - h)``, with h the leverage of one copy of the row; 0 where that is 1."""
         if self.leverage is None:
             return np.ones(len(block))
         slack = 1 - block.prior * self.loss.information(eta) * self.leverage(block.X)
-        return np.where(slack > _LEVERAGE_ONE, 1 / slack, np.nan)
+        return np.where(slack > LEVERAGE_ONE, 1 / slack, 0.0)
 
     def weights(self, block: Block) -> Array:
         eta = block.scores(self.beta)
+        return self._weights(block, eta, self.inflation(block, eta))
+
+    def _weights(self, block: Block, eta: Array, inflation: Array) -> Array:
         if self.kind == "model":
             return block.weighted(self.loss.information(eta))
-        squared_score = block.prior * self.loss.slope(eta, block.y) ** 2
-        return block.weighted(squared_score * self.inflation(block, eta) ** self.exponent)
+        return block.weighted(block.prior * self.loss.slope(eta, block.y) ** 2 * inflation**self.exponent)
 
-    def independent(self, along: Array | None, block: Block) -> Array:
-        return gram(_project(block.X, along), self.weights(block))
+    def scores(self, block: Block) -> Array:
+        return block.weighted(self.loss.slope(block.scores(self.beta), block.y))
 
-    def clustered(self, along: Array | None, block: Block) -> ClusterSums:
-        assert block.cluster is not None
-        scores = block.weighted(self.loss.slope(block.scores(self.beta), block.y))
-        return sum_by(block.cluster, _project(block.X, along), scores)
+    def independent(self, along: Array | None, block: Block) -> Spread:
+        eta = block.scores(self.beta)
+        inflation = self.inflation(block, eta)
+        alone = np.flatnonzero((inflation == 0) & (block.weight > 0))
+        root = np.sqrt(block.prior[alone] * self.loss.information(eta[alone]))
+        total = gram(_project(block.X, along), self._weights(block, eta, inflation))
+        return Spread(total, root[:, None] * dense(block.X[alone]))
+
+    def clustered(self, along: Array | None, block: Block) -> list[ClusterSums]:
+        rows, scores = _project(block.X, along), self.scores(block)
+        return [sum_by(keys, rows, scores) for keys in keys_of(block)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,107 +103,136 @@ class Covariance:
     """The covariance of beta, the coefficients in working coordinates."""
 
     fit: Inference
-    kind: str = "model"
-    clustered: bool = False
+    spec: ErrorSpec
 
     @cached_property
     def meat(self) -> Meat:
-        leverage = self.fit.expected.leverage if self.kind in ("HC2", "HC3") else None
-        return Meat(self.fit.loss, self.fit.beta, self.kind, leverage)
+        leverage = self.fit.expected.leverage if self.spec.kind in ("HC2", "HC3") else None
+        return Meat(self.fit.loss, self.fit.beta, self.spec.kind, leverage)
 
     @cached_property
-    def n_clusters(self) -> int:
-        return len(self.fit.problem.rows.reduce(_active_clusters, np.union1d, split=False))
+    def cluster_counts(self) -> list[int]:
+        """For each of the `clusterings`."""
+        if not self.spec.ways:
+            return []
+        return list(map(len, self.fit.problem.rows.reduce(_active_clusters, _merge_keys, split=False)))
 
     @property
     def is_inverse_information(self) -> bool:
         """Whether M is A, so that the sandwich collapses."""
-        return self.kind == "model" and not self.fit.penalised
+        return self.spec.kind == "model" and not self.fit.penalised
 
     @property
     def corrects_whole_clusters(self) -> bool:
-        return self.clustered and self.kind in ("HC2", "HC3")
+        return bool(self.spec.ways) and self.spec.kind in ("HC2", "HC3")
 
     @cached_property
-    def multiplier(self) -> float:
+    def corrections(self) -> SmallSample:
+        """A penalised rank can take long to find, so it is left at 0 where the multipliers do not need it."""
+        fit, spec = self.fit, self.spec
+        plain = SmallSample(
+            spec.convention, spec.kind, fit.nobs, 0.0, self.cluster_counts, least_squares=fit.loss.quadratic
+        )
+        return replace(plain, parameters=fit.rank) if plain.counts_degrees else plain
+
+    @property
+    def df(self) -> float:
         fit = self.fit
-        if self.kind == "model":
-            return fit.dispersion
-        counts_degrees = self.kind == "HC1" or not fit.penalised
-        if (self.clustered and self.n_clusters < 2) or (counts_degrees and not fit.df_resid > 0):
-            return np.nan
-        if self.corrects_whole_clusters:
-            return 1.0  # the jackknife's (G - 1) / G cancels the usual G / (G - 1)
-        degrees = (fit.nobs - self.clustered) / fit.df_resid if self.kind == "HC1" else 1.0
-        return degrees * (self.n_clusters / (self.n_clusters - 1) if self.clustered else 1.0)
+        return (
+            np.inf if fit.loss.family.fixed_dispersion else replace(self.corrections, parameters=fit.rank).df
+        )
 
     @cached_property
-    def matrix(self) -> Array:
+    def multipliers(self) -> Array:
+        """For each term of the meat."""
+        fit, multipliers = self.fit, np.array(self.corrections.multipliers)
+        if self.spec.kind == "model":
+            return fit.dispersion * multipliers
+        return multipliers if fit.penalised or fit.df_resid > 0 else np.nan * multipliers
+
+    def matrix(self) -> Spread:
         inverse = self.fit.expected.inverse
         if self.is_inverse_information:
-            return self.multiplier * inverse
-        if self.fit.rows.is_sparse:
-            result = self.multiplier * inverse @ self._meat(None) @ inverse
-        else:
-            result = self.multiplier * self._meat(
-                inverse
-            )  # a Gram matrix, so its diagonal cannot round below 0
-        if self.meat.exponent and np.isnan(result).any():
-            warn(
-                f"cov={self.kind!r} does not exist here, because a {'cluster' if self.clustered else 'case'} has "
-                "leverage 1, such as the only one in its level. Standard errors are NaN; use cov='HC1'."
-            )
-        return result
+            return Spread(self.multipliers[0] * inverse, inverse[:0])
+        if not self.fit.rows.is_sparse:
+            return self._spread(inverse)  # of Gram matrices, whose diagonals cannot round below 0
+        meat, alone = self._spread(None)
+        return Spread(inverse @ meat @ inverse, alone)
 
     def variance(self, contrast: Array) -> float:
-        """The variance of ``contrast @ beta``, from one solve; NaN where it is only rounding."""
-        fit, along = self.fit, self.fit.expected.solve(contrast)
-        spread = contrast @ along if self.is_inverse_information else self._meat(along[:, None])[0, 0]
-        variance = float(self.multiplier * spread)
-        return np.nan if self.vanishes(variance, contrast @ along) or fit.fits_perfectly else variance
+        """The variance of ``contrast @ beta``, from one solve; NaN where it is only rounding, or has no estimate."""
+        along = self.fit.expected.solve(contrast)
+        unscaled = contrast @ along
+        if self.is_inverse_information:
+            return self.unless_rounding(self.multipliers[0] * unscaled, unscaled)
+        total, alone = self._spread(along[:, None])
+        return np.nan if rests_on(alone @ along, unscaled) else self.unless_rounding(total[0, 0], unscaled)
+
+    def unless_rounding(self, variance: float, unscaled: Any) -> float:
+        return np.nan if self.vanishes(variance, unscaled) or self.fit.fits_perfectly else float(variance)
 
     def vanishes(self, variance: Any, unscaled: Any) -> Any:
         """Whether a sandwich is only rounding beside ``c' A^-1 c``, as for a dummy that is its own cluster."""
-        return self.kind != "model" and variance < 1e-20 * unscaled * self.fit.totals.pearson / self.fit.nobs
+        if self.spec.kind == "model":
+            return False
+        typical = unscaled * self.fit.totals.pearson / self.fit.nobs
+        # Two-way terms are subtracted, so they round more coarsely, and can be truly negative.
+        return np.abs(variance) < 1e-13 * typical if self.spec.ways == 2 else variance < 1e-20 * typical
 
-    def cluster_sums(self, along: Array | None) -> ClusterSums:
-        """Each cluster's total score, projected on the columns of `along`."""
+    def cluster_sums(self, along: Array | None) -> list[ClusterSums]:
+        """For each of the `clusterings`, each cluster's total score, projected on the columns of `along`."""
         return self.fit.rows.reduce(partial(self.meat.clustered, along), _merge_sums, split=False)
 
-    def _meat(self, along: Array | None) -> Array:
-        """``along' M along``."""
-        if not self.clustered:
-            return self.fit.rows.reduce(partial(self.meat.independent, along))
-        sums = self._corrected_sums(along) if self.corrects_whole_clusters else self.cluster_sums(along).sums
-        return dense(sums.T @ sums)
-
-    def _corrected_sums(self, along: Array | None) -> Array:
-        """Bell and McCaffrey's cluster scores: residuals times a power of ``I - H_gg``, for least squares."""
+    def _spread(self, along: Array | None) -> Spread:
+        """``multiplier * along' M along``."""
         rows, information = self.fit.rows, self.fit.expected
-        assert isinstance(rows, Block) and rows.cluster is not None
-        order = np.argsort(rows.cluster, kind="stable")
-        sums = []
-        for members in np.split(order, np.flatnonzero(np.diff(rows.cluster[order])) + 1):
-            part = rows[members]
-            root = np.sqrt(part.weight)
-            left, singular, right = np.linalg.svd(
-                root[:, None] * (part.X @ information.whitening), full_matrices=False
+        if not self.spec.ways:
+            total, alone = rows.reduce(partial(self.meat.independent, along), Spread.plus)
+            return Spread(self.multipliers[0] * total, alone)
+        if self.corrects_whole_clusters:
+            assert isinstance(rows, Block)
+            scores, power = rows.reduce(self.meat.scores, split=False), self.meat.exponent / 2
+            terms = [corrected_sums(rows, scores, information, keys, power) for keys in keys_of(rows)]
+            sums, alone = (
+                [_project(each.sums, along) for each in terms],
+                np.vstack([each.alone for each in terms]),
             )
-            slack = np.where(1 - singular**2 > _LEVERAGE_ONE, 1 - singular**2, np.nan)
-            residuals = root * (part.scores(self.fit.beta) - part.y)
-            sums.append((residuals @ left) * singular / slack ** (self.meat.exponent / 2) @ right)
-        return _project(np.array(sums) @ information.factor.lower.T, along)
+        else:
+            sums, alone = [each.sums for each in self.cluster_sums(along)], np.zeros((0, rows.width))
+        squares = [
+            multiplier * dense(each.T @ each) for multiplier, each in zip(self.multipliers, sums, strict=True)
+        ]
+        return Spread(np.sum(squares, axis=0), alone)
+
+
+def rests_on(reach: Array, unscaled: Any) -> BoolArray:
+    """Whether estimates depend on rows of leverage 1, whose residuals say nothing of their variance.
+
+    `reach` holds ``x' A^-1 c`` for each such row, and `unscaled` is ``c' A^-1 c``.
+    """
+    return np.asarray((np.square(reach) > _UNRELATED**2 * unscaled).any(axis=0))
+
+
+def keys_of(block: Block) -> list[IntArray]:
+    assert block.cluster is not None
+    return clusterings(block.cluster)
 
 
 def _project(X: Matrix, along: Array | None) -> Matrix:
     return X if along is None else X @ along
 
 
-def _active_clusters(block: Block) -> IntArray:
-    assert block.cluster is not None
-    return np.unique(block.cluster[block.weight > 0])
+def _active_clusters(block: Block) -> list[IntArray]:
+    return [np.unique(keys[block.weight > 0]) for keys in keys_of(block)]
 
 
-def _merge_sums(first: ClusterSums, second: ClusterSums) -> ClusterSums:
-    keys = np.concatenate([first.keys, second.keys])
-    return sum_by(keys, np.vstack([dense(first.sums), dense(second.sums)]), np.ones(len(keys)))
+def _merge_keys(first: list[IntArray], second: list[IntArray]) -> list[IntArray]:
+    return list(map(np.union1d, first, second))
+
+
+def _merge_sums(first: list[ClusterSums], second: list[ClusterSums]) -> list[ClusterSums]:
+    merged = []
+    for one, other in zip(first, second, strict=True):
+        keys = np.concatenate([one.keys, other.keys])
+        merged.append(sum_by(keys, np.vstack([dense(one.sums), dense(other.sums)]), np.ones(len(keys))))
+    return merged

@@ -10,9 +10,10 @@ from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import FitError
 from glmdiag.models.glm.core import capabilities
 from glmdiag.models.glm.core.cases import FittedCases
-from glmdiag.models.glm.core.covariance import Covariance
+from glmdiag.models.glm.core.covariance import Covariance, ErrorSpec
 from glmdiag.models.glm.core.information import MeanHessian
 from glmdiag.models.glm.core.paths import GlmPaths
+from glmdiag.models.glm.core.wald import GlmJackknife, GlmWald
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.refitting import BaseModel
 from glmdiag.numerics.rows import typical_coefficients
@@ -31,10 +32,9 @@ class GlmModel(BaseModel):
     whole: FittedCases  # `cases`, unless this is a `determined_part`
     predictor: capabilities.GlmPredictor
     loss: capabilities.HalfDeviance
-    wald: capabilities.GlmWald
     quadratic: capabilities.GlmQuadratic
 
-    def __init__(self, cases: FittedCases, cov: str, clustered: bool) -> None:
+    def __init__(self, cases: FittedCases, errors: ErrorSpec) -> None:
         self.cases, self.inference, self.whole = cases, cases.inference, cases
         self.status, self.coef = self.inference.estimate.status, self.inference.estimate.coef
         self.case_weights, self.total_weights, self.active = (
@@ -44,13 +44,28 @@ class GlmModel(BaseModel):
         )
         self.predictor = capabilities.GlmPredictor(cases)
         self.loss = capabilities.HalfDeviance(self.inference.loss, cases.data.y)
-        self.wald = capabilities.GlmWald(cases, Covariance(self.inference, cov, clustered))
+        self.errors, self.sandwich = errors, Covariance(self.inference, errors)
         self.cook = self.likelihood = capabilities.GlmLikelihood(cases)
         self.one_step, self.quadratic = capabilities.ScoringStep(cases), capabilities.GlmQuadratic(cases)
 
     def of(self, cases: FittedCases) -> Self:
         """The same kind of model for another fit, or for other cases of this one."""
-        return type(self)(cases, self.wald.sandwich.kind, self.wald.sandwich.clustered)
+        return type(self)(cases, self.errors)
+
+    @cached_property
+    def wald(self) -> GlmWald | GlmJackknife:  # type: ignore[override]
+        cases = self.whole
+        if self.errors.kind != "jackknife":
+            return GlmWald(cases, self.sandwich)
+        # It deletes from a copy of this model, since a cycle of references would keep the data alive.
+        twin = type(self)(cases, self.errors.differentiable())
+        guide = GlmWald(cases, twin.sandwich)
+        return GlmJackknife(twin, cases.data.cluster, self.sandwich.df, guide.caveat, guide=guide)
+
+    @property
+    def is_repaired(self) -> bool:
+        """See `GlmWald.is_repaired`."""
+        return self.errors.ways == 2 and isinstance(self.wald, GlmWald) and self.wald.is_repaired
 
     def refit(self, cases: IntArray, weights: Array) -> Self:
         return self.of(self.whole.refit(cases, weights))
@@ -65,7 +80,8 @@ class GlmModel(BaseModel):
         if (cases := self.cases.determined_part) is self.cases:
             return None
         part = self.of(cases)
-        part.whole, part.wald, part.predictor = self.cases, self.wald, self.predictor
+        part.whole, part.predictor = self.cases, self.predictor
+        part.wald, part.sandwich = self.wald, self.sandwich
         return part
 
     def confounded(self, rows: Matrix) -> BoolArray:

@@ -3,11 +3,12 @@
 import numpy as np
 
 from glmdiag._typing import Array
+from glmdiag.errors import warn
 from glmdiag.models.glm.core.cases import FittedCases
-from glmdiag.models.glm.core.covariance import sum_by
 from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.rows import Block, dense, gram
+from glmdiag.numerics.sandwich import SIGNS, clusterings, sum_by
 
 
 @np.errstate(all="ignore")
@@ -38,7 +39,7 @@ def influence_errors(cases: FittedCases, points: Block) -> Array:
         third = block.weighted(fit.loss.third(cases.eta, block.y)) / fit.nobs
     slope, curvature = (block.weighted(each, block.prior * cases.active) for each in cases.terms[1:])
 
-    errors = np.empty((len(points), contrasts.shape[1]))
+    variances = np.empty((len(points), contrasts.shape[1]))
     for point, (x, prior) in enumerate(zip(dense(points.X), points.prior, strict=True)):
         along = block.X @ (-prior * slopes[point] * (inverse @ x))  # x_j' I
         via_coef = (
@@ -47,7 +48,14 @@ def influence_errors(cases: FittedCases, points: Block) -> Array:
         psi = slope[:, None] * (block.X @ via_coef) - (curvature * along)[:, None] * (block.X @ contrasts)
         psi -= block.count @ psi / fit.nobs
         if block.cluster is None:
-            errors[point] = np.sqrt(block.count @ psi**2)
+            variances[point] = block.count @ psi**2
         else:
-            errors[point] = np.linalg.norm(sum_by(block.cluster, psi, block.count).sums, axis=0)
-    return errors / fit.nobs
+            terms = (sum_by(keys, psi, block.count).sums for keys in clusterings(block.cluster))
+            variances[point] = sum(
+                sign * np.square(sums).sum(axis=0) for sign, sums in zip(SIGNS, terms, strict=False)
+            )
+    if (negative := variances < 0).any():
+        warn(
+            "Some two-way variances of the influence are negative, so their standard errors are NaN. Cluster one way."
+        )
+    return np.sqrt(np.where(negative, np.nan, variances)) / fit.nobs

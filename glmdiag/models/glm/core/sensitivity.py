@@ -12,11 +12,12 @@ from functools import partial
 import numpy as np
 
 from glmdiag._typing import Array, Matrix
-from glmdiag.errors import FitError, UnsupportedError
-from glmdiag.models.glm.core.covariance import ClusterSums, Covariance, Meat
+from glmdiag.errors import UnsupportedError
+from glmdiag.models.glm.core.covariance import Covariance, Meat, keys_of
 from glmdiag.models.glm.core.information import weighted_gram
 from glmdiag.models.glm.core.wide import WIDE
 from glmdiag.numerics.rows import Block
+from glmdiag.numerics.sandwich import ClusterSums
 
 
 @dataclass(frozen=True)
@@ -27,36 +28,29 @@ class VarianceSensitivity:
     multiplier: float
     along: Array  # b
     through_meat: Array  # A^-1 M b
-    clusters: ClusterSums | None
+    clusters: list[ClusterSums]  # by clustering, times its multiplier over the first's
     per_count: float  # derivative of the variance in the number of observations
     per_pearson: float  # in Pearson's sum of squares
     coupling: Array | None  # x' coupling x is its further derivative in a row's weight in A
 
     @classmethod
-    def of(cls, covariance: Covariance, contrast: Array) -> "VarianceSensitivity":
-        if covariance.corrects_whole_clusters:
-            raise UnsupportedError(
-                f"Clustered cov={covariance.kind!r} has no derivative in the case weights here. Fit with cov='HC1'."
-            )
-        fit, meat = covariance.fit, covariance.meat
-        along, variance = fit.expected.solve(contrast), covariance.variance(contrast)
-        if not variance > 0:
-            raise FitError(
-                "The standard error does not exist here, so it has no derivative. Check for a perfect fit, too few "
-                "cases or clusters or, under HC2 and HC3, a case of leverage 1."
-            )
-        clusters = covariance.cluster_sums(along[:, None]) if covariance.clustered else None
+    def of(cls, covariance: Covariance, contrast: Array, variance: float) -> "VarianceSensitivity":
+        fit, meat, multipliers = covariance.fit, covariance.meat, covariance.multipliers
+        along, clusters = fit.expected.solve(contrast), []
+        if covariance.spec.ways:
+            terms = zip(multipliers / multipliers[0], covariance.cluster_sums(along[:, None]), strict=True)
+            clusters = [ClusterSums(keys, share * sums) for share, (keys, sums) in terms]
         through_meat = along
         if not covariance.is_inverse_information:
             through_meat = fit.expected.solve(fit.rows.reduce(partial(_meat_times, meat, clusters, along)))
 
-        estimates_dispersion = meat.kind == "model" and not fit.loss.family.fixed_dispersion
-        per_df = -variance / fit.df_resid if estimates_dispersion or meat.kind == "HC1" else 0.0
-        per_count = per_df + (variance / (fit.nobs - covariance.clustered) if meat.kind == "HC1" else 0.0)
-        per_pearson = variance / fit.totals.pearson if estimates_dispersion else 0.0
+        per_count, per_df = (variance * slope for slope in covariance.corrections.log_slopes)
+        per_pearson = 0.0
+        if meat.kind == "model" and not fit.loss.family.fixed_dispersion:
+            per_df, per_pearson = per_df - variance / fit.df_resid, variance / fit.totals.pearson
         coupling = _coupling(covariance, along, per_df)
         return cls(
-            meat, covariance.multiplier, along, through_meat, clusters, per_count, per_pearson, coupling
+            meat, multipliers[0], along, through_meat, clusters, per_count + per_df, per_pearson, coupling
         )
 
     def by_row(self, block: Block) -> tuple[Array, Array]:
@@ -89,7 +83,7 @@ class VarianceSensitivity:
         meat = self.meat
         if meat.kind == "model":
             return np.zeros(len(block)), np.zeros(len(block))
-        if self.clusters is not None:
+        if self.clusters:
             shared = 2 * self.multiplier * reach * _cluster_totals(self.clusters, block)
             return shared * slope, shared * curvature
         inflation = meat.inflation(block, eta)
@@ -103,7 +97,7 @@ def _coupling(covariance: Covariance, along: Array, per_df: float) -> Array | No
     fit = covariance.fit
     if covariance.meat.exponent:
         weigh: Callable[[Block], Array] = partial(_leverage_pull, covariance.meat, along)
-        inner = -covariance.multiplier * fit.rows.reduce(partial(weighted_gram, weigh))
+        inner = -covariance.multipliers[0] * fit.rows.reduce(partial(weighted_gram, weigh))
     elif fit.penalised and per_df:
         if fit.rows.width > 4 * WIDE:
             raise UnsupportedError(
@@ -122,16 +116,15 @@ def _leverage_pull(meat: Meat, along: Array, block: Block) -> Array:
     return block.weighted(rate, meat.weights(block)) * (block.X @ along) ** 2
 
 
-def _meat_times(meat: Meat, clusters: ClusterSums | None, along: Array, block: Block) -> Array:
-    if clusters is None:
+def _meat_times(meat: Meat, clusters: list[ClusterSums], along: Array, block: Block) -> Array:
+    if not clusters:
         return (meat.weights(block) * (block.X @ along)) @ block.X
-    scores = block.weighted(meat.loss.slope(block.scores(meat.beta), block.y))
-    return (scores * _cluster_totals(clusters, block)) @ block.X
+    return (meat.scores(block) * _cluster_totals(clusters, block)) @ block.X
 
 
-def _cluster_totals(clusters: ClusterSums, block: Block) -> Array:
-    assert block.cluster is not None
-    return clusters.sums[np.searchsorted(clusters.keys, block.cluster), 0]
+def _cluster_totals(clusters: list[ClusterSums], block: Block) -> Array:
+    pairs = zip(clusters, keys_of(block), strict=True)
+    return np.sum([each.sums[np.searchsorted(each.keys, keys), 0] for each, keys in pairs], axis=0)
 
 
 def _quadratic_forms(block: Block, matrix: Array) -> Array:
