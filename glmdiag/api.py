@@ -6,8 +6,8 @@ from glmdiag._checks import is_lazy
 from glmdiag.formula import Environment, build_design, has_parts
 from glmdiag.models.glm import spec as glm_options
 from glmdiag.models.glm.result import GLMResult, fit_glm
-from glmdiag.models.panel.fitting import PanelSpec, check_family
-from glmdiag.models.panel.result import fit_panel
+from glmdiag.models.panel.api import fit_in_parts
+from glmdiag.models.panel.result import PanelResult
 
 
 def glm(
@@ -23,10 +23,11 @@ def glm(
     lam: float = 0.0,
     cov: str | None = None,
     cluster: Any = None,
+    ssc: str | None = None,
     subset: Any = None,
     missing: str = "drop",
     sparse: bool | None = None,
-) -> GLMResult:
+) -> GLMResult | PanelResult:
     """Fit a generalised linear model, as R's ``glm`` and ``MASS::glm.nb``.
 
     It minimises ``sum_i w_i d(y_i, mu_i) / 2 + lam/2 |b|^2``, where d is the unit deviance and the intercept
@@ -35,7 +36,9 @@ def glm(
     Parameters
     ----------
     formula : str
-        As in R, such as ``"y ~ log(x) * g + offset(log(t))"``. patsy's spellings work too.
+        As in R, such as ``"y ~ log(x) * g + offset(log(t))"``. patsy's spellings work too. For least squares and
+        Poisson, ``"y ~ x | state + year"`` absorbs effects; for least squares, ``"y ~ x | state | d ~ z"`` or
+        ``"y ~ x | d ~ z"`` instruments d by z. Those give the numbers of R's fixest.
     data : DataFrame
         From pandas, polars, Arrow or Dask. It is not changed.
     family : str or statsmodels family, default "gaussian"
@@ -54,10 +57,13 @@ def glm(
         For the family "quasi", V in ``var(y) = phi V(mu) / w``; "constant" by default. R: ``quasi(link, variance)``.
     lam : float, default 0
         A ridge penalty on the columns as they stand.
-    cov : {"model", "HC0", "HC1", "HC2", "HC3"}, optional
-        The covariance: "model" by default, or "HC0" with clusters.
-    cluster : str, array_like or Series, optional
-        Clusters for the covariance, as in ``sandwich::vcovCL``.
+    cov : {"model", "HC0", "HC1", "HC2", "HC3", "jackknife"}, optional
+        The covariance: "model" by default, or with clusters "HC0" ("HC1" under fixest's convention). "jackknife"
+        is ``(G - 1)/G sum_g d_g d_g'``, with d_g the exact change on deleting row or cluster g: summclust's CRV3.
+    cluster : str, array_like, Series or a list of two, optional
+        Clusters for the covariance, one way or two, as in ``sandwich::vcovCL``.
+    ssc : {"sandwich", "fixest"}, optional
+        Whose small-sample corrections and degrees of freedom to use; by default sandwich's, or with ``|`` fixest's.
     subset : str, array_like or Series, optional
         True for the rows to use.
     missing : {"drop", "raise"}
@@ -67,7 +73,7 @@ def glm(
 
     Returns
     -------
-    GLMResult
+    GLMResult or PanelResult
         Its `status` is "separated" or "not_converged", with a warning, if there is no finite estimate.
 
     Examples
@@ -79,14 +85,7 @@ def glm(
     'quasi'
     """
     spec = glm_options.check_spec(
-        family,
-        link,
-        theta,
-        lam,
-        cov,
-        clustered=cluster is not None,
-        variance=variance,
-        cluster_default="HC1" if "|" in formula else "HC0",
+        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance, ssc=ssc
     )
     rows = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset, "missing": missing}
     return _fit_formula(formula, data, Environment.capture(1), spec, sparse=sparse, **rows)
@@ -101,10 +100,11 @@ def lm(
     lam: float = 0.0,
     cov: str | None = None,
     cluster: Any = None,
+    ssc: str | None = None,
     subset: Any = None,
     missing: str = "drop",
     sparse: bool | None = None,
-) -> GLMResult:
+) -> GLMResult | PanelResult:
     """Fit a linear model by least squares, as R's ``lm``.
 
     It minimises ``sum_i w_i (y_i - x_i'b)^2 / 2 + lam/2 |b|^2``. This is `glm` with the gaussian family.
@@ -113,14 +113,14 @@ def lm(
     ----------
     formula, data, weights, offset, lam
         As in `glm`. Weights are precisions, as in R.
-    cov : {"model", "HC0", "HC1", "HC2", "HC3"}, optional
+    cov : {"model", "HC0", "HC1", "HC2", "HC3", "jackknife"}, optional
         The covariance: "model" by default, or "HC1" with clusters.
-    cluster, subset, missing, sparse : optional
+    cluster, ssc, subset, missing, sparse : optional
         As in `glm`.
 
     Returns
     -------
-    GLMResult
+    GLMResult or PanelResult
         The fit.
 
     Examples
@@ -129,7 +129,7 @@ def lm(
     {'Intercept': 4555.0, 'treat': 1794.0}
     """
     spec = glm_options.check_spec(
-        "gaussian", None, None, lam, cov, clustered=cluster is not None, cluster_default="HC1"
+        "gaussian", None, None, lam, cov, clustered=cluster is not None, ssc=ssc, cluster_default="HC1"
     )
     rows = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset, "missing": missing}
     return _fit_formula(formula, data, Environment.capture(1), spec, sparse=sparse, **rows)
@@ -141,7 +141,5 @@ def _fit_formula(formula: str, data: Any, env: Environment, spec: glm_options.Gl
 
         return fit_partitions(formula, data, env, spec, **options)
     if isinstance(formula, str) and has_parts(formula):
-        check_family(spec.family, spec.link, spec.lam, options["sparse"])
-        design = build_design(formula, data, env, **options | {"sparse": False}, in_parts=True)
-        return fit_panel(design, PanelSpec(spec.family, spec.cov, "fixest"))
+        return fit_in_parts(formula, data, env, spec.under(spec.ssc or "fixest"), **options)
     return fit_glm(build_design(formula, data, env, **options), spec)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from glmdiag._checks import flag, one_of
 from glmdiag._typing import Array, BoolArray
-from glmdiag.errors import UnsupportedError, warn
+from glmdiag.errors import warn
 from glmdiag.formula import CaseIndex, Design, NewRows
 from glmdiag.formula.frames import checked_weights
 from glmdiag.models.glm.core.classical import Classical
@@ -151,10 +151,7 @@ class GLMInfluence(Influence):
         )
 
     def _classical(self, name: str) -> pd.Series:
-        if self._deleted.codes is not None:
-            raise UnsupportedError(
-                f"{name} describes single cases, not groups. Use dfbeta or cooks_distance, or leave out by=."
-            )
+        self._require_single_cases(name)
         return self._fit.by_case(statistic(self._statistics, name, len(self._deleted.index)), name)
 
     @property

@@ -8,9 +8,10 @@ from glmdiag.formula import Design
 from glmdiag.models.panel.core.model import PanelModel
 from glmdiag.models.panel.first_stage import first_stage_findings, first_stage_of
 from glmdiag.models.panel.fitting import alias_note, explain_status
+from glmdiag.numerics.sandwich import REPAIRED
 from glmdiag.report.document import Note, Paragraph, SummaryBlock
 from glmdiag.report.numbers import count_of, format_count, format_number
-from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
+from glmdiag.results.description import CaseSection, Description, FactList, NewAxes, error_facts
 from glmdiag.results.labels import ranked
 from glmdiag.results.leaders import delete_leaders
 from glmdiag.results.wording import describe_counts, joined
@@ -44,7 +45,7 @@ class PanelDescription(Description):
             self.whole.nobs,
             *rows,
             *weighted,
-            more={fate: np.count_nonzero(rows) for fate, rows in dropped.items()},
+            more={fate: int(rows.sum()) for fate, rows in dropped.items()},
         )
 
     def setup(self) -> FactList:
@@ -54,7 +55,12 @@ class PanelDescription(Description):
             facts.append(
                 ("Absorbed", joined([f"{effect.name} ({count_of(n, 'level')})" for effect, n in levels]))
             )
-        return facts
+        return facts + error_facts(
+            self.fit.cov_type, design.cluster_name, self.model.sandwich.small_sample.clusters
+        )
+
+    def remarks_on_errors(self) -> list[str]:
+        return super().remarks_on_errors() + [REPAIRED] * self.model.sandwich.is_repaired
 
     def coefficients(self) -> list[SummaryBlock]:
         blocks = super().coefficients()

@@ -13,33 +13,15 @@ from glmdiag.models.panel.core.data import PanelData
 from glmdiag.models.panel.core.factors import Factors
 from glmdiag.models.panel.core.fit import PanelFit
 from glmdiag.models.panel.core.model import Errors, PanelModel
+from glmdiag.numerics.sandwich import REPAIRED, require_clusters
 from glmdiag.protocol import Status
 from glmdiag.report.numbers import count_of
-
-FAMILIES = {"gaussian": "identity", "poisson": "log"}
 
 
 class PanelSpec(NamedTuple):
     family: str
     cov: str
     ssc: str
-
-
-def check_family(family: str, link: str, lam: float, sparse: bool | None) -> None:
-    if FAMILIES.get(family) != link:
-        reasons = {
-            "binomial": "With few rows to a level, its estimates would be inconsistent (incidental parameters). "
-            "Use gd.lm for a linear probability model, or factor(g) if the levels are large.",
-            "quasipoisson": "Use family='poisson' with cov='HC1' or cluster=, which allow for any dispersion.",
-        }
-        raise UnsupportedError(
-            f"A formula with | is for least squares and Poisson regression, not family={family!r} with link={link!r}. "
-            + reasons.get(family, "For fixed effects add factor(g).")
-        )
-    for name in compress(("lam", "sparse"), (lam, sparse)):
-        raise UnsupportedError(
-            f"{name}= does not apply to a formula with |. Leave it out, or write effects as factor(g)."
-        )
 
 
 def panel_data(design: Design, family: str) -> PanelData:
@@ -80,6 +62,8 @@ def fit_panel_model(design: Design, spec: PanelSpec, case_weights: Array | None)
             f"The response {design.response.name} is not whole numbers, so the model's standard errors depend on its "
             "units. Use cov='HC1' or cluster=."
         )
+    if model.sandwich.is_repaired:
+        warn(REPAIRED)
     warn_of_problem(design, model)
     return model
 
@@ -115,11 +99,7 @@ def _require_estimates(design: Design, model: PanelModel) -> None:
                 )
                 + " Give at least one of its own for each endogenous regressor."
             )
-    if min(model.sandwich.small_sample.clusters, default=2) < 2:
-        raise DataError(
-            f"cluster={design.cluster_name!r} gives a single cluster in the rows used, and clustered errors need "
-            "at least two. Use cov='HC1'."
-        )
+    require_clusters(model.sandwich.small_sample.clusters)
 
 
 def alias_note(design: Design, model: PanelModel) -> str:

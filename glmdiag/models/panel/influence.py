@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from glmdiag.errors import UnsupportedError, warn
-from glmdiag.models.panel.core.deletion import LEVERAGE_ONE
 from glmdiag.models.panel.core.model import PanelModel
+from glmdiag.numerics.sandwich import LEVERAGE_ONE
 from glmdiag.results.influence import Influence
 from glmdiag.results.labels import marked, side_by_side
 

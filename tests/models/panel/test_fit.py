@@ -53,7 +53,7 @@ def test_bad_formulas(formula, message):
         (lambda: gd.glm("count ~ u | x ~ z1", DATA, "poisson"), "Instruments are for least squares"),
         (lambda: gd.glm("y ~ x | unit", DATA, "poisson"), "y is negative in rows"),
         (lambda: gd.lm("y ~ x | unit", DATA, lam=1), "lam= does not apply"),
-        (lambda: gd.lm("y ~ x | unit", DATA.assign(one=1), cluster="one"), "single cluster"),
+        (lambda: gd.lm("y ~ x | unit", DATA.assign(one=1), cluster="one"), "same cluster"),
         (lambda: gd.svm("I(y > 0) ~ x | unit", DATA), "for gd.lm and gd.glm"),
         (lambda: gd.lm("y ~ x | unit", DATA).first_stage(), "needs an endogenous regressor"),
         (lambda: gd.lm("y ~ x", DATA).influence().on(gd.targets.first_stage_f("x")), "needs an endogenous"),
@@ -148,6 +148,7 @@ def test_a_prediction_that_the_data_leave_open_is_nan():
     assert fit.fixef()["region^year"].index.names == ["region", "year"]
 
 
+@pytest.mark.filterwarnings("ignore:cov=.* does not exist for 27")
 @pytest.mark.parametrize("cov", ["model", "HC0", "HC1", "HC2", "HC3"])
 @pytest.mark.parametrize("cluster", [None, "region"])
 def test_the_sandwich_convention_gives_the_errors_of_dummies(cov, cluster):

@@ -14,9 +14,8 @@ from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.models.panel.core.regression import Regression
 from glmdiag.numerics.removal import padded
 from glmdiag.numerics.rows import squared_norms
-from glmdiag.numerics.sandwich import adder
+from glmdiag.numerics.sandwich import LEVERAGE_ONE, adder
 
-LEVERAGE_ONE = 1e-9
 _NEARLY_SINGULAR = 1e-6
 _NOISE = 1e-18  # the leverage in the regressors that rounding can leave to a row which the effects fit
 _NUMBERS_AT_ONCE = 1 << 21

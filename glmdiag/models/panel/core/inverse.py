@@ -98,7 +98,7 @@ class DenseBlocks:
                 lower, order, rank, _ = linalg.lapack.dpstrf(matrix.T, REDUNDANT, lower=1, overwrite_a=1)
                 self._factors.append((block[order[:rank] - 1], np.asfortranarray(lower[:rank, :rank])))
         ranks = np.array([len(levels) for levels, _ in self._factors], np.intp)
-        self.rank, self.cost = int(ranks.sum()), 2.0 * (ranks @ ranks)
+        self.rank, self.cost = int(ranks.sum()), 2.0 * float(ranks @ ranks)
 
     def solve(self, columns: Array) -> Array:
         solution = np.zeros(columns.shape)
@@ -155,7 +155,7 @@ class Elimination:
         rest = _invert(
             complement.tocsr(), (pattern[others][:, others] + links.T @ links).tocsr(), scale[others]
         )
-        return rest and cls(is_pivot, inverse_pivots, multipliers, rest)
+        return None if rest is None else cls(is_pivot, inverse_pivots, multipliers, rest)
 
     @property
     def rank(self) -> int:

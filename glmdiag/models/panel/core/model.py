@@ -67,7 +67,7 @@ class PanelModel(BaseModel):
 
     @cached_property
     def _jackknife(self) -> Jackknife:
-        return Jackknife(self, self.fit.data.cluster, self.sandwich.df)
+        return Jackknife(self, self.fit.data.cluster, self.sandwich.df, guide=self.sandwich.guide)
 
     @property
     def one_step(self) -> Closed:  # type: ignore[override]

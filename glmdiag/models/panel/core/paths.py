@@ -46,7 +46,8 @@ class Closed:
 
     def distance(self, shifts: Shifts) -> Array:
         coordinates = self.fit.regression.coordinates
-        beta = shifts.coef()[:, coordinates.columns] @ np.linalg.inv(coordinates.whitening).T
+        to_coef = coordinates.to_coef(np.eye(self.fit.regression.rank))[:, coordinates.columns]
+        beta = shifts.coef()[:, coordinates.columns] @ np.linalg.inv(to_coef)
         scale = np.nan if self.fit.is_perfect and not self.fit.data.poisson else self.fit.dispersion()
         return squared_norms(beta) / (self.fit.regression.rank * scale)
 

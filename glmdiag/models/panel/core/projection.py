@@ -94,7 +94,9 @@ class Projection:
     def rank(self) -> int | None:
         """Of D; None if it is out of reach."""
         first = int(np.count_nonzero(self._inverse_totals))
-        return first if not self.factors.n_others else self.inverse and first + self.inverse.rank
+        if not self.factors.n_others:
+            return first
+        return None if self.inverse is None else first + self.inverse.rank
 
     @property
     def cost(self) -> float:

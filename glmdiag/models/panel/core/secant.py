@@ -35,7 +35,9 @@ class SecantSteps:
         totals, observed = self._factors.members @ counts, self._sums(counts)
         result = Changes(np.zeros((count, rank)), np.ones(count, bool))
 
-        going, position = np.arange(count), np.zeros(observed.shape)
+        going: IntArray = np.arange(count)
+        position: Array = np.zeros(observed.shape)
+        allowed: Array = np.zeros(count)
         secants: list[tuple[Array, Array]] = []
         gradient = observed - self._expected(base.copy(), totals)
         for number in range(_MOST_STEPS):
