@@ -70,7 +70,7 @@ def first_stage_f(term: str | None = None) -> TargetRequest:
     >>> fit = gd.lm("lwage ~ exper + black | educ ~ nearc4", gd.datasets.load("close_college"), cov="HC1")
     >>> weakest = fit.most_influential_subset(h=gd.targets.first_stage_f("educ"), size=10, direction="decrease")
     >>> round(weakest.before), round(weakest.after)
-    (0, 0)
+    (49, 41)
     """
     return TargetRequest("first_stage_f", term)
 

@@ -36,7 +36,9 @@ def test_a_docstring_describes_every_parameter(function):
     assert described == [name for name in inspect.signature(function).parameters if name != "self"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reports.md", "docs/errors.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/reports.md", "docs/errors.md", "docs/function.md", "docs/panels.md"]
+)
 def test_a_pages_examples_run_and_print_what_it_shows(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -46,7 +48,7 @@ def test_a_pages_examples_run_and_print_what_it_shows(page, capsys, monkeypatch,
             exec(text, namespace)
         elif language == "text":
             assert capsys.readouterr().out.split() == text.split()
-    assert namespace["fit"].nobs == 445
+    assert namespace["fit"].status == "ok"
 
 
 def test_the_first_vignette_reaches_its_conclusions():

@@ -34,7 +34,7 @@ class FirstStage(HypothesisTests):
     --------
     >>> fit = gd.lm("lwage ~ exper + black | educ ~ nearc4", gd.datasets.load("close_college"))
     >>> round(float(fit.first_stage().coefficients.loc[("educ", "nearc4"), "estimate"]), 2)
-    0.0
+    0.53
     """
 
     def __init__(

@@ -153,7 +153,7 @@ class PanelResult(Fit):
         --------
         >>> fit = gd.lm("l_homicide ~ post | sid + year", gd.datasets.load("castle"))
         >>> int(fit.residuals().abs().idxmax())
-        0
+        441
         """
         data, mean = self._fit.data, self.predict().to_numpy()
         values = data.y - mean
@@ -191,7 +191,7 @@ class PanelResult(Fit):
         --------
         >>> fit = gd.lm("l_homicide ~ post | sid + year", gd.datasets.load("castle"))
         >>> fit.decision_function({"post": [0, 1], "sid": [1, 1], "year": [2008, 2008]}).round(3).tolist()
-        [0, 0]
+        [1.965, 2.034]
         """
         fit, design = self._fit, self._cases
         if newdata is None:
@@ -223,7 +223,7 @@ class PanelResult(Fit):
         --------
         >>> fit = gd.lm("l_homicide ~ post | sid + year", gd.datasets.load("castle"))
         >>> fit.fixef()["year"].loc[[2000, 2010]].round(3).tolist()
-        [0.0, 0]
+        [0.0, -0.127]
         """
         if not self._cases.effects:
             raise UnsupportedError(
@@ -249,7 +249,7 @@ class PanelResult(Fit):
         --------
         >>> fit = gd.lm("lwage ~ exper + black | educ ~ nearc4", gd.datasets.load("close_college"), cov="HC1")
         >>> round(float(fit.first_stage().table.loc["educ", "statistic"]), 1)
-        0
+        49.1
         """
         return first_stage_of(self._record)
 
