@@ -1,11 +1,13 @@
 """Spreading per-case work over threads or a joblib backend, with a progress bar."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pickle import PicklingError
 from typing import Any, TypeVar
 
@@ -22,27 +24,56 @@ _MOST_SPANS = 32
 
 
 class Progress:
-    """A progress bar that appears at once (True), never (False) or once work has taken two seconds (None)."""
+    """How far one stage of a call has come.
 
-    def __init__(self, label: str, total: int | None, show: bool | None) -> None:
-        self._label, self._total, self._done = label, total, 0
+    The outermost stage owns the call's only bar, and stages within it report at the end of that bar. It appears
+    at once (True), never (False), or after two seconds in a terminal or as a notebook's widget (None).
+    """
+
+    def __init__(
+        self, label: str, total: int | None, show: bool | None, outermost: "Progress | None" = None
+    ) -> None:
+        self._label, self._total, self._show, self._outermost = label, total, show, outermost
         self._due = time.monotonic() + {True: 0.0, None: _QUIET_SECONDS, False: float("inf")}[show]
+        self._done = 0
         self._bar: Any = None
 
     def advance(self, count: int = 1) -> None:
         """Record that `count` more units are done."""
         self._done += count
-        if self._bar is not None:
-            self._bar.update(count)
-        elif time.monotonic() >= self._due:
-            from tqdm import tqdm
+        if self._outermost is None:
+            self.display("")
+        elif self._show is not False:
+            self._outermost.display(f"{self._label}: {self._done}" + f"/{self._total}" * bool(self._total))
 
-            self._bar = tqdm(desc=self._label, total=self._total, initial=self._done, leave=False)
+    def display(self, inner_stage: str) -> None:
+        """Bring the bar up to date, once it is due."""
+        if self._bar is not None:
+            self._bar.set_postfix_str(inner_stage, refresh=False)
+            self._bar.update(self._done - self._bar.n)
+        elif time.monotonic() >= self._due:
+            with warnings.catch_warnings(action="ignore"):  # tqdm's advice to install ipywidgets
+                from tqdm.auto import tqdm
+
+            self._bar = tqdm(
+                desc=self._label,
+                total=self._total,
+                initial=self._done,
+                postfix=inner_stage,
+                leave=False,
+                disable=False if self._show else None,  # None: a text bar is for terminals only
+                miniters=0,  # an inner stage redraws the bar without advancing it
+                smoothing=0,
+                bar_format=None if self._total else "{desc}: {n_fmt} [{elapsed}{postfix}]",
+            )
 
     def close(self) -> None:
         """Take the bar off the screen."""
         if self._bar is not None:
             self._bar.close()
+
+
+_OUTERMOST: ContextVar[Progress | None] = ContextVar("outermost", default=None)
 
 
 @dataclass(frozen=True)
@@ -65,9 +96,17 @@ class Work:
 
         return joblib.effective_n_jobs(self.n_jobs or joblib.parallel.get_active_backend()[1] or -1)
 
-    def bar(self, label: str, total: int | None = None) -> "closing[Progress]":
-        """A context manager that gives a `Progress`."""
-        return closing(Progress(label, total, self.progress))
+    @contextmanager
+    def bar(self, label: str, total: int | None = None) -> Iterator[Progress]:
+        """A stage of the work. However many there are within it, they share one bar."""
+        outermost = _OUTERMOST.get()
+        stage = Progress(label, total, self.progress, outermost)
+        token = _OUTERMOST.set(outermost or stage)
+        try:
+            yield stage
+        finally:
+            _OUTERMOST.reset(token)
+            stage.close()
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str) -> list[Result]:
         """Call `function` on each task, keeping their order.
@@ -105,7 +144,7 @@ class Work:
             if left:
                 try:
                     for result in Parallel(self.threads, return_as="generator")(
-                        map(delayed(function), tasks[-left:])
+                        delayed(_in_worker)(function, task) for task in tasks[-left:]
                     ):
                         results.append(result)
                         bar.advance()
@@ -120,7 +159,9 @@ class Work:
         if len(tasks) > 1 and self.threads > 1 and _joblib_backend_chosen():
             from joblib import Parallel, delayed
 
-            return nullcontext(Parallel(n_jobs=self.threads)(delayed(function)(task) for task in tasks))
+            return nullcontext(
+                Parallel(n_jobs=self.threads)(delayed(_in_worker)(function, task) for task in tasks)
+            )
         return self._threaded(function, tasks)
 
     @contextmanager
@@ -134,9 +175,15 @@ class Work:
         with single_threaded_blas():
             pool = ThreadPoolExecutor(self.threads)
             try:
-                yield pool.map(function, tasks)
+                yield pool.map(partial(_in_worker, function), tasks)
             finally:
                 pool.shutdown(cancel_futures=True)
+
+
+def _in_worker(function: Callable[[Task], Result], task: Task) -> Result:
+    """Run a task in another thread or process, where it must not start a bar of its own."""
+    with Work(progress=False).bar(""):
+        return function(task)
 
 
 def _joblib_backend_chosen() -> bool:
