@@ -31,6 +31,7 @@ class Record:
     # From case weights to the result of the same call on the data without the rows of weight 0.
     relearn: Callable[[Array], Any] | None = None
     learnt: tuple[str, ...] = ()  # in words, what that call learns again and a refit holds fixed
+    absorbed: tuple[str, ...] = ()  # the effects that have no coefficients, such as ("state", "origin^year")
 
     @property
     def determined_part(self) -> "Record":
