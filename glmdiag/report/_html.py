@@ -87,5 +87,5 @@ def _cell(column: Column, cell: Cell, scope: str) -> str:
         attributes += f' class="{" ".join(classes)}"'
     content = escape(cell.text)
     if column.tail_width:
-        content += f'<span class="gd-tail" style="width:{column.tail_width}ch">{cell.tail}</span>'
+        content += f'<span class="gd-tail" style="width:{column.tail_width}ch">{escape(cell.tail)}</span>'
     return f"<{tag}{attributes}>{content}</{tag}>"

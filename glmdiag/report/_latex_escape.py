@@ -46,6 +46,8 @@ _SYMBOLS = {
     "¥": r"\textyen{}",
     "‰": r"\textperthousand{}",
     "§": r"\S{}",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
     **{letter: rf"{{\{name}}}" for letter, name in zip("øØłŁ", "oOlL", strict=True)},
     **{letter: rf"{{\{name}}}" for letter, name in zip("ßæÆœŒ", ["ss", "ae", "AE", "oe", "OE"], strict=True)},
 }

@@ -28,7 +28,13 @@ _FORMATTERS: dict[str, Callable[[list[Any]], list[str]]] = {
     "percent": format_percents,
     "count": lambda values: [format_count(value) for value in values],
 }
-_PRINTED = re.compile(r"(\(?<?-?\d[\d,.]*(?:e[-+]\d+)?%?)([*+)]*)")
+MARK = r"[^\d\s,%()\[\]]{1,4}"  # of significance
+_NUMBER = r"-?\d[\d,.]*(?:e[-+]\d+)?"
+_PRINTED = [
+    re.compile(rf"(\(?<?{_NUMBER}%?)(\)|{MARK}|)"),
+    re.compile(rf"(\[(?:{_NUMBER}|-Inf|NA), (?:{_NUMBER}|Inf|NA))(\])"),
+    re.compile(rf"(p [<=] {_NUMBER})()"),
+]
 
 
 @dataclass(frozen=True)
@@ -150,5 +156,5 @@ def _free_text(value: object) -> str:
 
 
 def _printed_cell(text: str) -> Cell:
-    match = _PRINTED.fullmatch(text)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _PRINTED)), None)
     return Cell(match[1], match[2], is_number=True) if match else Cell(text)

@@ -62,16 +62,29 @@ class Summary:
         """
         return _html.render(self.title, self.blocks)
 
-    def as_latex(self) -> str:
+    def as_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
         """Write the summary as LaTeX.
+
+        Parameters
+        ----------
+        caption : str, optional
+            Plain text. With it the first table, and its notes, become a numbered ``table`` that floats.
+        label : str, optional
+            The key by which to refer to that table, such as "tab:main".
 
         Returns
         -------
         str
             A fragment for a document that loads ``booktabs``. A character that pdflatex cannot set, such
             as a Chinese one, is shown by its code point.
+
+        Examples
+        --------
+        >>> table = gd.table([gd.lm("re78 ~ treat", gd.datasets.load("nsw"))])
+        >>> "caption{Earnings in 1978}" in table.as_latex(caption="Earnings in 1978", label="tab:earnings")
+        True
         """
-        return _latex.render(self.title, self.blocks)
+        return _latex.render(self.title, self.blocks, caption, label)
 
     def as_markdown(self) -> str:
         """Write the summary as Markdown.

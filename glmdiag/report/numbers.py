@@ -40,6 +40,29 @@ def format_column(values: Iterable[Any], digits: int = 4) -> list[str]:
     return [format(x, pattern) if math.isfinite(x) else _not_finite(x) for x in numbers]
 
 
+def format_decimals(x: Any, digits: int) -> str:
+    """Round to `digits` decimals, unless that would show a value that is not zero as zero.
+
+    >>> format_decimals(1.2, 2), format_decimals(0.00123, 2)
+    ('1.20', '1.2e-03')
+    """
+    x = _as_float(x)
+    if not math.isfinite(x):
+        return _not_finite(x)
+    if x != 0 and (round(x, digits) == 0 or abs(x) >= 1e12):
+        return f"{x:.{max(digits - 1, 1)}e}"
+    return f"{x:.{digits}f}"
+
+
+def format_interval(lower: Any, upper: Any, digits: int) -> str:
+    """Show two limits, each to `digits` decimals.
+
+    >>> format_interval(-0.5, float("inf"), 2)
+    '[-0.50, Inf]'
+    """
+    return f"[{format_decimals(lower, digits)}, {format_decimals(upper, digits)}]"
+
+
 def format_pvalue(p: Any) -> str:
     """Show one p-value to three significant digits.
 

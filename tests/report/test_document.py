@@ -1,4 +1,5 @@
 import pickle
+import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -9,7 +10,7 @@ import pytest
 
 from glmdiag.errors import GlmdiagError
 from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, Table
-from glmdiag.report.side_by_side import model_table
+from glmdiag.report.side_by_side import Style, model_table
 
 AWKWARD = [
     "<b>a</b> &amp; b",
@@ -50,7 +51,8 @@ def everywhere(text):
 
 
 def estimates(**terms):
-    return pd.DataFrame.from_dict(terms, orient="index", columns=["estimate", "std_error", "p_value"])
+    rows = pd.DataFrame.from_dict(terms, orient="index", columns=["estimate", "std_error", "p_value"])
+    return rows.assign(reference=False, order=rows.index)
 
 
 def test_text_of_a_table():
@@ -119,7 +121,7 @@ def test_latex_compiles(tmp_path):
         Summary(
             "", [Paragraph(alphabet), Table(pd.DataFrame(np.eye(50, 30))), Table(pd.DataFrame()), Facts([])]
         ),
-        model_table({"[a]": estimates(x=(1e-9, 2, 0.0))}, {"[a]": {"n": 1200}}),
+        model_table({"[a]": estimates(x=(1e-9, 2, 0.0))}, [{"[a]": {"n": 1200}}], Style.of()),
     ]
     body = "".join(summary.as_latex() for summary in summaries)
     preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
@@ -145,7 +147,7 @@ def test_models_side_by_side():
         "two": estimates(a=(-10, np.nan, np.nan), c=(np.nan, np.nan, np.nan)),
     }
     facts = {"one": {"Cases": 1200}, "two": {"Cases": 7, "AIC": 3.14159}}
-    assert str(model_table(models, facts)).splitlines()[:-1] == [
+    assert str(model_table(models, [facts], Style.of())).splitlines()[:-1] == [
         "             one         two",
         "a          1.235***  -10.000",
         "          (0.100)",
@@ -156,13 +158,28 @@ def test_models_side_by_side():
         "Cases      1,200           7",
         "AIC                    3.142",
     ]
-    plain = str(model_table(models, facts, digits=1, stars=False))
+    plain = str(model_table(models, [facts], Style.of(digits=1, stars=False)))
     assert "1.2 " in plain
     assert "*" not in plain
 
 
-def test_side_by_side_checks_its_arguments():
-    with pytest.raises(GlmdiagError, match="at least one"):
-        model_table({}, {})
-    with pytest.raises(GlmdiagError, match="digits=-1"):
-        model_table({"a": estimates(x=(1, 1, 1))}, {}, digits=-1)
+def test_a_caption_makes_the_first_table_float_with_its_notes():
+    table = Table(pd.DataFrame({"x": range(90)}, ["first", *["a", "", ""] * 29, "b", ""]))
+    summary = Summary("", [Heading("Own"), table, Note("Small print"), Paragraph("Outside")])
+    latex = summary.as_latex(caption="50% & more", label="tab:a_b")
+    *pages, after = latex.split(r"\end{table}")
+    assert r"\caption{50\% \& more}\label{tab:a_b}" in pages[0] and latex.count(r"\caption") == 1
+    assert ["Small print" in page for page in pages] == [False, False, True]
+    assert "Outside" in after and "Own" not in latex
+    assert all("\\midrule\na &" in page for page in pages[1:])  # no page opens with a row that has no name
+    assert re.findall(r"\$(\d+)\$", latex) == [str(row) for row in range(90)]
+
+
+def test_bad_captions_and_labels_are_refused():
+    summary = Summary("", [Table(pd.DataFrame({"x": [1]}))])
+    with pytest.raises(GlmdiagError, match="A label needs one"):
+        summary.as_latex(label="tab:a")
+    with pytest.raises(GlmdiagError, match="label='a}%' is not safe"):
+        summary.as_latex(caption="A", label="a}%")
+    with pytest.raises(GlmdiagError, match="has none"):
+        Summary("", [Note("a")]).as_latex(caption="A")

@@ -1,0 +1,5 @@
+"""Several fits side by side."""
+
+from glmdiag.results.comparison.api import table
+
+__all__ = ["table"]
