@@ -48,8 +48,10 @@ class Progress:
 
     def display(self, inner_stage: str) -> None:
         """Bring the bar up to date, once it is due."""
+        count = f"{self._done} done" if self._done and not self._total else ""
+        remarks = ", ".join(filter(None, [count, inner_stage]))
         if self._bar is not None:
-            self._bar.set_postfix_str(inner_stage, refresh=False)
+            self._bar.set_postfix_str(remarks, refresh=False)
             self._bar.update(self._done - self._bar.n)
         elif time.monotonic() >= self._due:
             with warnings.catch_warnings(action="ignore"):  # tqdm's advice to install ipywidgets
@@ -59,12 +61,12 @@ class Progress:
                 desc=self._label,
                 total=self._total,
                 initial=self._done,
-                postfix=inner_stage,
+                postfix=remarks,
                 leave=False,
                 disable=False if self._show else None,  # None: a text bar is for terminals only
                 miniters=0,  # an inner stage redraws the bar without advancing it
                 smoothing=0,
-                bar_format=None if self._total else "{desc}: {n_fmt} [{elapsed}{postfix}]",
+                bar_format=None if self._total else "{desc} [{elapsed}{postfix}]",
             )
 
     def close(self) -> None:

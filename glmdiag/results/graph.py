@@ -115,7 +115,8 @@ class CaseInfluenceGraph(Shown, Stored):
         top : int, default 20
             How many graphs to draw.
         label : int, default 3
-            How many of them to colour and name.
+            How many of them to colour and name. The case whose deletion matters most is named too, and so are
+            cases whose deletion leaves no fit.
         ax : matplotlib.axes.Axes, optional
             Where to draw; a new figure by default.
 
@@ -130,9 +131,18 @@ class CaseInfluenceGraph(Shown, Stored):
         """
         from glmdiag.report.plots import influence_graphs
 
-        chosen = ranked(np.nan_to_num(self._areas), whole_number("top", top))
-        curves = [(self._index[each], *self._graphs.curve(self._graphs.cases[each])) for each in chosen]
-        return influence_graphs(curves, ylabel=self._graphs.measure.title, ax=ax, label=label)
+        top, label = whole_number("top", top), whole_number("label", label, low=0)
+        with self._graphs.work.bar("Graphs"):
+            by_area = ranked(np.nan_to_num(self._areas), top).tolist()
+            status, at_zero = self._deleted
+        # A graph that rises late has a small area, though deleting its case may matter most.
+        worst = [each for each in ranked(np.nan_to_num(at_zero), 1) if at_zero[each] > 0]
+        named = [*by_area[:label], *worst[:label], *np.flatnonzero(status)[:label]]
+        curves = [
+            (self._index[each], *self._graphs.curve(self._graphs.cases[each]))
+            for each in dict.fromkeys([*named, *by_area])
+        ]
+        return influence_graphs(curves, ylabel=self._graphs.measure.title, ax=ax, label=len(set(named)))
 
     def _at(self, omega: float) -> Answers:
         answers = self._graphs.at(omega)
@@ -167,13 +177,14 @@ class CaseInfluenceGraph(Shown, Stored):
         return marked(pd.Series(values, self._index, name=name, copy=True), exact=True, measure=self.measure)
 
     def _shown(self) -> Summary:
-        chosen = ranked(self._deleted[1], 5)
-        top = Graphs(self._graphs.measure, self._graphs.cases[chosen], self._graphs.work)
-        columns = {
-            "at 0": self._deleted[1][chosen],
-            "at 0.5": top.at(0.5)[1],
-            "global influence": top.areas(),
-        }
+        with self._graphs.work.bar("Graphs"):
+            chosen = ranked(self._deleted[1], 5)
+            top = Graphs(self._graphs.measure, self._graphs.cases[chosen], self._graphs.work)
+            columns = {
+                "at 0": self._deleted[1][chosen],
+                "at 0.5": top.at(0.5)[1],
+                "global influence": top.areas(),
+            }
         return Summary(
             f"Case influence graphs of {count_of(len(self._index), 'case')}",
             [

@@ -238,7 +238,7 @@ class Influence(Shown, Stored):
         return marked(side_by_side([self._brief_frame(), dfbeta]), exact=self.exact)
 
     def plot(self, *, label: int = 3, ax: Any = None) -> Any:
-        """Draw each case's distance against its position.
+        """Draw each case's distance, in the order of the data. Deletions that leave no fit are marked and named.
 
         Parameters
         ----------
@@ -255,10 +255,13 @@ class Influence(Shown, Stored):
         from glmdiag.report.plots import index_plot
 
         name = self._deleted.measure.title + ("" if self._is_true_deletion else " (one-step)")
+        statuses = self._deleted.status[np.isnan(self._deleted.values)]
         return index_plot(
             self._deleted.quiet_series(),
             ylabel=name,
             cutoff=self.cutoffs["cooks_distance"],
+            noun="case" if self._deleted.codes is None else "group",
+            why_missing="without a fit" if statuses.all() else "undefined",
             ax=ax,
             label=label,
         )

@@ -16,14 +16,16 @@ from glmdiag.report.plots._points import smooth, thin
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 NAME = r"_$\notmath$"  # drawing fails if this is read as mathematics
-COLUMNS = ["score", "residual", "rstandard", "hat", "cooks_distance"]
+COLUMNS = ["score", "residual", "rstandard", "deviance", "hat", "cooks_distance"]
 
 
 def residual_frame(n=40):
     rng = np.random.default_rng(0)
     r, hat = rng.normal(size=n), rng.uniform(0.01, 0.4, n)
     return pd.DataFrame(
-        dict(zip(COLUMNS, [rng.normal(size=n), r, r, hat, r**2 * hat / (1 - hat) / 2], strict=True))
+        dict(
+            zip(COLUMNS, [rng.normal(size=n), r, r, np.tanh(r), hat, r**2 * hat / (1 - hat) / 2], strict=True)
+        )
     )
 
 
@@ -95,8 +97,30 @@ def test_the_largest_cases_are_named_and_undefined_ones_counted():
     values = pd.Series([1, -9, np.nan, 5, np.inf, 0], list("abcdef"))
     ax = plots.index_plot(values, ylabel="y", cutoff=2, two_sided=True, ax=axes(), label=2)
     assert [(text.get_text(), *text.xy) for text in ax.texts] == [("b", 1, -9), ("d", 3, 5)]
-    assert "2 cases undefined" in ax.get_title("right")
+    assert "2 cases undefined (\N{MULTIPLICATION SIGN}): c; e" in ax.get_title("right")
     assert {line.get_ydata()[0] for line in ax.lines} == {0, 2, -2}
+
+
+def test_a_far_cutoff_is_stated_and_does_not_flatten_the_plot():
+    ax = plots.index_plot(pd.Series([0.01, 0.03]), ylabel="y", cutoff=0.9, ax=axes())
+    assert ax.get_ylim()[1] < 0.04 and "cut-off 0.9 is far off" in ax.get_title("right")
+
+
+def test_numbers_that_label_cases_are_evenly_spaced_and_printed_as_they_are():
+    values = pd.Series([1.0, 2, 3], pd.Index([10001, 10002, 90001], name="patient"))
+    ax = plots.index_plot(values, ylabel="y", ax=axes())
+    assert ax.get_xticks().tolist() == [0, 1, 2] and ax.get_xlabel() == "patient"
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["10001", "10002", "90001"]
+
+
+@pytest.mark.parametrize("layout", ["constrained", "none"])
+def test_a_legend_lies_beside_the_data_and_within_the_figure(layout):
+    figure = new_figure(6, 4)
+    figure.set_layout_engine(None if layout == "none" else layout)
+    ax = plots.subset_curve(pd.Series([1, 2]), ylabel="y", predicted=pd.Series([2, 1]), ax=figure.subplots())
+    figure.canvas.draw()
+    box = ax.get_legend().get_window_extent()
+    assert ax.bbox.x1 <= box.x0 and box.x1 <= figure.bbox.x1
 
 
 def test_crowded_names_stay_apart_and_inside_at_any_size():
@@ -136,7 +160,7 @@ def test_quantiles(normal, law):
     frame = residual_frame()
     panels = plots.diagnostic_panels(frame, 2, score_name="Fit", normal=normal, ax=axes(2, 2))
     expected, seen = np.asarray(panels[0, 1].collections[0].get_offsets()).T
-    np.testing.assert_allclose(seen, frame["rstandard"] if normal else frame["rstandard"].abs())
+    np.testing.assert_allclose(seen, frame["rstandard"] if normal else frame["deviance"].abs())
     np.testing.assert_allclose(expected, law.ppf((stats.rankdata(seen) - 0.5) / 40))
 
 

@@ -1,46 +1,173 @@
-"""A GLM's diagnostic and added-variable plots."""
+"""A GLM's plots."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from glmdiag._checks import one_of
-from glmdiag._typing import IntArray
-from glmdiag.errors import GlmdiagError
+from glmdiag._checks import confidence_level, listing, one_of, suggestion, whole_number
+from glmdiag._typing import Array, IntArray
+from glmdiag.diagnostics.bins import bin_means, quantile_bins, wilson_limits
+from glmdiag.errors import GlmdiagError, UnsupportedError
 from glmdiag.formula import Design
+from glmdiag.models.glm.core.families import Binomial
 from glmdiag.models.glm.core.model import GlmModel
+from glmdiag.models.glm.quantile_residuals import is_discrete, quantile_residuals
 from glmdiag.models.glm.statistics import residuals
+from glmdiag.results.forest import draw_coefficients
 from glmdiag.results.record import Record
 from glmdiag.results.subset import positions_in
 
+_FEWEST_BINS, _MOST_BINS = 5, 50
 
-def draw_fit(fit: Record, kind: str, term: str | None, mark: Any, label: int, ax: Any) -> Any:
+
+def draw_fit(fit: Record, kind: str, term: str | None, mark: Any, label: int, ax: Any, **options: Any) -> Any:
+    """Draw one kind of plot. An option that is None was not given; one for another kind is refused."""
+    draw = _KINDS[one_of("kind", kind, _KINDS)]
+    options |= {"term": term, "mark": mark}
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if kind not in (owners := [each for each in _KINDS if _takes(_KINDS[each], name)]):
+            raise GlmdiagError(
+                f"{name}= belongs to kind={' or '.join(map(repr, owners))}, not to kind={kind!r}. Leave it out."
+            )
+    if draw is draw_coefficients:
+        return draw(fit.result(), ax=ax, **given)
+    fit = fit.determined_part
+    fit.model.require_optimum("diagnostic plots")
+    return draw(fit, ax=ax, **given, **({"label": label} if _takes(draw, "label") else {}))
+
+
+def _takes(draw: Callable[..., Any], option: str) -> bool:
+    return option in inspect.signature(draw).parameters
+
+
+def _diagnostics(fit: Record, *, label: int, ax: Any) -> Any:
     from glmdiag.report import plots
 
-    one_of("kind", kind, ("diagnostics", "leverage", "added_variable"))
     model = cast(GlmModel, fit.model)
-    model.require_optimum("diagnostic plots")
-    if kind == "added_variable":
-        marked = None if mark is None else positions_in(fit.cases, mark, "mark")
-        return draw_added_variable(fit, one_of("term", term, fit.params.dropna().index), marked, ax, label)
-    if term is not None or mark is not None:
-        raise GlmdiagError(f"term= and mark= belong to kind='added_variable', not to kind={kind!r}.")
-    classical, rank, loss = model.cases.classical, model.inference.rank, model.inference.loss
+    frame, rank = _case_statistics(fit), model.inference.rank
+    return plots.diagnostic_panels(
+        frame, rank, score_name=_score_name(model), normal=_is_normal(model), ax=ax, label=label
+    )
+
+
+def _leverage(fit: Record, *, label: int, ax: Any) -> Any:
+    from glmdiag.report import plots
+
+    model = cast(GlmModel, fit.model)
+    frame, rank = _case_statistics(fit), model.inference.rank
+    return plots.leverage_plot(frame, rank, normal=_is_normal(model), ax=ax, label=label)
+
+
+def _is_normal(model: GlmModel) -> bool:
+    return model.inference.loss.family.name == "gaussian"
+
+
+def _score_name(model: GlmModel) -> str:
+    return "Fitted value" if model.inference.loss.link.name == "identity" else "Linear predictor"
+
+
+def _case_statistics(fit: Record) -> pd.DataFrame:
+    model = cast(GlmModel, fit.model)
+    classical, inference = model.cases.classical, model.inference
+    deviance = residuals(inference.loss, model.cases.block, model.cases.eta, "deviance")
     columns = {
         "score": model.cases.eta,
         "residual": classical.pearson,
         "rstandard": classical.rstandard(),
+        "deviance": deviance / np.sqrt((inference.dispersion or np.nan) * classical.slack),
         "hat": classical.hat(),
         "cooks_distance": classical.cooks_distance(),
     }
-    frame = pd.DataFrame(columns, fit.cases.labels)[model.active]
-    if kind == "leverage":
-        return plots.leverage_plot(frame, rank, ax=ax, label=label)
-    score_name = "Fitted value" if loss.link.name == "identity" else "Linear predictor"
-    return plots.diagnostic_panels(
-        frame, rank, score_name=score_name, normal=loss.family.name == "gaussian", ax=ax, label=label
+    return pd.DataFrame(columns, fit.cases.labels)[model.active]
+
+
+def _quantile_residuals(fit: Record, *, seed: int = 0, label: int, ax: Any) -> Any:
+    from glmdiag.report import plots
+
+    model = cast(GlmModel, fit.model)
+    score, values = (
+        fit.by_case(each, "")[model.active] for each in (model.cases.eta, quantile_residuals(model, seed))
     )
+    name = "Randomised quantile residual" if is_discrete(model.inference.loss.family) else "Quantile residual"
+    return plots.quantile_residual_panels(
+        score, values, score_name=_score_name(model), name=name, ax=ax, label=label
+    )
+
+
+def _binned_residuals(
+    fit: Record, *, term: str | None = None, bins: int | None = None, level: float = 0.95, ax: Any
+) -> Any:
+    """A bin's mean of ``y - mu`` has the variance ``phi sum(w V(mu)) / sum(w)^2``, if mu is the true mean."""
+    from glmdiag.report import plots
+
+    model, level = cast(GlmModel, fit.model), confidence_level("level", level)
+    family, (y, mu, weights) = model.inference.loss.family, _responses(model)
+    x, ticks, name = mu, None, "Fitted probability" if isinstance(family, Binomial) else "Fitted mean"
+    if term is not None:
+        (x, ticks), name = _variable(fit, term), term
+    if ticks is not None and bins is not None:
+        raise GlmdiagError(f"bins= is for numbers, and term={term!r} has a bin for each level. Leave it out.")
+    if bins is None:
+        bins = int(np.clip(np.sqrt(len(y)), _FEWEST_BINS, _MOST_BINS)) if ticks is None else len(ticks)
+    codes = quantile_bins(x, weights, whole_number("bins", bins))
+    variance = model.inference.dispersion * bin_means(codes, weights, family.variance(mu))
+    columns = {
+        "x": bin_means(codes, weights, x),
+        "residual": bin_means(codes, weights, y - mu),
+        "reach": special.ndtri((1 + level) / 2) * np.sqrt(variance / np.bincount(codes, weights)),
+    }
+    return plots.binned_residual_plot(pd.DataFrame(columns), xlabel=name, level=level, ticks=ticks, ax=ax)
+
+
+def _calibration(fit: Record, *, bins: int = 10, level: float = 0.95, ax: Any) -> Any:
+    from glmdiag.report import plots
+
+    model, level = cast(GlmModel, fit.model), confidence_level("level", level)
+    if not isinstance(family := model.inference.loss.family, Binomial):
+        raise UnsupportedError(
+            f"kind='calibration' is for probabilities, and family={family.name!r} gives none. Use "
+            "kind='binned_residuals'."
+        )
+    y, mu, weights = _responses(model)
+    codes = quantile_bins(mu, weights, whole_number("bins", bins))
+    observed, trials = bin_means(codes, weights, y), np.bincount(codes, weights) / model.inference.dispersion
+    lower, upper = wilson_limits(observed, trials, level)
+    columns = {"x": bin_means(codes, weights, mu), "observed": observed, "lower": lower, "upper": upper}
+    return plots.calibration_plot(pd.DataFrame(columns), mu, weights, level=level, ax=ax)
+
+
+def _responses(model: GlmModel) -> tuple[Array, Array, Array]:
+    """The response, mean and weight of each case in use."""
+    block, active = model.cases.block, model.active
+    return block.y[active], model.inference.loss.link.mean(model.cases.eta[active]), block.weight[active]
+
+
+def _variable(fit: Record, term: object) -> tuple[Array, pd.Index | None]:
+    """A column of the data or the model matrix, for the cases in use; for categories, codes and their names."""
+    design, active = cast(Design, fit.cases), fit.model.active
+    if isinstance(term, str) and term in design.frame.columns:
+        if pd.api.types.is_any_real_numeric_dtype(design.frame[term]):
+            return design.case_values(term, "term")[active], None
+        codes, levels = design.groups(term, "term")
+        used, codes = np.unique(codes[active], return_inverse=True)
+        return codes.astype(float), levels[used]
+    if term not in fit.terms:
+        known = list(dict.fromkeys([*design.frame.columns, *fit.terms]))
+        raise GlmdiagError(
+            f"term={term!r} must name a column of the data or a coefficient: {listing(known, 12)}."
+            f"{suggestion(term, known)}"
+        )
+    return (design.X @ np.equal(fit.terms, term).astype(float))[active], None
+
+
+def _added_variable(fit: Record, *, term: str | None = None, mark: Any = None, label: int, ax: Any) -> Any:
+    marked = None if mark is None else positions_in(fit.cases, mark, "mark")
+    return draw_added_variable(fit, one_of("term", term, fit.params.dropna().index), marked, ax, label)
 
 
 def draw_added_variable(fit: Record, term: str, marked: IntArray | None, ax: Any, label: int = 3) -> Any:
@@ -75,3 +202,14 @@ def draw_added_variable(fit: Record, term: str, marked: IntArray | None, ax: Any
         ax=ax,
         label=label,
     )
+
+
+_KINDS: dict[str, Callable[..., Any]] = {
+    "diagnostics": _diagnostics,
+    "leverage": _leverage,
+    "added_variable": _added_variable,
+    "forest": draw_coefficients,
+    "binned_residuals": _binned_residuals,
+    "calibration": _calibration,
+    "quantile_residuals": _quantile_residuals,
+}

@@ -5,16 +5,19 @@ name. None changes matplotlib's settings.
 """
 
 from glmdiag.report.plots._canvas import axes_grid, detached_figure
+from glmdiag.report.plots.binned import binned_residual_plot, calibration_plot
 from glmdiag.report.plots.boundaries import margin_plot, moving_boundary, svm_boundary
 from glmdiag.report.plots.cases import added_variable_plot, exact_against_one_step, index_panels, index_plot
 from glmdiag.report.plots.curves import convergence_plot, robustness_curve, subset_curve, tuning_curve
 from glmdiag.report.plots.forest import forest_plot
 from glmdiag.report.plots.paths import influence_graphs, score_path
-from glmdiag.report.plots.residuals import diagnostic_panels, leverage_plot
+from glmdiag.report.plots.residuals import diagnostic_panels, leverage_plot, quantile_residual_panels
 
 __all__ = [
     "added_variable_plot",
     "axes_grid",
+    "binned_residual_plot",
+    "calibration_plot",
     "convergence_plot",
     "detached_figure",
     "diagnostic_panels",
@@ -26,6 +29,7 @@ __all__ = [
     "leverage_plot",
     "margin_plot",
     "moving_boundary",
+    "quantile_residual_panels",
     "robustness_curve",
     "score_path",
     "subset_curve",

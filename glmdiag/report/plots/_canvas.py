@@ -1,7 +1,7 @@
 """Figures, axes, colours and text: the look that all plots share."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ GREY, PALE = "#777777", "#C4C4C4"
 _COLOURS = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 MARKERS = ("o", "^", "s", "D", "v", "P")
+_CHARACTERS_ACROSS = 48  # of the narrowest panel
 
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":", "zorder": 1.5}
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is not mathematics
@@ -47,7 +48,9 @@ def axes_grid(rows: int, columns: int, ax: Any = None) -> NDArray[Any]:
     """
     shape = (rows, columns) if min(rows, columns) > 1 else (rows * columns,)
     if ax is None:
-        width, height = (6.4, 4.4) if rows == columns == 1 else (min(4.7 * columns, 11), 3.6 * rows)
+        width, height = (
+            (6.4, 4.4) if rows == columns == 1 else (min(4.7 * columns + 1.6 * (rows == 1), 11), 3.6 * rows)
+        )
         ax = pyplot_figure(width, height).subplots(rows, columns)
     return given_axes(ax, rows * columns).reshape(shape)
 
@@ -109,14 +112,19 @@ def count_along_x(ax: Axes) -> None:
         ax.locator_params(axis="x", nbins=4)
 
 
-def add_legend(ax: Axes, keys: Sequence[Key], *, title: str | None = None, beside: bool = False) -> None:
-    """Add a legend where it hides least, or `beside` the axes if the figure's layout can make room there."""
+def label_ticks(ax: Axes, places: Sequence[float], labels: Iterable[object]) -> None:
+    """Put labels along the horizontal axis, at a slant if they would run into each other."""
+    texts = [short(label, 14) for label in labels]
+    crowded = len(texts) * (max(map(len, texts), default=0) + 1) > _CHARACTERS_ACROSS
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(places, texts, **slant, **AS_TYPED)
+
+
+def add_legend(ax: Axes, keys: Sequence[Key], *, title: str | None = None) -> None:
+    """Add a legend beside the axes. Inside, it would seek an empty corner, where a notable case may lie alone."""
     if not keys:
         return
-    has_layout = ax.figure.figure.get_layout_engine() is not None
-    place: dict[str, Any] = {"loc": "best"}
-    if beside and has_layout:
-        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0, "labelspacing": 0.8}
+    has_room = ax.figure.figure.get_layout_engine() is not None or ax.get_legend() is not None
     legend = ax.legend(
         [artist for artist, _ in keys],
         ["key"] * len(keys),  # set below, since matplotlib may skip a name that starts with an underscore
@@ -124,10 +132,22 @@ def add_legend(ax: Axes, keys: Sequence[Key], *, title: str | None = None, besid
         fontsize="small",
         title_fontsize="small",
         alignment="left",
-        edgecolor="none",
+        frameon=False,
         ncols=1 + (len(keys) - 1) // 14,
-        **place,
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        borderaxespad=0,
+        labelspacing=0.8,
     )
     for text, (_, name) in zip(legend.get_texts(), keys, strict=True):
         text.set(text=name, **AS_TYPED)
     legend.get_title().set(**AS_TYPED)
+    if not has_room:
+        _make_room(ax, legend.get_window_extent().width)
+
+
+def _make_room(ax: Axes, pixels: float) -> None:
+    """In a figure with no layout engine, narrow the axes for something on their right, as a colour bar does."""
+    box = ax.get_position(original=True)
+    ax.set_position(box.shrunk(max(1 - pixels / ax.bbox.width, 0.5), 1))
+    ax.set_in_layout(True)  # which set_position turns off

@@ -1,5 +1,6 @@
 """Scatters that stay quick and readable at a million cases, and the smooth through them."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.colors import to_rgb
 from glmdiag._typing import Array, IntArray
 from glmdiag.errors import DataError
 from glmdiag.report.numbers import count_of
-from glmdiag.report.plots._canvas import BLUE, RED, add_note
+from glmdiag.report.plots._canvas import BLUE, RED, add_note, short
 
 MANY = 4000  # more cases than this are thinned
 _CELLS = 150  # along each axis; a cell is smaller than a marker
@@ -83,10 +84,22 @@ def ink_factor(marker: str) -> float:
     return np.pi / 2 if marker == "^" else 1.0
 
 
-def note_missing(ax: Axes, x: Array, y: Array) -> None:
-    """Say how many cases have no value to draw: they may be the ones that matter most."""
-    if missing := len(x) - len(complete(x, y)):
-        add_note(ax, f"{count_of(missing, 'case')} undefined")
+def note_missing(
+    ax: Axes,
+    x: Array,
+    y: Array,
+    index: pd.Index,
+    *,
+    noun: str = "case",
+    why: str = "undefined",
+    most: int = 2,
+) -> None:
+    """Count and name the cases that have no value to draw: they may be the ones that matter most."""
+    if len(missing := np.flatnonzero(np.isnan(x + y))):
+        names = [short(label, 16) for label in index[missing[:most]]] + ["…"] * (len(missing) > most)
+        add_note(
+            ax, textwrap.fill(f"{count_of(len(missing), noun)} {why}: {'; '.join(names)}", 12 * most + 16)
+        )
 
 
 def add_smooth(ax: Axes, x: Array, y: Array, *, robust: bool) -> None:

@@ -65,7 +65,7 @@ def svm_boundary(
     top = largest(influence)
     areas = _area(np.nan_to_num(influence) / (top or 1.0))
     keys = _draw_classes(ax, x, y, classes, areas)
-    note_missing(ax, x, y + influence)
+    note_missing(ax, x, y + influence, points.index)
     grid = _grid(ax)
     scores = _scores(decision, grid)
     keys.append((_contour(ax, grid, scores, [0], _BOUNDARY), "Boundary"))
@@ -73,7 +73,7 @@ def svm_boundary(
     if top > 0:
         keys.append((Line2D([], [], linestyle=""), short(size_name, 24)))
         keys += [(_marker("o", GREY, _area(share)), format_number(share * top, 2)) for share in (1, 0.25, 0)]
-    add_legend(ax, keys, beside=True)
+    add_legend(ax, keys)
     cases = most_notable(np.where(np.isnan(x + y), np.nan, influence), label)
     names = [short(case) for case in points.index[cases]]
     call_out(ax, x[cases], y[cases], names, clearance=np.sqrt(areas[cases]) / 2 - 1)
@@ -107,7 +107,7 @@ def moving_boundary(
         keys.append((line, f"ω = {format_number(omega, 3)}{meaning}"))
     case = [case_position]
     ax.scatter(x[case], y[case], s=130, facecolors="none", edgecolors="black", linewidths=1.3, zorder=4)
-    add_legend(ax, keys, beside=True)
+    add_legend(ax, keys)
     call_out(ax, x[case], y[case], [short(points.index[case_position])], clearance=4)
     name_axes(ax, *points.columns)
     return ax
@@ -132,7 +132,7 @@ def margin_plot(
         ax.xaxis.set_major_formatter("{x:g}")
         add_note(ax, "log scale beyond ±2")
     keys = _draw_classes(ax, x, y, classes)
-    note_missing(ax, x, y)
+    note_missing(ax, x, y, margin.index)
     keys.append((ax.axvline(0, **{**_BOUNDARY, "linewidth": 0.8}), "Boundary"))
     keys.append((ax.axvline(1, **_MARGIN), "Margin"))
     add_legend(ax, keys)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from glmdiag._typing import Array, BoolArray
@@ -20,8 +21,8 @@ from glmdiag.report.plots._canvas import (
     Key,
     add_legend,
     add_note,
-    count_along_x,
     given_axes,
+    label_ticks,
     name_axes,
     one_axes,
     pyplot_figure,
@@ -40,6 +41,8 @@ from glmdiag.report.plots._points import (
 
 _MOST_STEMS = 300
 _MOST_PANELS = 24
+_MOST_TICKS = 20  # up to here, every case is marked on the axis
+_FAR = 2.0  # times the largest value
 
 
 def index_plot(
@@ -48,26 +51,35 @@ def index_plot(
     ylabel: str,
     cutoff: float | None = None,
     two_sided: bool = False,
+    noun: str = "case",
+    why_missing: str = "undefined",
     ax: Axes | None = None,
     label: int = 3,
 ) -> Axes:
-    """Draw one value for each case, in order, with a line at `cutoff` (and its negative, if `two_sided`)."""
+    """Draw one value for each case, evenly spaced, with a line at `cutoff` (and its negative, if `two_sided`).
+
+    A cut-off far beyond every value is only stated, since its line would flatten the plot.
+    """
     ax = one_axes(ax)
-    y = floats(values)
-    x, xlabel = _case_axis(values.index)
+    x, y = np.arange(len(values), dtype=float), floats(values)
     if len(y) <= _MOST_STEMS:
         ax.vlines(x, 0, y, color=BLUE, linewidth=0.8, alpha=0.5)
     scatter(ax, x, y)
-    note_missing(ax, x, y)
+    if len(missing := x[np.isnan(y)][:MANY]):
+        ax.scatter(missing, 0 * missing, s=30, color=RED, marker="x", linewidths=1.3, zorder=2.6)
+    note_missing(ax, x, y, values.index, noun=noun, why=f"{why_missing} (\N{MULTIPLICATION SIGN})", most=4)
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=0.5)
     if cutoff is not None and math.isfinite(cutoff):
-        for level in (cutoff, -cutoff) if two_sided else (cutoff,):
+        name = f"cut-off {'±' * two_sided}{format_number(cutoff, 3)}"
+        near = not 0 < _FAR * largest(np.abs(y)) < cutoff
+        for level in (cutoff, -cutoff)[: near * (1 + two_sided)]:
             ax.axhline(level, color=RED, linewidth=0.9, linestyle="--")
-        add_note(ax, f"dashed: cut-off {'±' if two_sided else ''}{format_number(cutoff, 3)}")
+        add_note(ax, f"dashed: {name}" if near else f"{name} is far off the scale")
     ax.margins(y=0.1)
     name_cases(ax, x, y, values.index, np.abs(y), label)
-    name_axes(ax, xlabel, ylabel)
-    count_along_x(ax)
+    names = [name for name in values.index.names if name is not None]
+    name_axes(ax, tuple(names) or noun.capitalize(), ylabel)
+    _label_positions(ax, values.index)
     return ax
 
 
@@ -98,7 +110,7 @@ def exact_against_one_step(
     ax = one_axes(ax)
     x, y = floats(one_step), floats(exact)
     scatter(ax, x, y)
-    note_missing(ax, x, y)
+    note_missing(ax, x, y, exact.index, most=4)
     add_legend(ax, [(ax.axline((0, 0), slope=1, **GUIDE), "Equal")])
     # Where the two agree to rounding, as in least squares, the largest values are the notable ones.
     gap = np.abs(y - x)
@@ -138,7 +150,7 @@ def added_variable_plot(
         areas = 4 + 40 * weight / largest(weight)
         add_note(ax, "area shows weight")
     scatter(ax, np.where(dropped, np.nan, across), up, areas=areas)
-    note_missing(ax, across, up)
+    note_missing(ax, across, up, x.index)
     keys = _slope_line(ax, (0.0, 0.0), slope, "All cases", color="black")
     pull = np.abs(weight * across * (up - np.nan_to_num(slope) * across))
     if dropped.any():
@@ -149,17 +161,18 @@ def added_variable_plot(
     if slope_without is not None:
         centre = _centre(across, up, weight * ~dropped)
         keys += _slope_line(ax, centre, slope_without, "Without them", color=RED, linestyle="--")
-    add_legend(ax, keys, beside=marked is not None)  # inside, it could hide the few marked cases
+    add_legend(ax, keys)
     name_cases(ax, across, up, x.index, pull, label, ring=bool(dropped.any()))
     name_axes(ax, f"{term} | others", f"{response} | others")
     return ax
 
 
-def _case_axis(index: pd.Index) -> tuple[Array, object]:
-    """Place cases at their labels if those are rising whole numbers, so that axis and names agree."""
-    if pd.api.types.is_integer_dtype(index) and index.is_monotonic_increasing and index.is_unique:
-        return floats(index), "Case" if index.name is None else index.name
-    return np.arange(len(index), dtype=float), "Position"
+def _label_positions(ax: Axes, index: pd.Index) -> None:
+    """Mark some positions with their cases' labels, which are names even where they are digits."""
+    count = len(index)
+    ticks = MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]).tick_values(0, max(count - 1, 1))
+    places = [int(each) for each in (range(count) if count <= _MOST_TICKS else ticks) if 0 <= each < count]
+    label_ticks(ax, places, index[places])
 
 
 def _new_panels(values: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[Any]]:
@@ -186,4 +199,4 @@ def _slope_line(ax: Axes, through: tuple[float, float], slope: float, name: str,
     if not math.isfinite(slope):
         return []
     line = ax.axline(through, slope=slope, linewidth=1.3, **style)
-    return [(line, f"{name}: slope {format_number(slope)}")]
+    return [(line, f"{name}:\nslope {format_number(slope)}")]

@@ -41,7 +41,7 @@ def subset_curve(
     ax = one_axes(ax)
     keys = [(_curve(ax, curve), "Refitted")]
     if predicted is not None:
-        keys.append((_curve(ax, predicted, color=RED, linestyle="--", marker=""), "First-order prediction"))
+        keys.append((_curve(ax, predicted, color=RED, linestyle="--", marker=""), "First-order\nprediction"))
         add_legend(ax, keys)
     bottom, top = ax.get_ylim()
     if bottom < 0 < top:
@@ -51,28 +51,45 @@ def subset_curve(
 
 
 def robustness_curve(
-    curve: pd.DataFrame, *, term: str, unit: str, marks: Mapping[str, int], ax: Axes | None = None
+    curve: pd.DataFrame,
+    *,
+    term: str,
+    unit: str,
+    marks: Mapping[str, int],
+    others: Mapping[str, tuple[int, float, float]] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw an `estimate` between its `lower` and `upper` limits, against the number of `unit` dropped.
 
-    `marks` says after how many each change of conclusion comes.
+    `marks` says after how many each change of conclusion comes. `others` has the changes that sets off this curve
+    make: how many they drop, and their own estimate and the half-width of its interval.
     """
     ax = one_axes(ax)
     dropped = floats(curve.index)
     band = ax.fill_between(dropped, floats(curve["lower"]), floats(curve["upper"]), **_BAND)
-    line = _curve(ax, curve["estimate"])
+    keys: list[Key] = [(_curve(ax, curve["estimate"]), "Estimate"), (band, "Interval")]
     ax.axhline(0, color="black", linewidth=0.8)
-    if marks and curve["estimate"].notna().any():
-        counts = sorted(set(marks.values()))
-        known = curve["estimate"].dropna()
-        heights = np.interp(counts, floats(known.index), floats(known))
-        for count in counts:
+    points: dict[tuple[int, float], list[str]] = {}
+    if marks and len(known := curve["estimate"].dropna()):
+        for name, count in marks.items():
+            height = float(np.interp(count, floats(known.index), floats(known)))
+            points.setdefault((count, height), []).append(name)
+        for count, _ in points:
             ax.axvline(count, **{**GUIDE, "color": RED})
-        ax.scatter(counts, heights, s=36, color=RED, marker="D", zorder=3)
-        names = [", ".join(short(name, 40) for name in marks if marks[name] == count) for count in counts]
-        texts = [f"{name}: {format_count(count)}" for name, count in zip(names, counts, strict=True)]
-        call_out(ax, np.array(counts), heights, texts, clearance=2)
-    add_legend(ax, [(line, "Estimate"), (band, "Confidence interval")])
+        across, up = np.transpose(list(points))
+        ax.scatter(across, up, s=36, color=RED, marker="D", zorder=3)
+    if others:
+        counts, estimates, reaches = np.transpose(list(others.values()))
+        ax.vlines(counts, estimates - reaches, estimates + reaches, color=RED, linewidth=1)
+        apart = ax.scatter(counts, estimates, s=36, facecolors="white", edgecolors=RED, marker="D", zorder=3)
+        keys.append((apart, "Another set"))
+        for name, (count, estimate, _) in others.items():
+            points.setdefault((count, estimate), []).append(name)
+    places = sorted(points)
+    texts = [f"{', '.join(short(name, 40) for name in points[at])}: {format_count(at[0])}" for at in places]
+    across, up = np.reshape(places, (-1, 2)).T
+    call_out(ax, across, up, texts, clearance=2)
+    add_legend(ax, keys)
     _dropped_axis(ax, unit, f"Coefficient of {term}")
     return ax
 
@@ -90,10 +107,10 @@ def tuning_curve(
         ax.set_xscale("symlog", linthresh=lam[lam > 0].min())  # leaves a place for no penalty at all
     _curve(ax, error.iloc[order])
     chosen = ax.axvline(best, color=RED, linewidth=1, linestyle="--")
-    keys: list[Key] = [(chosen, f"Best: lam = {format_number(best)}")]
+    keys: list[Key] = [(chosen, f"Best:\nlam = {format_number(best)}")]
     if se is not None:
         spread = floats(se)[order]
-        keys.append((ax.fill_between(lam, value - spread, value + spread, **_BAND), "±1 standard error"))
+        keys.append((ax.fill_between(lam, value - spread, value + spread, **_BAND), "±1 standard\nerror"))
     add_legend(ax, keys)
     name_axes(ax, "Penalty lam", ylabel)
     return ax

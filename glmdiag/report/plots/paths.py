@@ -42,7 +42,7 @@ def influence_graphs(
         (line,) = ax.plot(
             omega, floats(value), linewidth=1.8, zorder=3 - number / named, **line_style(number)
         )
-        keys.append((line, short(case)))
+        keys.append((line, short(case, 20) + " (no fit at 0)" * bool(np.isnan(floats(value)[-1]))))
     if rest := _grey_positions(named, len(curves)):
         lines = [np.column_stack([curves[position][1], floats(curves[position][2])]) for position in rest]
         grey = LineCollection(lines, colors=PALE, linewidths=0.7, zorder=1)

@@ -1,0 +1,38 @@
+"""Bins of equal weight along a variable, and intervals for the proportions within them."""
+
+import numpy as np
+from scipy import special
+
+from glmdiag._typing import Array, IntArray
+
+_ROUNDING = 1e-12
+
+
+def quantile_bins(x: Array, weights: Array, count: int) -> IntArray:
+    """Number each case's bin from 0. Equal values stay together, so there may be fewer bins than `count`.
+
+    The cuts are R's ``quantile(x, type = 1)``. With at most `count` different values, each has its own bin.
+    """
+    order = np.argsort(x, kind="stable")
+    ordered = x[order]
+    values: IntArray = np.cumsum(np.diff(ordered, prepend=ordered[0]) > _ROUNDING * np.abs(ordered))
+    if values[-1] >= count:
+        totals = np.bincount(values, weights[order])
+        below = np.cumsum(totals) - totals
+        bins = np.minimum(np.floor(count * below / totals.sum() * (1 + _ROUNDING)), count - 1)
+        values = np.unique(bins, return_inverse=True)[1][values]
+    codes = np.empty(len(x), np.intp)
+    codes[order] = values
+    return codes
+
+
+def bin_means(codes: IntArray, weights: Array, values: Array) -> Array:
+    return np.bincount(codes, weights * values) / np.bincount(codes, weights)
+
+
+def wilson_limits(proportion: Array, trials: Array, level: float) -> tuple[Array, Array]:
+    """Wilson's score interval, as R's ``prop.test(correct = FALSE)``."""
+    pull = special.ndtri((1 + level) / 2) ** 2 / trials
+    centre = proportion + pull / 2
+    reach = np.sqrt(pull * (np.maximum(proportion * (1 - proportion), 0) + pull / 4))
+    return (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
