@@ -18,6 +18,7 @@ from glmdiag.protocol import Status
 from glmdiag.report.numbers import count_of
 from glmdiag.results.description import Description, FactList
 from glmdiag.results.fit import Fit
+from glmdiag.results.forest import draw_coefficients
 from glmdiag.results.record import Record, as_count
 from glmdiag.results.storage import nameable
 
@@ -75,6 +76,38 @@ class FunctionResult(Fit):
         model, nobs = self._model, as_count(self._model.case_weights.sum())
         return Record(
             model, self._cases, model.output.names, nobs, lambda: self, self._with, relearn=self._relearn
+        )
+
+    def plot(
+        self,
+        *,
+        keep: Any = None,
+        drop: Any = None,
+        rename: Any = None,
+        exponentiate: bool = False,
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> Any:
+        """Draw a forest plot of the estimates, with intervals if there is a covariance. R: ``modelplot``.
+
+        Parameters
+        ----------
+        keep, drop, rename, exponentiate, level : optional
+            As in `gd.table`. Ratios go on a log scale. An intercept is shown only if kept.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+
+        Examples
+        --------
+        >>> ax = gd.from_function(lambda rows: rows.mean(), gd.datasets.load("cloth")).plot()
+        """
+        return draw_coefficients(
+            self, keep=keep, drop=drop, rename=rename, exponentiate=exponentiate, level=level, ax=ax
         )
 
     def _using(self, n_jobs: int | None, progress: bool | None) -> tuple[Record, Work]:

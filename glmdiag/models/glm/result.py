@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from glmdiag._checks import one_of
 from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
@@ -26,6 +27,7 @@ from glmdiag.models.glm.fitting import fit_rows, ridge_of, warn_of_status
 from glmdiag.models.glm.guarantees import Guarantees, measure_guarantees
 from glmdiag.models.glm.influence import GLMInfluence
 from glmdiag.models.glm.plots import draw_added_variable, draw_fit
+from glmdiag.models.glm.quantile_residuals import quantile_residuals
 from glmdiag.models.glm.response import doubt_about_counts, make_block, warn_about_counts
 from glmdiag.models.glm.spec import GlmSpec
 from glmdiag.models.glm.statistics import augmented_columns, residuals
@@ -64,14 +66,17 @@ class GLMResult(GlmEstimates, Fit):
         ways = {"with_lam": self._with_lam, "draw_rows": self._draw_rows, "relearn": self._relearn}
         return self._record_for(self._cases, self._model, **ways)
 
-    def residuals(self, type: str = "deviance") -> pd.Series:
+    def residuals(self, type: str = "deviance", *, seed: int = 0) -> pd.Series:
         """Give the residuals, as R's ``residuals(fit, type)``.
 
         Parameters
         ----------
-        type : {"deviance", "pearson", "working", "response"}
+        type : {"deviance", "pearson", "working", "response", "quantile"}
             The signed root of a case's deviance; ``(y - mu) sqrt(w / V(mu))``; ``(y - mu) deta/dmu``;
-            or ``y - mu``.
+            ``y - mu``; or ``Phi^-1(u)``, with u drawn between ``P(Y < y)`` and ``P(Y <= y)``. These last are
+            standard normal if the model is right, even for counts (R: ``statmod::qresiduals``).
+        seed : int, default 0
+            The seed of those draws.
 
         Returns
         -------
@@ -84,6 +89,8 @@ class GLMResult(GlmEstimates, Fit):
         >>> round(float(fit.residuals("pearson").max()), 2)
         3.94
         """
+        if one_of("type", type, ("deviance", "pearson", "working", "response", "quantile")) == "quantile":
+            return self._record.by_case(quantile_residuals(self._model, seed), type)
         values = residuals(self._inference.loss, self._model.cases.data, self._model.predictor.scores, type)
         return self._record.by_case(values, type)
 
@@ -167,24 +174,49 @@ class GLMResult(GlmEstimates, Fit):
         *,
         term: str | None = None,
         mark: Any = None,
+        keep: Any = None,
+        drop: Any = None,
+        rename: Any = None,
+        exponentiate: bool | None = None,
+        interval: str | None = None,
+        level: float | None = None,
+        bins: int | None = None,
+        seed: int | None = None,
         label: int = 3,
         ax: Any = None,
     ) -> Any:
-        """Draw diagnostic plots.
+        """Draw diagnostic plots, or the coefficients.
 
         Parameters
         ----------
-        kind : {"diagnostics", "leverage", "added_variable"}
-            The four panels of R's ``plot(fit)``; residuals against leverage with contours of Cook's distance;
-            or car's ``avPlot``. See also ``influence().plot()``.
+        kind : str, default "diagnostics"
+            See also ``influence().plot()``.
+
+            - "diagnostics": the four panels of R's ``plot(fit)``.
+            - "leverage": residuals against leverage, with contours of Cook's distance.
+            - "added_variable": car's ``avPlot``.
+            - "forest": the coefficients with their intervals, as modelsummary's ``modelplot``.
+            - "binned_residuals": means of ``y - mu`` in bins, as arm's ``binnedplot``. The band is
+              ``z sqrt(phi sum(w V(mu))) / sum(w)``.
+            - "calibration": observed proportions against fitted probabilities, with Wilson's intervals.
+            - "quantile_residuals": ``residuals("quantile")`` against the fit and against normal quantiles.
         term : str, optional
-            The coefficient of an added-variable plot.
+            The coefficient of an added-variable plot. For binned residuals, a column or a coefficient to bin
+            by, in place of the fitted mean.
         mark : list of labels or Subset, optional
             Cases to mark in an added-variable plot, which then also shows the slope without them.
+        keep, drop, rename, exponentiate, interval : optional
+            For a forest plot, as in `gd.table`. Ratios go on a log scale. The intercept is shown only if kept.
+        level : float, optional
+            The confidence level of intervals and bands; 0.95 by default.
+        bins : int, optional
+            How many bins of equal weight: by default 10 for calibration, and otherwise ``sqrt(n)``, from 5 to 50.
+        seed : int, optional
+            The seed of the quantile residuals; 0 by default.
         label : int, default 3
             How many notable cases to name.
         ax : matplotlib.axes.Axes, optional
-            Where to draw (four axes for "diagnostics"); a new figure by default.
+            Where to draw (four axes for "diagnostics", two for "quantile_residuals"); a new figure by default.
 
         Returns
         -------
@@ -195,8 +227,11 @@ class GLMResult(GlmEstimates, Fit):
         --------
         >>> fit = gd.lm("STACKLOSS ~ .", gd.datasets.load("stackloss"))
         >>> ax = fit.plot("added_variable", term="WATERTEMP", mark=[0, 2, 3, 20])
+        >>> ax = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial").plot("forest", exponentiate=True)
         """
-        return draw_fit(self._record.determined_part, kind, term, mark, label, ax)
+        options = {"keep": keep, "drop": drop, "rename": rename, "exponentiate": exponentiate}
+        options |= {"interval": interval, "level": level, "bins": bins, "seed": seed}
+        return draw_fit(self._record, kind, term, mark, label, ax, **options)
 
     def _with(self, model: GlmModel) -> Self:
         warn_of_status(model.inference, self._cases.names)
