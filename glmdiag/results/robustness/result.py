@@ -9,6 +9,7 @@ import pandas as pd
 from glmdiag._checks import one_of
 from glmdiag._keys import Keys, State
 from glmdiag._typing import IntArray
+from glmdiag._work import Work
 from glmdiag.errors import GlmdiagError
 from glmdiag.report.document import Facts, Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.report.numbers import count_of
@@ -150,7 +151,8 @@ class Robustness(Shown, Stored):
     def plot(self, change: str | None = None, *, ax: Any = None) -> Any:
         """Draw the estimate and its interval as a set is dropped, and beside it the data with the set marked.
 
-        The second panel is an added-variable plot. It is drawn for one coefficient of a GLM.
+        A change that another set makes is a point off the curve, with its own interval. The second panel
+        is an added-variable plot. It is drawn for one coefficient of a GLM.
 
         Parameters
         ----------
@@ -178,12 +180,23 @@ class Robustness(Shown, Stored):
         one_of("change", change, outcomes)
         both = self._evidence.can_draw_rows and (ax is None or np.ndim(ax) > 0)
         axes = axes_grid(1, 2, ax) if both else [ax]
-        curve, marks = self._evidence.curve(change), self._marks(change)
-        first = robustness_curve(curve, term=question.term, unit=f"{question.noun}s", marks=marks, ax=axes[0])
+        with Work().bar("Refitting"):
+            curve, marks = self._evidence.curve(change), self._marks(change)
+            others = {
+                each: self._point(each) for each in outcomes if outcomes[each].count and each not in marks
+            }
+        first = robustness_curve(
+            curve, term=question.term, unit=f"{question.noun}s", marks=marks, others=others, ax=axes[0]
+        )
         if not both:
             return first
         self._evidence.draw_rows(change, axes[1])
         return axes
+
+    def _point(self, change: str) -> tuple[int, float, float]:
+        """The size of a change's own set, and the estimate and the half-width of its interval without it."""
+        test = self._evidence.test_without(self._evidence.chosen[change])
+        return len(self.cases[change]), test.estimate, test.half_width
 
     def _marks(self, change: str) -> dict[str, int]:
         """The changes whose sets lie on the way to this one's. The others are not on its curve."""
