@@ -488,7 +488,9 @@ class Fit(Estimates, Stored):
         Linear model: re78 ~ treat
         ...
         """
-        return self._description(self, *self._using(None, None)).summary(top)
+        record, work = self._using(None, None)
+        with work.bar("Summary"):
+            return self._description(self, record, work).summary(top)
 
     def augment(self) -> pd.DataFrame:
         """Add fitted values and case statistics to the data, as broom's ``augment``.
@@ -530,4 +532,6 @@ class Fit(Estimates, Stored):
         ...     gd.lm("y ~ x", gd.datasets.load("cloth")).report(f"{folder}/cloth.html").name
         'cloth.html'
         """
-        return self._description(self, *self._using(None, None)).report(path)
+        record, work = self._using(None, None)
+        with work.bar("Report"):
+            return self._description(self, record, work).report(path)
