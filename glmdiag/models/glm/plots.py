@@ -1,15 +1,13 @@
 """A GLM's plots."""
 
-import inspect
-from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmdiag._checks import confidence_level, listing, one_of, suggestion, whole_number
-from glmdiag._typing import Array, IntArray
+from glmdiag._checks import confidence_level, listing, suggestion, whole_number
+from glmdiag._typing import Array
 from glmdiag.diagnostics.bins import bin_means, quantile_bins, wilson_limits
 from glmdiag.errors import GlmdiagError, UnsupportedError
 from glmdiag.formula import Design
@@ -17,32 +15,11 @@ from glmdiag.models.glm.core.families import Binomial
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.quantile_residuals import is_discrete, quantile_residuals
 from glmdiag.models.glm.statistics import residuals
+from glmdiag.results.fit_plots import AddedVariable, Draw
 from glmdiag.results.forest import draw_coefficients
 from glmdiag.results.record import Record
-from glmdiag.results.subset import positions_in
 
 _FEWEST_BINS, _MOST_BINS = 5, 50
-
-
-def draw_fit(fit: Record, kind: str, term: str | None, mark: Any, label: int, ax: Any, **options: Any) -> Any:
-    """Draw one kind of plot. An option that is None was not given; one for another kind is refused."""
-    draw = _KINDS[one_of("kind", kind, _KINDS)]
-    options |= {"term": term, "mark": mark}
-    given = {name: value for name, value in options.items() if value is not None}
-    for name in given:
-        if kind not in (owners := [each for each in _KINDS if _takes(_KINDS[each], name)]):
-            raise GlmdiagError(
-                f"{name}= belongs to kind={' or '.join(map(repr, owners))}, not to kind={kind!r}. Leave it out."
-            )
-    if draw is draw_coefficients:
-        return draw(fit.result(), ax=ax, **given)
-    fit = fit.determined_part
-    fit.model.require_optimum("diagnostic plots")
-    return draw(fit, ax=ax, **given, **({"label": label} if _takes(draw, "label") else {}))
-
-
-def _takes(draw: Callable[..., Any], option: str) -> bool:
-    return option in inspect.signature(draw).parameters
 
 
 def _diagnostics(fit: Record, *, label: int, ax: Any) -> Any:
@@ -165,49 +142,19 @@ def _variable(fit: Record, term: object) -> tuple[Array, pd.Index | None]:
     return (design.X @ np.equal(fit.terms, term).astype(float))[active], None
 
 
-def _added_variable(fit: Record, *, term: str | None = None, mark: Any = None, label: int, ax: Any) -> Any:
-    marked = None if mark is None else positions_in(fit.cases, mark, "mark")
-    return draw_added_variable(fit, one_of("term", term, fit.params.dropna().index), marked, ax, label)
-
-
-def draw_added_variable(fit: Record, term: str, marked: IntArray | None, ax: Any, label: int = 3) -> Any:
-    """The term and the working response, each freed of the other columns by weighted least squares."""
-    from glmdiag.report import plots
-
-    model = cast(GlmModel, fit.model)
+def _freed_column(model: GlmModel, unit: Array) -> tuple[Array, Array, Array]:
     inference, block = model.inference, model.cases.block
-    column = fit.terms.index(term)
-    unit = np.eye(1, len(fit.terms), column)
-    contrast = inference.coordinates.pull(unit[0])
+    contrast = inference.coordinates.pull(unit)
     along = inference.expected.solve(contrast)
-    x = block.X @ along / (contrast @ along)
-    y = residuals(inference.loss, block, model.cases.eta, "working") + model.coef[column] * x
-    weights = block.reduce(inference.expected.weigh, split=False)
-
-    mask = slope_without = None
-    if marked is not None:
-        mask = np.isin(np.arange(len(x)), marked)[model.active]
-        without = model.refit(marked, np.zeros(len(marked)))
-        slope_without = float(without.coef[column]) if without.determines(unit) else None
-    x, y = (pd.Series(values, fit.cases.labels)[model.active] for values in (x, y))
-    return plots.added_variable_plot(
-        x,
-        y,
-        term=term,
-        response=cast(Design, fit.cases).response.name,
-        slope=model.coef[column],
-        weights=weights[model.active],
-        marked=mask,
-        slope_without=slope_without,
-        ax=ax,
-        label=label,
-    )
+    working = residuals(inference.loss, block, model.cases.eta, "working")
+    return block.X @ along / (contrast @ along), working, block.reduce(inference.expected.weigh, split=False)
 
 
-_KINDS: dict[str, Callable[..., Any]] = {
+ADDED_VARIABLE = AddedVariable(_freed_column)
+PLOTS: dict[str, Draw] = {
     "diagnostics": _diagnostics,
     "leverage": _leverage,
-    "added_variable": _added_variable,
+    "added_variable": ADDED_VARIABLE,
     "forest": draw_coefficients,
     "binned_residuals": _binned_residuals,
     "calibration": _calibration,

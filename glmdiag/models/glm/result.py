@@ -27,7 +27,7 @@ from glmdiag.models.glm.estimates import GlmEstimates
 from glmdiag.models.glm.fitting import fit_rows, ridge_of, warn_of_status
 from glmdiag.models.glm.guarantees import Guarantees, measure_guarantees
 from glmdiag.models.glm.influence import GLMInfluence
-from glmdiag.models.glm.plots import draw_added_variable, draw_fit
+from glmdiag.models.glm.plots import ADDED_VARIABLE, PLOTS
 from glmdiag.models.glm.quantile_residuals import quantile_residuals
 from glmdiag.models.glm.response import doubt_about_counts, make_block, warn_about_counts
 from glmdiag.models.glm.spec import GlmSpec
@@ -35,6 +35,7 @@ from glmdiag.models.glm.statistics import augmented_columns, residuals
 from glmdiag.numerics.sandwich import REPAIRED
 from glmdiag.protocol import Status
 from glmdiag.results.fit import Fit
+from glmdiag.results.fit_plots import draw_kind
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import relearnt_design
 
@@ -241,7 +242,7 @@ class GLMResult(GlmEstimates, Fit):
         """
         options = {"keep": keep, "drop": drop, "rename": rename, "exponentiate": exponentiate}
         options |= {"interval": interval, "level": level, "bins": bins, "seed": seed}
-        return draw_fit(self._record, kind, term, mark, label, ax, **options)
+        return draw_kind(self._record, PLOTS, kind, label, ax, term=term, mark=mark, **options)
 
     def _with(self, model: GlmModel) -> Self:
         warn_of_status(model.inference, self._cases.names)
@@ -256,7 +257,7 @@ class GLMResult(GlmEstimates, Fit):
         return fit_glm(self._cases, replace(self._spec, lam=lam), self._model.case_weights)
 
     def _draw_rows(self, term: str, marked: IntArray, ax: Any) -> Any:
-        return draw_added_variable(self._record.determined_part, term, marked, ax)
+        return ADDED_VARIABLE.draw(self._record.determined_part, term, marked, ax)
 
     def _case_columns(self) -> pd.DataFrame:
         model = self._model.determined_part

@@ -19,8 +19,10 @@ from glmdiag.models.panel.describe import PanelDescription
 from glmdiag.models.panel.first_stage import FirstStage, first_stage_of
 from glmdiag.models.panel.fitting import PanelSpec, fit_panel_model, panel_data, warn_of_problem
 from glmdiag.models.panel.influence import PanelInfluence
+from glmdiag.models.panel.plots import ADDED_VARIABLE, PLOTS
 from glmdiag.report.numbers import count_of
 from glmdiag.results.fit import Fit
+from glmdiag.results.fit_plots import draw_kind
 from glmdiag.results.labels import spread
 from glmdiag.results.record import Record, as_count
 from glmdiag.results.relearning import relearnt_design
@@ -63,12 +65,18 @@ class PanelResult(Fit):
             predictions=np.exp if self._fit.data.poisson else np.asarray,
             draw_rows=self._draw_rows,
             relearn=self._relearn,
+            absorbed=tuple(effect.name for effect in design.effects),
         )
 
     @property
     def family(self) -> str:
         """``"gaussian"`` or ``"poisson"``."""
         return self._spec.family
+
+    @property
+    def link(self) -> str:
+        """``"identity"`` or ``"log"``."""
+        return "log" if self._fit.data.poisson else "identity"
 
     @property
     def cov_type(self) -> str:
@@ -253,6 +261,34 @@ class PanelResult(Fit):
         """
         return first_stage_of(self._record)
 
+    def plot(self, kind: str = "forest", *, label: int = 3, ax: Any = None, **options: Any) -> Any:
+        """Draw the coefficients, or the rows behind one of them. See also ``leave_out(term, by).plot()``.
+
+        Parameters
+        ----------
+        kind : {"forest", "added_variable"}
+            The estimates with their intervals, as fixest's ``coefplot``; or the response against a regressor,
+            both freed of the effects and the other regressors, as car's ``avPlot``.
+        label : int, default 3
+            How many notable cases to name.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; a new figure by default.
+        **options
+            For "forest", `keep`, `drop`, `rename`, `exponentiate` and `level`, as in `gd.table`. For
+            "added_variable", the `term`, and cases or a subset to `mark`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+
+        Examples
+        --------
+        >>> fit = gd.lm("l_homicide ~ poverty | sid + year", gd.datasets.load("castle"))
+        >>> ax = fit.plot("added_variable", term="poverty")
+        """
+        return draw_kind(self._record, PLOTS, kind, label, ax, **options)
+
     def _share_fitted(self, values: Array) -> float:
         total = self._fit.regression.weights @ values**2
         return np.nan if self._fit.data.poisson or not total else float(1 - self._fit.sum_of_squares / total)
@@ -298,7 +334,7 @@ class PanelResult(Fit):
         return fit_panel(design, self._spec, weights)
 
     def _draw_rows(self, term: str, marked: IntArray | None, ax: Any) -> Any:
-        raise NotImplementedError
+        return ADDED_VARIABLE.draw(self._record.determined_part, term, marked, ax)
 
     def _state(self) -> State:
         return {
