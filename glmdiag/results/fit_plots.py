@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,8 @@ def _takes(draw: Draw, option: str) -> bool:
     return option in inspect.signature(draw).parameters
 
 
-class AddedVariable(NamedTuple):
+@dataclass(frozen=True)
+class AddedVariable:
     """A term against the working response, each freed of the other columns by weighted least squares."""
 
     # From a model and a unit contrast: that column so freed, the working residuals and the working weights.
