@@ -201,7 +201,7 @@ def test_a_class_is_never_emptied(method):
 
 def test_a_wide_design_needs_no_factor(monkeypatch):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((300, 60), density=0.1, format="csr", rng=rng)
+    X = sparse.random_array((300, 60), density=0.1, format="csr", random_state=rng)
     y = rng.poisson(np.exp(X @ rng.normal(0, 0.5, 60)))
     narrow = gd.from_matrix(X, y, "poisson", lam=1.0)
     term = narrow.params.index[1]

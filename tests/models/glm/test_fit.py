@@ -238,7 +238,9 @@ class TestWide:
 
     @staticmethod
     def problem(family):
-        X = sparse.random_array((1500, 150), density=0.08, format="csr", rng=np.random.default_rng(0))
+        X = sparse.random_array(
+            (1500, 150), density=0.08, format="csr", random_state=np.random.default_rng(0)
+        )
         return X, sample(family, 1500)["y"].to_numpy()
 
     @pytest.mark.parametrize(
