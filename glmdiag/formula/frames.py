@@ -38,11 +38,7 @@ def _from_other_library(data: Any, argument: str) -> Any:
         )
     wide = [name for name, dtype in frame.schema.items() if dtype in (narwhals.Int128, narwhals.UInt128)]
     try:  # as a whole: that restores an index, and narwhals loses the nulls of a lone Arrow dictionary
-        converted = (
-            frame.with_columns(narwhals.col(wide).cast(narwhals.String)).to_pandas()
-            if wide
-            else frame.to_pandas()
-        )
+        converted = (frame.with_columns(narwhals.col(wide).is_null()) if wide else frame).to_pandas()
     except ImportError:  # polars without pyarrow
         converted = pd.DataFrame({name: frame[name].to_list() for name in frame.columns})
     for name, dtype in frame.schema.items():
@@ -52,7 +48,7 @@ def _from_other_library(data: Any, argument: str) -> Any:
             converted[name] = pd.Categorical(converted[name], list(dtype.categories), ordered=False)
         elif dtype == narwhals.Categorical:
             converted[name] = sort_dictionary(converted[name].astype("category"))
-        elif name in wide:  # pandas has no such type
+        elif name in wide:  # pandas has no such type, so a logical column has held its place
             converted[name] = pd.Series(frame[name].to_list(), converted.index, dtype=object)
         elif dtype == narwhals.Float32:
             converted[name] = converted[name].astype(np.float32)
