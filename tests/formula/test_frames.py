@@ -32,7 +32,9 @@ FORMS = {
     "categories": lambda d: d.assign(g=pd.Categorical(d.g, ["closed", "east", "north", "west"])),
     "sparse": lambda d: d.astype({"x": pd.SparseDtype(float)}),
     "polars": pl.from_pandas,
-    "polars types": lambda d: pl.from_pandas(d).cast({"g": pl.Categorical, "x": pl.Decimal(8, 2)}),
+    "polars types": lambda d: (  # by way of text, since polars 1.20 truncates the float 4.56 to 4.55
+        pl.from_pandas(d).cast({"x": pl.String}).cast({"g": pl.Categorical, "x": pl.Decimal(8, 2)})
+    ),
     "polars enum": lambda d: pl.from_pandas(d).cast({"g": pl.Enum(["east", "north", "west"])}),
     "arrow table": pa.Table.from_pandas,
     "arrow dictionary": as_dictionary,
@@ -212,7 +214,9 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int32"])
 @pytest.mark.parametrize("gap", [False, True])
-def test_plain_columns_are_copied_once(dtype, gap):
+def test_plain_columns_are_copied_once(dtype, gap, monkeypatch):
+    if pd.__version__.startswith("2."):  # otherwise the frame itself is copied, to keep later edits out
+        monkeypatch.setattr(pd.options.mode, "copy_on_write", True)
     values = (np.random.default_rng(0).random((60_000, 20)) * 100).astype(dtype)
     data = (
         pd.DataFrame(values, copy=False)
