@@ -11,7 +11,9 @@ from tests.samples import two_classes
 
 
 def blas_threads():
-    return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+    """SCS, which cvxpy loads, brings a BLAS that was built without threads, and so obeys no limit."""
+    libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    return {each["num_threads"] for each in libraries if each.get("threading_layer") != "disabled"}
 
 
 def limited_to(count):
