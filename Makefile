@@ -11,8 +11,9 @@ PYTEST := -q -n $(JOBS) --dist loadfile --ignore tests/torch --ignore glmdiag/ad
 # For test-versions: each is a version, which uv finds or fetches, or an interpreter's path.
 PYTHON_lowest ?= 3.11
 PYTHON_newest ?= 3.13
-# pandas 2.2 cannot use the time zones of dateutil 4.
-VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3"
+# The old libraries do not cap what they need: pandas 2.2 raises on dateutil 4's named time zones, and
+# matplotlib 3.9 calls names that pyparsing 3.3 warns of.
+VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3" "pyparsing>=3.2,<3.3"
 VERSIONS_newest := --resolution highest --upgrade
 
 .PHONY: demo test test-torch test-versions test-lowest test-newest lint docs language-models benchmarks
