@@ -47,7 +47,7 @@ def test_a_cube_whose_covariance_is_singular_to_rounding():
 
 
 def test_an_aliased_column():
-    check_risk(gd.glm(QUADRATIC + " + I(2 * year)", NSW, "binomial"), np.r_[AT_1950, 0])
+    check_risk(gd.glm(QUADRATIC + " + re75 + I(2 * re75)", NSW, "binomial"), np.r_[AT_1950, 0, 0])
 
 
 def test_partitions():

@@ -13,7 +13,7 @@ NAMED = [1305, 1001, 1150]
 def fits(request):
     with dask.config.set(scheduler="sync"):
         if request.param == "linear":
-            return both("y ~ x + I(2 * x) + g", weights="w", cluster="site")
+            return both("y ~ x + z + I(2 * z) + g", weights="w", cluster="site")
         return both("hit ~ x + g + offset(z / 9)", "binomial", link="cloglog", cov="HC3")
 
 
