@@ -159,6 +159,7 @@ def test_the_five_methods(fit_to, fit, model):
             assert_allclose(fit.case_influence_graph().at([0, 1]), np.c_[distances, np.zeros(30)], atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:At least one refit warned of PerfectSeparation")  # sets that are tried
 def test_findings_hold_for_the_same_call(fit_to, fit):
     with needing(record_of(fit).names, "coefficients"):
         found = fit.robustness("b", max_fraction=0.6)
