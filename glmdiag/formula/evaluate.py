@@ -338,7 +338,7 @@ def _bind(node: Node, function: Any, arguments: list[Any], options: dict[str, An
     try:
         bound = signature.bind(*arguments, **options)
     except TypeError as error:
-        names = [name.replace("_", ".") for name in signature.parameters]
-        raise node.error(f"{node.children[0].text}() takes {', '.join(names)}: {error}.") from None
+        reason = f"takes {', '.join(signature.parameters)}: {error}".replace("_", ".")
+        raise node.error(f"{node.children[0].text}() {reason}.") from None
     bound.apply_defaults()
     return bound.arguments

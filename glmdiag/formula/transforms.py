@@ -1,5 +1,6 @@
 """Numeric transforms that remember their training data: scale, poly, splines and summaries such as mean."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -168,6 +169,10 @@ def _summary(statistic: Callable[..., Any]) -> Transform:
             raise DataError("there are no values.")
         return {"value": constant(statistic(values, *arguments, **options))}
 
+    # A call is checked against this, so that an argument of R's that is lacking here is refused by name.
+    x, _, na_rm, _ = inspect.signature(learn).parameters.values()
+    _, *own = inspect.signature(statistic).parameters.values()
+    learn.__signature__ = inspect.Signature([x, *own, na_rm])  # type: ignore[attr-defined]
     return Transform(learn, lambda state, *_: state["value"])
 
 

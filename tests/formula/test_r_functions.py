@@ -1,6 +1,7 @@
 """Where R and Python are apt to differ, R wins. r_functions.R wrote the expected values."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +91,20 @@ def test_missing_values_that_get_a_rank_are_mentioned():
 def test_what_is_refused(side, message):
     with pytest.raises(FormulaError, match=message):
         design(f"y ~ {side}", DATA)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            "quantile(x, 0.3, type = 6)",
+            "quantile() takes x, probs, names, na.rm: got an unexpected keyword argument 'type'",
+        ),
+        ("mean(x, trim = 0.2)", "mean() takes x, na.rm: got an unexpected keyword argument 'trim'"),
+        ("var(x, y)", "var() takes x, na.rm: too many positional arguments"),
+        ("interaction(x, lex.order = TRUE)", "argument 'lex.order'"),
+    ],
+)
+def test_an_argument_that_only_r_has_is_refused_by_name(call, message):
+    with pytest.raises(FormulaError, match=re.escape(message)):
+        design(f"y ~ I(x - {call})", DATA)
