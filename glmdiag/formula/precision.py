@@ -19,7 +19,7 @@ def rounding_error(values: Any, rows: IntArray, dtype: Any = None) -> Array:
     rounded = np.zeros(values.shape[1:], dtype=bool)
     if not is_narrow(dtype):
         return np.zeros(rounded.shape)
-    step = block_rows(rounded.size)
+    step = min(block_rows(rounded.size), 8192)  # the first rows mostly settle it
     for start in range(0, len(rows), step):
         rounded |= is_rounded(values[rows[start : start + step]], dtype).any(axis=0)
         if rounded.all():
