@@ -218,7 +218,7 @@ def over_spans(function: Callable[[Sequence[Task]], Result], pieces: Sequence[Ta
     if len(pieces) <= _PIECES_PER_SPAN:
         return [function(pieces)]
     size = max(_PIECES_PER_SPAN, -(-len(pieces) // _MOST_SPANS))
-    allowed = min(
+    allowed = max(
         (library["num_threads"] for library in _blas_controller().select(user_api="blas").info()), default=1
     )
     return Work(allowed).in_threads(

@@ -160,7 +160,10 @@ def _warn_of_labelled_columns(
     parts = [part for term in layouts for part in term.parts]
     with_contrasts = {part.variable for part in parts if part.coding and not part.is_indicator}
     for j, (node, column) in enumerate(zip(plan.predictors, columns, strict=True)):
-        if node.is_column_name or isinstance(column, Numbers):
+        wraps = len(node.children) == 2 and any(map(node.calls, ("factor", "as.factor", "C")))
+        if wraps and j in with_contrasts and node.children[1].is_column_name and isinstance(column, Factor):
+            warn_of_polynomials(column, node.children[1].text)
+        elif node.is_column_name or isinstance(column, Numbers):
             mixed = any(warn_of_value_labels(source, node.text) for source in evaluator.sources[node.text])
             if j in with_contrasts and isinstance(column, Factor) and not mixed:
                 warn_of_polynomials(column, node.text)

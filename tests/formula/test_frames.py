@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import glmdiag as gd
 from glmdiag.errors import DataError, GlmdiagError, GlmdiagWarning
 from glmdiag.formula import design_from_matrix
 from tests.formula.helper import assert_same, design, restored, sample
@@ -328,3 +329,10 @@ def test_labelled_columns_from_stata():
     built = design("y ~ factor(arm, ordered = FALSE) + ordered(arm) + factor(age, ordered = FALSE)", read)
     assert built.names[1].endswith("[T.low]")
     assert design("y ~ 0 + arm", read).names[0] == "arm[placebo]"
+
+
+@pytest.mark.parametrize("term", ["factor(arm)", "as.factor(arm)", "C(arm)"])
+def test_wrapping_a_labelled_column_does_not_hide_its_polynomials(term):
+    data = pd.DataFrame({"y": range(6), "arm": pd.Categorical(list("abcabc"), ordered=True)})
+    with pytest.warns(gd.GlmdiagWarning, match=r"polynomial contrasts.*factor\(arm, ordered = FALSE\)"):
+        gd.lm(f"y ~ {term}", data)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -195,3 +196,36 @@ class TestJackknife:
     def test_bad_arguments(self, options, message):
         with pytest.raises(gd.GlmdiagError, match=message):
             gd.from_function(mean, DATA, **options)
+
+
+def with_dummies(rows):
+    return sm.OLS(
+        rows["y"], sm.add_constant(pd.get_dummies(rows[["a", "g"]], drop_first=True, dtype=float))
+    ).fit()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [str, "category"])
+@pytest.mark.parametrize("terms", ["a + g", "b + a * g", "a + C(g, Sum)", "dummies"])
+def test_a_value_whose_meaning_a_lost_level_changes_is_never_given(terms, dtype):
+    data = sample(n=48).assign(g=pd.Series(list("pqrs") * 12, dtype=dtype).array)
+    estimator = with_dummies if terms == "dummies" else lambda rows: smf.ols(f"y ~ {terms}", rows).fit()
+    first = estimator(data)
+    dfbeta = gd.from_function(estimator, data).influence(by="g").dfbeta
+    for level, changes in dfbeta.iterrows():
+        X, y = first.model.exog[data["g"] != level], data["y"][data["g"] != level]
+        estimable = np.isclose((np.linalg.pinv(X) @ X).diagonal(), 1)
+        truth = (first.params - np.linalg.pinv(X) @ y).where(estimable)
+        assert_allclose(changes.dropna(), truth[changes.notna()], atol=1e-9)
+        assert changes.notna().sum() == estimable.sum() or level == "q"  # which may have become the baseline
+
+
+def test_rows_that_the_estimator_drops_are_not_counted():
+    fit = gd.from_function(lambda rows: smf.ols("y ~ a", rows).fit(), DATA.assign(y=DATA["y"][5:]))
+    assert fit.nobs == 19 and "19 (5 rows left out by the estimator)" in repr(fit)
+    assert fit.leave_out("a").table["nobs"].tolist() == [19] * 5 + [18] * 19
+
+
+def test_a_function_without_any_estimate_is_refused():
+    with pytest.raises(gd.FitError, match="no estimate"):
+        gd.from_function(lambda rows: np.nan, DATA)

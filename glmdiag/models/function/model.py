@@ -110,6 +110,11 @@ class FunctionModel(BaseModel):
         return self.case_weights > 0
 
     @property
+    def nobs(self) -> float:
+        """Less any rows that the estimator itself leaves out, as for a missing value."""
+        return super().nobs - float(np.fmax(np.count_nonzero(self.active) - self.output.nobs, 0))
+
+    @property
     def undetermined(self) -> BoolArray:
         return np.isnan(self.output.values)
 

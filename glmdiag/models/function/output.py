@@ -1,6 +1,7 @@
 """What the user's function returned, as arrays."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +9,16 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import listing
-from glmdiag._typing import Array
+from glmdiag._typing import Array, BoolArray
 from glmdiag.errors import DataError
+from glmdiag.numerics.coordinates import analyse
+from glmdiag.numerics.rows import Block
 from glmdiag.protocol import Status
 from glmdiag.report.labels import label_text
+
+_FACTOR = re.compile(r"\[.*\]$|(?<=\))\.\S+$|_[^_()]+$")  # what follows a factor's name in that of a column
+_THRESHOLD = re.compile(r"[^/()]+/[^/()]+")
+_CONSTANTS = frozenset(("Intercept", "const"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +37,7 @@ class Output:
         places = pd.Index(self.names, object).get_indexer(first.names)
         if not self.named and self.names != first.names:
             places[:] = -1
-        # A factor that loses a level may have lost its baseline, on which its contrasts and the intercept hang.
-        factors = np.array([name.partition("[T.")[0] for name in first.names], object)
-        recoded = [
-            factor
-            for factor, name in zip(factors, first.names, strict=True)
-            if factor != name and name not in self.names
-        ]
-        places[np.isin(factors, [*recoded, "Intercept"] if recoded else [])] = -1
+        places[_recoded(first.names, self.names)] = -1
         values = np.append(self.values, np.nan)[places]
         covariance = None
         if first.covariance is not None:
@@ -46,6 +46,32 @@ class Output:
         lost = self.status == Status.OK and (np.isnan(values) & ~np.isnan(first.values)).any()
         status = Status.RANK_LOST if lost else self.status
         return replace(self, names=first.names, values=values, status=status, covariance=covariance)
+
+
+def _recoded(before: Sequence[str], after: Sequence[str]) -> BoolArray:
+    """The estimates that keep their names, though a lost level may have changed what they mean.
+
+    Names tell which: patsy's ``g[T.b]`` and ``C(g, Sum)[S.b]``, pandas' ``g_b``, and thresholds such as ``1/2``.
+    """
+    gone, parts = set(before) - set(after), [name.split(":") for name in before]
+    factor_of = {part: _FACTOR.sub("", part) for name in parts for part in name}
+    factors, lost = set(), {part for name in parts if ":".join(name) in gone for part in name}
+    lost -= {part for name in after for part in name.split(":")}
+    for factor in {factor_of[part] for part in lost if factor_of[part] != part}:
+        columns = [part for part in factor_of if factor_of[part] == factor != part]
+        # Against a baseline, only the loss of the first column can mean that it has become the baseline.
+        if columns[0] in lost or not re.search(r"\[T\.|_", columns[0][len(factor) :]):
+            factors.add(factor)
+    # Each term with such a factor is affected, and so is what is left of it without the factor.
+    terms = [frozenset(factor_of[part] for part in name) - _CONSTANTS for name in parts]
+    margins = {term - factors for term in terms if term & factors}
+    thresholds = bool(margins) or any(_THRESHOLD.fullmatch(name) for name in gone)
+    return np.array(
+        [
+            bool(term & factors or term in margins or (thresholds and _THRESHOLD.fullmatch(name)))
+            for name, term in zip(before, terms, strict=True)
+        ]
+    )
 
 
 def read_output(result: Any) -> Output:
@@ -74,13 +100,26 @@ def read_output(result: Any) -> Output:
     output = Output(tuple(names), np.where(np.isfinite(values), values, np.nan), named=named)
     if is_plain:
         return output
+    covariance, model = _covariance(result, estimates.index), getattr(result, "model", None)
+    if covariance is not None:
+        output.values[names.isin(_not_identified(model))] = np.nan
     return replace(
         output,
         status=Status.OK if _converged(result) else Status.NOT_CONVERGED,
-        covariance=_covariance(result, estimates.index),
+        covariance=covariance,
         df=_degrees_of_freedom(result),
-        nobs=float(getattr(result, "nobs", np.nan)),
+        nobs=float(getattr(result, "nobs", None) or len(getattr(model, "endog", ())) or np.nan),
     )
+
+
+def _not_identified(model: Any) -> list[str]:
+    """The columns that depend on each other, for which statsmodels gives arbitrary values by a pseudo-inverse."""
+    X, names = getattr(model, "exog", None), getattr(model, "exog_names", None)
+    if not isinstance(X, np.ndarray) or X.ndim != 2 or not X.size or names is None:
+        return []
+    ones = np.ones(len(X))
+    involved = analyse(Block(X.astype(float), ones, ones, ones, ones), np.zeros(X.shape[1]))[1].involved
+    return [label_text(name) for name, lost in zip(names, involved, strict=False) if lost]
 
 
 def _converged(result: Any) -> bool:

@@ -1,14 +1,16 @@
 """A function's fit, as users hold it."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self, cast
 
 import numpy as np
 
+from glmdiag._checks import listing
 from glmdiag._keys import Keys, State
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.errors import ConvergenceWarning, warn
+from glmdiag.errors import ConvergenceWarning, FitError, warn
 from glmdiag.formula import CaseIndex
 from glmdiag.formula.storage import frame_from_state, frame_to_state
 from glmdiag.models.function.estimator import Estimator
@@ -22,6 +24,7 @@ from glmdiag.results.fit import Fit
 from glmdiag.results.forest import draw_coefficients
 from glmdiag.results.record import Record, as_count
 from glmdiag.results.storage import nameable
+from glmdiag.results.wording import describe_counts
 
 _OUTPUT_KEYS = Keys("names values status covariance df nobs named complaint")
 _JACKKNIFE_KEYS = Keys("cluster cluster_name")
@@ -33,6 +36,15 @@ def fit_function(
     if jackknife is not None:
         require_clusters(jackknife.counts(case_weights > 0))
     first, change = estimator.fit(case_weights), change_of(case_weights)
+    if (missing := np.isnan(first.values)).all():
+        raise FitError(
+            f"{estimator.name} gave no estimate that is finite and identified, so there is nothing to follow."
+        )
+    if missing.any():
+        warn(
+            f"{listing(compress(first.names, missing))} will be NaN: {estimator.name} gave no finite value, or their "
+            "columns depend on each other, so that the values are arbitrary."
+        )
     again = estimator.refit(change).like(first)
     if not np.allclose(again.values, first.values, rtol=1e-9, atol=0, equal_nan=True):
         warn(
@@ -55,10 +67,13 @@ class FunctionDescription(Description):
         self.model = cast(FunctionModel, self.record.model)
         self.title = f"Estimates from the function {self.model.refitter.estimator.name}"
 
+    def counts(self) -> str:
+        rows, kept = len(self.model.active), int(self.model.active.sum())
+        unused = {"left out by the estimator": round(self.model.case_weights.sum() - self.model.nobs)}
+        return describe_counts(self.whole.nobs, rows, rows, rows, kept, kept, more=unused)
+
     def setup(self) -> FactList:
-        used, facts = self.model.output.nobs, super().setup()
-        if used < np.count_nonzero(self.model.active):
-            facts.append(("Used by the estimator", as_count(used)))
+        facts = super().setup()
         if (units := self.model.refitter.jackknife) is not None:
             facts += error_facts("jackknife", units.cluster_name, units.counts(self.model.active))
         return [*facts, ("Deleting each takes", count_of(np.count_nonzero(self.model.active), "refit"))]
@@ -81,7 +96,7 @@ class FunctionResult(Fit):
 
     @property
     def _record(self) -> Record:
-        model, nobs = self._model, as_count(self._model.case_weights.sum())
+        model, nobs = self._model, as_count(self._model.nobs)
         return Record(
             model, self._cases, model.output.names, nobs, lambda: self, self._with, relearn=self._relearn
         )
