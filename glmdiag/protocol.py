@@ -34,6 +34,7 @@ CAPABILITIES = {
     "weights": "fractional case weights",
     "instruments": "an endogenous regressor with instruments",
     "penalty": "a penalty",
+    "complexity": "the sensitivity of each case's pull to its weight",
     "refit": "a way to refit",
     "memory": "all the data in memory",
 }
@@ -340,6 +341,10 @@ class Model(ABC):
     def leverages(self) -> Array | None:
         """(n,) the hat values, 0 for inactive cases; None if the model has none, or they are out of reach."""
         return None
+
+    def complexity(self) -> float:
+        """``sum_i (1 - d log|a_i| / d log c_i)`` from below, where ``a_i = -c_i loss_i'`` is the case's pull."""
+        refuse("complexity()", "complexity")
 
     @property
     def refit_cost(self) -> float:

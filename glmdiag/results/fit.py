@@ -467,6 +467,28 @@ class Fit(Estimates, Stored):
         """
         return leave_one_out(*self._using(n_jobs, progress))
 
+    def complexity(self) -> float:
+        """Give the effective degrees of freedom, from the fit's sensitivity to its case weights.
+
+        It is ``sum_i (1 - d log|a_i| / d log c_i)``, where ``a_i = -c_i loss_i'`` is the pull of case i on the fit
+        and c_i its weight. That equals the trace of the hat matrix for a GLM (R: ``sum(hatvalues(fit))``), and the
+        number of independent cases on a kink of the loss for an SVM, `svr` and `rq`.
+
+        Returns
+        -------
+        float
+            The intercept counts as 1.
+
+        Examples
+        --------
+        >>> stackloss = gd.datasets.load("stackloss")
+        >>> [round(gd.lm("STACKLOSS ~ .", stackloss, lam=lam).complexity(), 2) for lam in (0, 100)]
+        [4.0, 3.17]
+        """
+        model = self._record.model
+        model.require_optimum("the complexity")
+        return model.complexity()
+
     # Reporting
 
     def summary(self, *, top: int = 5) -> Summary:

@@ -116,6 +116,15 @@ class GlmModel(BaseModel):
         part = self.determined_part
         return part.cases.classical.hat() if part.status == Status.OK and self.quadratic.can_whiten else None
 
+    def complexity(self) -> float:
+        """The trace of the hat matrix that the observed Hessian gives; without a penalty, the rank."""
+        part = self.determined_part
+        if not part.inference.penalised:
+            return float(part.cases.block.width)
+        if not self.quadratic.can_whiten:
+            refuse("complexity()", "quadratic", "This sparse design is too wide to factorise.")
+        return float(part.quadratic.leverages().sum())
+
     def coefficient_sizes(self) -> Array:
         return typical_coefficients(self.cases.data.X, self.cases.eta[self.active])
 

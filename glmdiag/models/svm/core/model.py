@@ -21,6 +21,7 @@ from glmdiag.models.svm.core.path_driver import PathDriver
 from glmdiag.models.svm.core.paths import SvmPaths
 from glmdiag.models.svm.core.solve import DualSolution, solve
 from glmdiag.models.svm.core.solved import SolvedSvm, margin_sets
+from glmdiag.models.svm.core.start import first_basis
 from glmdiag.models.svm.core.state import GAP_LIMIT, DualIterate
 from glmdiag.numerics.refitting import BaseModel
 from glmdiag.numerics.rows import typical_coefficients
@@ -210,6 +211,11 @@ class SvmModel(BaseModel):
     def require_optimum(self, what: str) -> None:
         if self.status != Status.OK:
             raise FitError(f"Cannot give {what}: the fit has no case left in one class. Drop fewer cases.")
+
+    def complexity(self) -> float:
+        """The number of affinely independent rows on the elbow."""
+        elbow = np.unique(self.data.row_of[self.active & (self.sets == 0)])
+        return float(first_basis(self.solution.problem, elbow).size[0])
 
     def coefficient_sizes(self) -> Array:
         return typical_coefficients(np.column_stack([np.ones(len(self.y)), self.X]), self.scores[self.active])
