@@ -179,6 +179,10 @@ def level_text(level: Any) -> str:
 def _plain_levels(values: Any, dtype: Any) -> tuple[Any, ...]:
     """pandas hands out the values of a narrow `dtype` as Python floats, which have other digits."""
     dtype = getattr(dtype, "numpy_dtype", dtype)
+    if (
+        isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+    ):  # identifiers, of which there can be many
+        return tuple(values.tolist())
     return tuple(map(plain_level, np.asarray(values, dtype) if is_narrow(dtype) else values))
 
 
