@@ -23,6 +23,7 @@ from glmdiag.errors import (
 from glmdiag.models.function.api import from_function
 from glmdiag.models.glm.api import from_matrix
 from glmdiag.models.svm.api import svm
+from glmdiag.results.analysis import anova
 from glmdiag.results.comparison import table
 from glmdiag.results.tuning import tune
 
@@ -36,6 +37,7 @@ __all__ = [
     "MissingCapabilityError",
     "SeparationWarning",
     "UnsupportedError",
+    "anova",
     "datasets",
     "from_function",
     "from_matrix",

@@ -5,10 +5,10 @@ can be passed as ``h`` directly. This module has the rest.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-__all__ = ["first_stage_f", "function", "prediction", "t_statistic", "test_loss"]
+__all__ = ["first_stage_f", "function", "marginal_effect", "prediction", "t_statistic", "test_loss", "wald"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +18,7 @@ class TargetRequest:
     kind: str
     subject: Any
     gradient: Callable[[Any], Any] | None = None
+    options: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         subject = repr(self.subject) if isinstance(self.subject, str) else "..."
@@ -47,6 +48,64 @@ def t_statistic(term: Any) -> TargetRequest:
     131
     """
     return TargetRequest("t_statistic", term)
+
+
+def wald(terms: Any, *, null: Any = 0.0) -> TargetRequest:
+    """Target a joint test: the statistic of `wald_test`, ``d' (R V R')^-1 d`` with ``d = R b - null``.
+
+    It is divided by the number of restrictions where it is an F statistic. V is each refit's own covariance. In R
+    this is the statistic of ``car::linearHypothesis``.
+
+    Parameters
+    ----------
+    terms : str, array_like or a list of them
+        As in `wald_test`.
+    null : float or array_like, default 0
+        The values under the hypothesis.
+
+    Returns
+    -------
+    target
+        To pass as ``h``. A deletion after which some of the restrictions cannot be tested leaves it no value.
+
+    Examples
+    --------
+    >>> fit = gd.lm("re78 ~ treat + age + educ", gd.datasets.load("nsw"))
+    >>> weakest = fit.most_influential_subset(h=gd.targets.wald(["age", "educ"]), size=3, direction="decrease")
+    >>> round(weakest.before, 2), round(weakest.after, 2)
+    (3.13, 1.33)
+    """
+    return TargetRequest("wald", terms, options={"null": null})
+
+
+def marginal_effect(column: str, *, level: Any = None, weighted: bool = False) -> TargetRequest:
+    """Target an average marginal effect: the mean of ``d mu_i / d x_i`` over the rows that remain.
+
+    For a factor or a 0/1 column it is the mean of ``mu_i(level) - mu_i(first level)``. These are the estimates of
+    `marginal_effects`, and of R's ``marginaleffects::avg_slopes``.
+
+    Parameters
+    ----------
+    column : str
+        A column of the data, which may enter through several terms.
+    level : optional
+        For a factor of more than two levels, the one to compare with the first.
+    weighted : bool, default False
+        Whether the mean uses the prior weights and binomial trials.
+
+    Returns
+    -------
+    target
+        To pass as ``h``.
+
+    Examples
+    --------
+    >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
+    >>> left = fit.leave_out(gd.targets.marginal_effect("LI"))
+    >>> left.table[["estimate", "se"]].loc[24].round(3).tolist()
+    [0.575, 0.107]
+    """
+    return TargetRequest("marginal_effect", column, options={"level": level, "weighted": weighted})
 
 
 def first_stage_f(term: str | None = None) -> TargetRequest:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from glmdiag._typing import Matrix
+from glmdiag.diagnostics.marginal import MarginalEffect
 from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Target, WaldStatistic
 from glmdiag.protocol import Model
 
@@ -14,7 +15,7 @@ def needs_of(target: Target, model: Model) -> Matrix:
         return contrast[None]
     if isinstance(target, WaldStatistic):
         return target.rows
-    if isinstance(target, FirstStageF):
+    if isinstance(target, FirstStageF | MarginalEffect):  # these are NaN wherever they are not determined
         return np.zeros((0, len(model.coef)))
     if isinstance(target, HeldOutLoss):
         return target.features

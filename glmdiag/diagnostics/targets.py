@@ -81,6 +81,10 @@ class TStatistic:
         error = np.sqrt(variance) if variance > 0 else np.nan
         return 1 / error, -(self.contrast @ model.coef) / (2 * error**3)
 
+    def through_variance(self, model: Any) -> tuple[float, Array]:
+        """Its derivative in the variance of one contrast, and that contrast."""
+        return self.rates(model)[1], self.contrast
+
     def partials(self, model: Any) -> tuple[Array, Array]:
         per_estimate, per_variance = self.rates(model)
         by_coef, by_weight = model.wald.variance_derivatives(self.contrast)
@@ -133,9 +137,13 @@ class WaldStatistic:
         return float(distances @ weights)
 
     def partials(self, model: Any) -> tuple[Array, Array]:
-        contrast = self._weights(model)[1] @ self.rows
+        rate, contrast = self.through_variance(model)
         by_coef, by_weight = model.wald.variance_derivatives(contrast)
-        return 2 * contrast - self._divisor * by_coef, -self._divisor * by_weight
+        return 2 * contrast + rate * by_coef, rate * by_weight
+
+    def through_variance(self, model: Any) -> tuple[float, Array]:
+        """See `TStatistic.through_variance`."""
+        return -self._divisor, self._weights(model)[1] @ self.rows
 
     @property
     def _divisor(self) -> int:

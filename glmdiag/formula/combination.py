@@ -12,6 +12,8 @@ from glmdiag.formula.syntax import Node, parse_expression, quote
 
 _BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*`")
 _WORD = re.compile(r"[\w.]+(?:(?<=[\d.][eE])[-+]\d+)?|.", re.DOTALL)
+_AGAINST_BASELINE = re.compile(r"(.+?)\[T\.(?:(?!\]:).)*\]", re.DOTALL)
+_AS_FACTOR = re.compile(r"(?:factor|as\.factor|relevel|C)\(\s*(.+?)\s*(?:,.*)?\)", re.DOTALL)
 _AFTER_A_NAME = re.compile(r"\s*(?:$|[-+*/)])")
 
 
@@ -22,6 +24,7 @@ def linear_combination(text: str, names: Sequence[str]) -> Array:
     array([ 0. ,  1. , -0.5])
     """
     position = {name: j for j, name in enumerate(names)}
+    position |= {short: position[name] for short, name in two_level_factors(names).items()}
     if text not in position:  # a column that needs backticks in a formula may be named without them
         position = {name[1:-1]: j for name, j in position.items() if _BACKTICKS.fullmatch(name)} | position
     try:
@@ -33,6 +36,30 @@ def linear_combination(text: str, names: Sequence[str]) -> Array:
     if not isinstance(weights, np.ndarray) or not weights.any() or not np.isfinite(weights).all():
         raise FormulaError(f"{text!r} must give a finite weight, other than 0, to some of {listing(names)}.")
     return weights
+
+
+def two_level_factors(names: Sequence[str]) -> dict[str, str]:
+    """The coefficient of each factor that has one alone, against its baseline: by the term, and by its column.
+
+    >>> two_level_factors(["Intercept", "factor(arm)[T.1]", "g[T.b]", "g[T.c]"])
+    {'factor(arm)': 'factor(arm)[T.1]', 'arm': 'factor(arm)[T.1]'}
+    """
+    found: dict[str, list[str]] = {}
+    for name in names:
+        if (coded := _AGAINST_BASELINE.fullmatch(name)) and not _is_product(term := coded[1]):
+            column = term
+            while inner := _AS_FACTOR.fullmatch(column):
+                column = inner[1]
+            for short in dict.fromkeys([term, column]):
+                found.setdefault(short, []).append(name)
+    return {short: each[0] for short, each in found.items() if len(each) == 1 and short not in names}
+
+
+def _is_product(text: str) -> bool:
+    return any(
+        character == ":" and text.count("(", 0, at) == text.count(")", 0, at)
+        for at, character in enumerate(text)
+    )
 
 
 def _quote_names(text: str, position: dict[str, int]) -> str:

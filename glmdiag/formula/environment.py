@@ -4,7 +4,7 @@ import importlib
 import inspect
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from types import ModuleType
@@ -28,7 +28,13 @@ class Environment:
         frame = inspect.currentframe()
         for _ in range(depth + 1):
             frame = frame.f_back if frame else None
+        if frame and frame.f_code is Environment.call.__code__:
+            return frame.f_locals["self"]
         return cls(ChainMap(dict(frame.f_locals), frame.f_globals)) if frame else cls()
+
+    def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Call a function that captures its caller's variables, so that it gets these."""
+        return function(*arguments, **options)
 
 
 def captured_to_state(name: str, value: Any) -> dict[str, Any]:

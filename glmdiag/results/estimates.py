@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import confidence_level, listing, one_of
+from glmdiag._checks import confidence_level, flag, listing, one_of
 from glmdiag.diagnostics.wald import critical_value, p_values
 from glmdiag.errors import quietly, warn
 from glmdiag.formula import Design
@@ -16,6 +16,8 @@ from glmdiag.results.display import Shown
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.record import Record
 from glmdiag.results.targets import contrast_of
+
+_RATIO_LINKS = ("log", "logit", "cloglog", "identity")  # the last for a response that is a logarithm
 
 
 class Estimates(Shown, ABC):
@@ -162,13 +164,18 @@ class Estimates(Shown, ABC):
     def _profile_limits(self, level: float) -> pd.DataFrame:
         refuse("method='profile'", "likelihood", "Use method='wald'.")
 
-    def tidy(self, *, level: float = 0.95) -> pd.DataFrame:
+    def tidy(self, *, level: float = 0.95, exponentiate: bool = False, method: str = "wald") -> pd.DataFrame:
         """Give one row per coefficient, as broom's ``tidy(fit, conf.int = TRUE)``.
 
         Parameters
         ----------
         level : float, default 0.95
-            The confidence level of the Wald interval.
+            The confidence level of the interval.
+        exponentiate : bool, default False
+            Whether to give the estimates and limits as odds or rate ratios. As in broom, `std_error` and the tests
+            stay on the link scale.
+        method : {"wald", "profile"}
+            The kind of interval, as in `conf_int`. The p-values are Wald's either way.
 
         Returns
         -------
@@ -184,12 +191,24 @@ class Estimates(Shown, ABC):
         1      treat  1794.342    0.005
         """
         level, columns = confidence_level("level", level), [self.params]
+        profiled = one_of("method", method, ("wald", "profile")) == "profile"
+        limits = self._profile_limits(level) if profiled else None
         if self._record.model.wald is not None:
             columns.append(self.bse)
             with quietly():  # the standard errors have given any warning
-                limits = self._wald_limits(level).set_axis(["conf_low", "conf_high"], axis=1)
-                columns += [self.tvalues, self.pvalues, limits]
-        return pd.concat(columns, axis=1).rename_axis("term").reset_index()
+                limits = self._wald_limits(level) if limits is None else limits
+                columns += [self.tvalues, self.pvalues, limits.set_axis(["conf_low", "conf_high"], axis=1)]
+        table = pd.concat(columns, axis=1)
+        if flag("exponentiate", exponentiate):
+            regression = self._record.regression
+            if regression is not None and regression.link_name not in _RATIO_LINKS:
+                warn(
+                    f"With link={regression.link_name!r}, exponentiated coefficients are not odds or rate ratios."
+                )
+            ratios = table.columns.intersection(["estimate", "conf_low", "conf_high"])
+            with np.errstate(over="ignore"):
+                table[ratios] = np.exp(table[ratios])
+        return table.rename_axis("term").reset_index()
 
     def glance(self) -> pd.DataFrame:
         """Give one row about the whole fit, as broom's ``glance``.

@@ -14,9 +14,10 @@ from glmdiag.diagnostics.measures import LossChoice
 from glmdiag.errors import DataError, GlmdiagError
 from glmdiag.protocol import refuse, required
 from glmdiag.report.document import Summary
+from glmdiag.results.analysis import Analysis
+from glmdiag.results.analysis.intervals import predict_interval
 from glmdiag.results.description import Description
 from glmdiag.results.distances import Distances
-from glmdiag.results.estimates import Estimates
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.influence import Influence
 from glmdiag.results.labels import checked_case_weights, locate_one, matrix_frame, with_columns
@@ -30,7 +31,7 @@ from glmdiag.results.subset import Subset, SubsetQuestion, find_subset, position
 from glmdiag.results.subset.selection import LabelledUnits
 
 
-class Fit(Estimates, Stored):
+class Fit(Analysis, Stored):
     """A fitted model with the labels of its data. A subclass gives `_record`, and may replace the views' classes."""
 
     _description: ClassVar[type[Description]] = Description
@@ -76,7 +77,9 @@ class Fit(Estimates, Stored):
             return record.by_case(predictor.scores, "score")
         return score_rows(record.new_rows(newdata), predictor.scores_of)
 
-    def predict(self, newdata: Any = None, type: str = "response") -> pd.Series:
+    def predict(
+        self, newdata: Any = None, type: str = "response", *, interval: str | None = None, level: float = 0.95
+    ) -> Any:
         """Predict the response: a GLM's mean, or an SVM's class.
 
         R: ``predict(fit, newdata, type = "response")``. Note that R's default is the link.
@@ -87,18 +90,31 @@ class Fit(Estimates, Stored):
             The rows to predict; by default the fitted ones.
         type : {"response", "link"}
             "link" gives `decision_function`.
+        interval : {"confidence", "prediction", "jackknife+"}, optional
+            For the mean, ``x'b +- t sqrt(x'Vx)`` mapped from the link scale; for a new response of a linear model,
+            with ``phi / w`` added to that variance; or for a new response of any regression, Barber et al.'s
+            quantiles of ``mu_-i(x) +- |y_i - mu_-i(x_i)|`` over the exact deletions.
+        level : float, default 0.95
+            The interval's level.
 
         Returns
         -------
-        Series
-            One value per row, missing for a row with a missing predictor.
+        Series or DataFrame
+            One value per row, missing for a row with a missing predictor. With `interval`, a frame of `estimate`,
+            its `se` (but for the jackknife+), `lower` and `upper`.
 
         Examples
         --------
         >>> fit = gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial")
         >>> fit.predict({"LI": [1.0, 2.0]}).round(3).tolist()
         [0.293, 0.883]
+        >>> fit.predict({"LI": [1.0]}, interval="confidence").round(3)
+           estimate     se  lower  upper
+        0     0.293  0.103  0.135  0.524
         """
+        if interval is not None:
+            record, work = self._using(None, None)
+            return predict_interval(record, newdata, type, interval, level, work)
         one_of("type", type, ("response", "link"))
         scores = self.decision_function(newdata)
         if type == "link":

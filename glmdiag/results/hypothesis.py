@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from glmdiag._keys import State
@@ -27,7 +28,10 @@ class HypothesisTests(Shown, Stored):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row per test, with its `statistic`, `df` and `pvalue`; for an F test, also `df_resid`."""
+        """A row per test, with its `statistic`, `df` and `pvalue`; for an F test, also `df_resid`.
+
+        A t or z test has the degrees of freedom of t as its `df`, which are infinite for z.
+        """
         return self._table.copy()
 
     def summary(self) -> Summary:
@@ -97,5 +101,7 @@ class HypothesisTests(Shown, Stored):
 
 
 def table_of_tests(frame: pd.DataFrame) -> Table:
-    kinds = {"pvalue": "pvalue", "df": "count", "df_resid": "count"}
+    kinds = {"pvalue": "pvalue", "unadjusted": "pvalue", "df": "count", "df_resid": "count"}
+    if "df" in frame and np.isinf(frame["df"]).all():  # z tests
+        frame = frame.drop(columns="df")
     return Table(frame, formats={name: kind for name, kind in kinds.items() if name in frame})

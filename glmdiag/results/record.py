@@ -10,8 +10,10 @@ import pandas as pd
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray
 from glmdiag.errors import UnsupportedError
-from glmdiag.formula import CaseIndex, NewRows
-from glmdiag.protocol import Model, required
+from glmdiag.formula import CaseIndex, Design, NewRows
+from glmdiag.formula.mapped import formula_of
+from glmdiag.protocol import Model, refuse, required
+from glmdiag.results.regression import Regression
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Record:
     # From case weights to the result of the same call on the data without the rows of weight 0.
     relearn: Callable[[Array], Any] | None = None
     learnt: tuple[str, ...] = ()  # in words, what that call learns again and a refit holds fixed
+    regression: Regression | None = None
 
     @property
     def determined_part(self) -> "Record":
@@ -58,6 +61,18 @@ class Record:
 
     def new_rows(self, newdata: Any, *, response: bool = False) -> NewRows:
         return required(self.encode, "Scoring new rows", "predictor")(newdata, response)
+
+    def regression_for(self, what: str, *, in_memory: bool = False) -> Regression:
+        regression = required(self.regression, what, "regression")
+        if in_memory and not regression.in_memory:
+            refuse(
+                what, "memory", "Fit a sample of the Dask frame, such as data.sample(frac=0.01).compute()."
+            )
+        return regression
+
+    def formula_for(self, what: str) -> Design:
+        cases = self.cases
+        return cases if isinstance(cases, Design) and formula_of(cases.encoding) else refuse(what, "formula")
 
     def require_room_for_coefficients(self, rows: int) -> None:
         require_memory(

@@ -1,21 +1,24 @@
 """From the caller's ``h`` to a target on arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import listing, one_of, suggestion
+from glmdiag._checks import listing, one_of
 from glmdiag._typing import Array, BoolArray
 from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.gradients import NumericalGradient
 from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Linear, Smooth, Target, TStatistic
 from glmdiag.errors import DataError, FitError, GlmdiagError
-from glmdiag.formula import Design, linear_combination
+from glmdiag.formula import Design
 from glmdiag.protocol import required
+from glmdiag.results.contrasts import as_vector, contrast_of
+from glmdiag.results.marginal import one_effect
 from glmdiag.results.record import Record
+from glmdiag.results.restrictions import joint_test
 from glmdiag.targets import TargetRequest
 
 
@@ -40,6 +43,10 @@ def resolve_target(h: Any, fit: Record) -> Target:
         return TStatistic(f"t statistic of {combination.name}", combination.contrast)
     if request.kind == "first_stage_f":
         return _first_stage_f(request.subject, fit)
+    if request.kind == "wald":
+        return joint_test(fit, request.subject, **request.options)
+    if request.kind == "marginal_effect":
+        return one_effect(fit, request.subject, **request.options)
     return contrast_of(request.subject, fit.params, "h")
 
 
@@ -68,42 +75,6 @@ def why_not_identified(target: Target, fit: Record) -> str:
         f"{target.name} is not identified. The columns of {listing(dict.fromkeys(terms[confounded]), 12)} depend on "
         "each other, so its value hangs on which of them was left out."
     )
-
-
-def contrast_of(given: Any, params: pd.Series, argument: str) -> Linear:
-    """A coefficient's name, a combination in text, or a vector, as a linear target."""
-    if isinstance(given, str):
-        name, contrast = given, linear_combination(given, tuple(params.index))
-    else:
-        name, contrast = "linear combination", as_vector(given, params.index, argument)
-    if not contrast.any():
-        raise GlmdiagError(f"{argument} gives every coefficient weight 0, so there is nothing to follow.")
-    if len(missing := params.index[(contrast != 0) & params.isna()]):
-        raise GlmdiagError(
-            f"{argument} involves {listing(missing)}, which the fit does not determine (it is NaN in params). "
-            "Choose another, or remove the terms that it depends on."
-        )
-    return Linear(name, contrast)
-
-
-def as_vector(given: Any, names: pd.Index, argument: str) -> Array:
-    """One number per coefficient, from a vector, or from a Series or dict by name where absent names are 0."""
-    if isinstance(given, Mapping | pd.Series):
-        if unknown := [name for name in dict(given) if name not in names]:
-            raise GlmdiagError(
-                f"{argument}: no coefficient is called {listing(unknown)}.{suggestion(unknown[0], names)}"
-            )
-        given = pd.Series(given).reindex(names, fill_value=0.0)
-    try:
-        vector = np.array(given, dtype=float)
-    except (TypeError, ValueError):
-        vector = np.zeros(0)
-    if vector.shape != (len(names),) or not np.isfinite(vector).all():
-        raise GlmdiagError(
-            f"{argument} must be {len(names):,} finite numbers, one for each of {listing(names)}, or a dict of "
-            "them by name."
-        )
-    return vector
 
 
 @dataclass(frozen=True, eq=False)

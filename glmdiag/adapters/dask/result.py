@@ -33,6 +33,7 @@ from glmdiag.models.glm.spec import GlmSpec
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import refuse
 from glmdiag.report.document import Summary
+from glmdiag.results.analysis.intervals import predict_interval
 from glmdiag.results.distances import Distances
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.labels import locate_one, matrix_frame
@@ -95,8 +96,14 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         """Give the residuals as a Dask Series; see `GLMResult.residuals`."""
         return by_case(self._source, partial(Fitted.of(self._inference).residuals, type))
 
-    def predict(self, newdata: Any = None, type: str = "response") -> Any:
+    def predict(
+        self, newdata: Any = None, type: str = "response", *, interval: str | None = None, level: float = 0.95
+    ) -> Any:
         """Predict the mean; see `GLMResult.predict`. The result is lazy unless `newdata` is in memory."""
+        if interval is not None:
+            if is_lazy(newdata):
+                refuse("interval=", "memory", "Pass newdata.compute().")
+            return predict_interval(self._record, newdata, type, interval, level, Work())
         predict = partial(Fitted.of(self._inference).predict, one_of("type", type, ("response", "link")))
         if newdata is None:
             return by_case(self._source, predict)

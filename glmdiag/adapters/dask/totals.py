@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmdiag._typing import Array, BoolArray, Matrix
 from glmdiag.adapters.dask.cases import Cases
-from glmdiag.diagnostics.targets import Target, TStatistic
+from glmdiag.diagnostics.targets import Target, TStatistic, WaldStatistic
 from glmdiag.models.glm.core.classical import Classical, FitTotals
 from glmdiag.models.glm.core.fit import Estimate
 from glmdiag.models.glm.core.inference import Inference
@@ -153,9 +153,10 @@ class Derivatives:
     def of(cls, model: GlmModel, target: Target) -> Self:
         fit, variance = model.inference, None
         along = fit.observed.solve(fit.coordinates.pull(target.partials(model)[0]))
-        if isinstance(target, TStatistic):
+        if isinstance(target, TStatistic | WaldStatistic):
             assert isinstance(model.wald, GlmWald)
-            variance = target.rates(model)[1], model.wald.sensitivity(target.contrast)
+            rate, contrast = target.through_variance(model)
+            variance = rate, model.wald.sensitivity(contrast)
         return cls(Fitted.of(fit), along, fit.observed.leverage, variance)
 
     def _parts(self, block: Block) -> tuple[Array, Array | float]:

@@ -18,6 +18,9 @@ from glmdiag.targets import TargetRequest
 _USE = "Give gd.targets.test_loss(dataset), or a function of the module such as lambda m: m(x)[0, 1]."
 _REFUSALS = {
     "t_statistic": "it has no standard errors",
+    "wald": "it has no standard errors",
+    "first_stage_f": "it has no instruments",
+    "marginal_effect": "only loss knows how to call it",
     "prediction": "only loss knows how to call it",
     "function": "autograd supplies the gradient, so gradient= is not taken",
     "combination": "its parameters are tensors, not named terms",

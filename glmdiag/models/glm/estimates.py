@@ -1,6 +1,7 @@
 """A GLM's estimates and tests, with R's values under statsmodels' names. Nothing here is per case."""
 
 from abc import abstractmethod
+from dataclasses import asdict
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -14,14 +15,17 @@ from glmdiag.formula import Design
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.profile import profile_limit
 from glmdiag.models.glm.core.theta import theta_standard_error
+from glmdiag.models.glm.dispersion import dispersion_test
+from glmdiag.models.glm.regression import GlmRegression
 from glmdiag.models.glm.response import encode_rows
 from glmdiag.models.glm.spec import GlmSpec
 from glmdiag.report.numbers import count_of
-from glmdiag.results.estimates import Estimates
+from glmdiag.results.analysis import Analysis
+from glmdiag.results.hypothesis import HypothesisTests
 from glmdiag.results.record import Record, as_count
 
 
-class GlmEstimates(Estimates):
+class GlmEstimates(Analysis):
     """The part of a GLM result that needs only passes over the rows."""
 
     def __init__(self, design: Design, model: GlmModel, spec: GlmSpec) -> None:
@@ -42,12 +46,27 @@ class GlmEstimates(Estimates):
             encode,
             mean,
             learnt=("theta",) * self._spec.theta_estimated,
+            regression=GlmRegression(design, model, self._spec),
             **more,
         )
 
     @abstractmethod
     def _with(self, model: GlmModel) -> Any:
         """The result for a refit."""
+
+    def _called(self) -> tuple[str, dict[str, Any]]:
+        """A fit without clusters does not show whether `lm` or `glm` made it, so least squares counts as `lm`."""
+        spec = self._spec.as_called()
+        options = asdict(spec) | ({"cov": None} if spec.sandwich_default or spec.cov == "model" else {})
+        return (
+            "lm"
+            if spec.family == "gaussian" and spec.least_squares and spec.sandwich_default != "HC0"
+            else "glm",
+            options,
+        )
+
+    def _dispersion_test(self, power: Any, alternative: Any) -> HypothesisTests:
+        return dispersion_test(self._model, self.family, power, alternative)
 
     @property
     def fittedvalues(self: Any) -> Any:

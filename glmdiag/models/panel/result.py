@@ -19,6 +19,7 @@ from glmdiag.models.panel.describe import PanelDescription
 from glmdiag.models.panel.first_stage import FirstStage, first_stage_of
 from glmdiag.models.panel.fitting import PanelSpec, fit_panel_model, panel_data, warn_of_problem
 from glmdiag.models.panel.influence import PanelInfluence
+from glmdiag.models.panel.regression import PanelRegression, called_with
 from glmdiag.report.numbers import count_of
 from glmdiag.results.fit import Fit
 from glmdiag.results.labels import spread
@@ -63,6 +64,7 @@ class PanelResult(Fit):
             predictions=np.exp if self._fit.data.poisson else np.asarray,
             draw_rows=self._draw_rows,
             relearn=self._relearn,
+            regression=PanelRegression(self._model),
         )
 
     @property
@@ -292,6 +294,9 @@ class PanelResult(Fit):
     def _with(self, model: PanelModel) -> Self:
         warn_of_problem(self._cases, model)
         return type(self)(self._cases, model, self._spec)
+
+    def _called(self) -> tuple[str, dict[str, Any]]:
+        return called_with(self._spec, clustered=self._cases.cluster is not None)
 
     def _relearn(self, case_weights: Array) -> "PanelResult":
         design, weights = relearnt_design(self._cases, case_weights)

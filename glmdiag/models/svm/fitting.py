@@ -70,18 +70,28 @@ class Learning(NamedTuple):
         scaled = self.scale and bool(columns_to_scale(design).any())
         return ("the scaling",) * scaled + ("the class weights",) * (self.class_weight == "balanced")
 
-    def refit(self, design: Design, model: Any, case_weights: Array) -> tuple[Any, Classes, "Learning"]:
+    def options(self, design: Design, model: Any) -> dict[str, Any]:
+        """Those of the call, by their names in `svm`."""
         kernel, given = model.kernel, self.class_weight
-        gamma = None if self.gamma else kernel.gamma
-        spec = SvmSpec(
-            kernel.function or kernel.name, model.lam, gamma, kernel.degree, kernel.coef0, self.scale
-        )
-        by_class = (
-            given
+        labels = Classes.of(design.response).labels
+        return {
+            "kernel": kernel.function or kernel.name,
+            "lam": model.lam,
+            "gamma": None if self.gamma else kernel.gamma,
+            "degree": kernel.degree,
+            "coef0": kernel.coef0,
+            "scale": self.scale,
+            "class_weight": given
             if isinstance(given, str)
-            else dict(zip(Classes.of(design.response).labels, given, strict=True))
-        )
-        return fit_design(design, spec, by_class, model.data.work, case_weights)
+            else None
+            if given == [1, 1]
+            else dict(zip(labels, given, strict=True)),
+        }
+
+    def refit(self, design: Design, model: Any, case_weights: Array) -> tuple[Any, Classes, "Learning"]:
+        options = self.options(design, model)
+        by_class = options.pop("class_weight")
+        return fit_design(design, SvmSpec(**options), by_class, model.data.work, case_weights)
 
 
 def fit_design(

@@ -189,6 +189,9 @@ class SVMResult(Fit):
         design, weights = relearnt_design(self._cases, case_weights)
         return type(self)(design, *self._learning.refit(design, self._model, weights))
 
+    def _called(self) -> tuple[str, dict[str, Any]]:
+        return "svm", self._learning.options(self._cases, self._model)
+
     def _with_lam(self, lam: float) -> Self:
         return self._with(self._model.with_lam(lam))
 

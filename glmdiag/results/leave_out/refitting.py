@@ -1,8 +1,7 @@
 """From the arguments of `leave_out`, through a refit without each unit, to a `LeaveOut`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -11,22 +10,22 @@ import numpy as np
 import pandas as pd
 
 from glmdiag._checks import confidence_level
-from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag._typing import IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import members_of
 from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.subsets.objective import without
-from glmdiag.diagnostics.targets import Linear, Smooth, Target, TStatistic
-from glmdiag.diagnostics.wald import critical_value, p_values
-from glmdiag.errors import GlmdiagError, quietly
+from glmdiag.diagnostics.targets import Target
+from glmdiag.diagnostics.wald import WaldTest
+from glmdiag.errors import quietly
 from glmdiag.formula import CaseIndex, Design
 from glmdiag.protocol import Model, Status
 from glmdiag.results.leave_out.findings import Line, Setting
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import Relearner, learnt_by
+from glmdiag.results.relearnt_targets import relearnt_target
 from glmdiag.results.subset.selection import LabelledUnits
 from glmdiag.results.targets import require_identified, resolve_target
-from glmdiag.targets import TargetRequest
 
 _OPERATIONS_PER_TASK = 2e8
 
@@ -106,28 +105,12 @@ class _Reading:
     level: float
 
     def line(self, model: Model) -> Line:
-        target, wald = self.target, model.wald
-        if not model.determines(self.needs):
-            return _no_line(model)
-        if not np.isfinite(estimate := target.value(model)):
+        test = WaldTest.of_target(model, self.target, self.level, needs=self.needs)
+        if not np.isnan(test.estimate):
+            return Line(*test, nobs=model.nobs)
+        if model.status == Status.OK and model.determines(self.needs):
             return Line(nobs=model.nobs, status=Status.FAILED.value)
-        line = Line(estimate, nobs=model.nobs)
-        if isinstance(target, TStatistic) and wald:
-            return line._replace(pvalue=float(p_values(wald, estimate)))
-        if wald is None or not isinstance(target, Linear | Smooth):
-            return line
-        gradient: Array = target.partials(model)[0]
-        if not np.isfinite(gradient).all():
-            return line
-        if not model.determines(
-            gradient[None]
-        ):  # a function may use other coefficients here than at the start
-            return _no_line(model)
-        if not (variance := wald.variance(gradient)) > 0:
-            return line
-        se = float(np.sqrt(variance))
-        pvalue = float(p_values(wald, estimate / se))
-        return line._replace(se=se, pvalue=pvalue, half_width=se * critical_value(wald, self.level))
+        return _no_line(model)
 
 
 def _no_line(model: Model) -> Line:
@@ -178,7 +161,6 @@ def _relearnt_outcome(
     fit, nothing = relearner.fit, np.zeros(0, np.intp)
     lost = np.zeros(len(fit.model.coef), bool)
     if fresh is None or fresh.names != fit.names:
-        # A factor that has lost its baseline has coefficients of the same names, which mean something else.
         frozen = without(fit.model, cases)
         if not frozen.determines(reading.needs):
             return _no_line(frozen), nothing
@@ -187,19 +169,8 @@ def _relearnt_outcome(
         lost = frozen.undetermined
     if fit.names is not None:
         lost = (lost | fresh.params.reindex(fit.terms).isna().to_numpy()) & ~fit.model.undetermined
-    if (target := _target_in(relearner, fresh, h, reading.target, cases)) is None:
+    if (found := relearnt_target(relearner, h, reading.target, cases)) is None:
         return _no_line(fresh.model), nothing
-    again = _Reading(target, needs_of(target, fresh.model.determined_part), reading.level)
-    return _outcome(again.line(fresh.model), lost)
-
-
-def _target_in(relearner: Relearner, fresh: Record, h: Any, target: Target, cases: IntArray) -> Target | None:
-    """The target in the fresh fit's own coefficients; None if it has no value there."""
-    at_new_rows = isinstance(h, TargetRequest) and h.kind == "prediction"
-    if isinstance(target, Linear | TStatistic) and not at_new_rows:
-        found = relearner.term_without(Linear(target.name, target.contrast), cases)
-        return found and replace(target, contrast=found[1].contrast)
-    if fresh.model.determined_part.status == Status.OK:
-        with suppress(GlmdiagError):
-            return resolve_target(h, fresh.determined_part)
-    return None
+    model, target = found
+    again = _Reading(target, needs_of(target, model.determined_part), reading.level)
+    return _outcome(again.line(model), lost)
