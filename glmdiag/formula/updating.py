@@ -15,14 +15,16 @@ def completed(change: str) -> str:
     return f". {change}" if change.lstrip().startswith("~") else change
 
 
-def updated_formula(old: str, old_columns: Sequence[str], change: str) -> str:
+def updated_formula(old: str, old_columns: Sequence[str], change: str | None) -> str:
     """Written out term by term, so that a variable that is taken out no longer decides which rows are complete.
 
     As in fixest, absorbed effects and instruments stay unless `change` has such a part.
     """
     with quietly():
         plan, parts = expand(old, old_columns, in_parts=True), split(old, allowed=True)
-    response, right, instruments = parse_formula(completed(change))
+    if change is None and not _dots(parts.regressors):
+        return old
+    response, right, instruments = parse_formula(". ~ ." if change is None else completed(change))
     pieces = [right]
     while pieces[0].is_bar:
         pieces[:1] = pieces[0].children

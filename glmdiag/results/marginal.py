@@ -1,18 +1,20 @@
 """From a column's name to the targets that are its average marginal effects."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from glmdiag._checks import flag, listing
 from glmdiag.diagnostics.marginal import MarginalEffect
-from glmdiag.errors import DataError, FitError
+from glmdiag.errors import DataError, FitError, warn
 from glmdiag.formula import Design
-from glmdiag.formula.varying import VariedColumn, fitted_rows, text_of_level
+from glmdiag.formula.varying import ScoreRows, VariedColumn, fitted_rows, text_of_level
 from glmdiag.protocol import refuse
 from glmdiag.results.record import Record
 
-_WHAT, SLOPE = "A marginal effect", "slope"
+_WHAT = "A marginal effect"
 
 
 def design_for_effects(fit: Record) -> Design:
@@ -30,35 +32,50 @@ def design_for_effects(fit: Record) -> Design:
     return fit.formula_for(_WHAT)
 
 
-def effects_of(fit: Record, column: Any, weighted: bool, only: Any = None) -> dict[str, MarginalEffect]:
-    """A number's slope, or each level against the first; by the contrast in words. `only` picks a level."""
+def effects_of(
+    fit: Record, column: Any, weighted: bool, only: Any = None
+) -> Iterator[tuple[str, MarginalEffect]]:
+    """A number's slope, or each level against the first, with the contrast in words. `only` picks a level.
+
+    They come one at a time, since each holds a model matrix.
+    """
     design, model = design_for_effects(fit), fit.model
     varied, regression = VariedColumn(design, column), fit.regression_for(_WHAT)
     link = None if regression.link_name == "identity" else regression.link
     shares = np.ones(len(model.active))
     if flag("weighted", weighted):
         shares = model.total_weights / np.where(model.active, model.case_weights, 1.0)
-    name = f"{'weighted ' * weighted}average marginal effect of {column}"
+    name = f"{'weighted ' * bool(weighted)}average marginal effect of {column}"
     if varied.levels is None:
         if only is not None:
             raise DataError(f"level={only!r} is for a factor, but {column} enters as a number. Leave it out.")
-        return {SLOPE: MarginalEffect(name, link, fitted_rows(design), varied.derivative(), True, shares)}
+        yield "slope", MarginalEffect(name, link, fitted_rows(design), varied.derivative(), True, shares)
+        return
     first, *others = varied.levels
     if only is not None and text_of_level(only) not in others:
         raise DataError(f"level={only!r} must be one of {listing(others, 12)}, to compare with {first!r}.")
-    start, effects = varied.at_level(first), {}
+    start = varied.at_level(first)
     for level in others if only is None else [text_of_level(only)]:
         end, contrast = varied.at_level(level), f"{level} - {first}"
+        if regression.link_name == "inverse" and _passes_zero(fit, fitted_rows(design), start, end):
+            warn(
+                f"For {column} at {level} or {first}, some rows' predictions pass through infinity under "
+                "link='inverse', so their average means little. Use link='log'."
+            )
         change = end.X - start.X, end.offset - start.offset
-        effects[contrast] = MarginalEffect(f"{name} ({contrast})", link, start, change, False, shares)
-    return effects
+        yield contrast, MarginalEffect(f"{name} ({contrast})", link, start, change, False, shares)
+
+
+def _passes_zero(fit: Record, *versions: ScoreRows) -> bool:
+    signs = np.sign([X @ fit.model.coef + offset for X, offset in versions])
+    return bool(np.ptp(signs[:, fit.model.active], axis=0).any())
 
 
 def one_effect(fit: Record, column: Any, level: Any, weighted: bool) -> MarginalEffect:
-    effects = effects_of(fit, column, weighted, level)
+    effects = dict(islice(effects_of(fit, column, weighted, level), 2))
     if len(effects) != 1:
         raise DataError(
-            f"{column} has an effect for each of {listing(effects, 8)}. Choose one with "
+            f"{column} has an effect for each level but the first, such as {listing(effects)}. Choose one with "
             f"gd.targets.marginal_effect({column!r}, level=...)."
         )
     (effect,) = effects.values()

@@ -1,7 +1,7 @@
 """A GLM's `Regression`. It needs only passes over the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,15 @@ from glmdiag.numerics.rows import Block, Rows
 from glmdiag.protocol import Status
 from glmdiag.results.regression import Goodness
 
+_UNLISTED = (
+    "family",
+    "link",
+    "theta_estimated",
+    "cov",
+    "ssc",
+    "sandwich_default",
+)  # among a family's options
+
 
 @dataclass(frozen=True, eq=False)
 class GlmRegression:
@@ -32,7 +41,7 @@ class GlmRegression:
     @property
     def family(self) -> str:
         spec = self.spec.as_called()
-        given = {"variance": spec.variance, "theta": spec.theta, "lam": spec.lam}
+        given = {name: value for name, value in asdict(spec).items() if name not in _UNLISTED}
         options = "".join(f", {name}={value}" for name, value in given.items() if value)
         return f"{spec.family} with the {spec.link} link{options}"
 

@@ -190,7 +190,12 @@ class SVMResult(Fit):
         return type(self)(design, *self._learning.refit(design, self._model, weights))
 
     def _called(self) -> tuple[str, dict[str, Any]]:
-        return "svm", self._learning.options(self._cases, self._model)
+        unset = (
+            self.coding == "treatment" and not self._cases.has_baseline
+        )  # so that a first factor is warned of
+        return "svm", self._learning.options(self._cases, self._model) | {
+            "coding": None if unset else self.coding
+        }
 
     def _with_lam(self, lam: float) -> Self:
         return self._with(self._model.with_lam(lam))

@@ -82,14 +82,14 @@ def anova(*fits: Any, test: str | None = None) -> HypothesisTests:
     compared = [_Compared.of(number, record_of(fit)) for number, fit in enumerate(fits, 1)]
     for other in compared[1:]:
         _require_comparable(compared[0], other)
-    kinds = listing(dict.fromkeys(required(each.record.model.wald, _WHAT, "wald").kind for each in compared))
-    choices = {uses_deviance(each.record, test, "an analysis of deviance") for each in compared}
-    if len(choices) > 1:
+    kinds = {each.number: required(each.record.model.wald, _WHAT, "wald").kind for each in compared}
+    mixed = len(set(kinds.values())) > 1
+    if mixed and test is None:
         raise GlmdiagError(
-            f"The fits have different kinds of standard error ({kinds}). Give them the same cov= and cluster=, or "
-            "choose test='wald' or test='deviance'."
+            f"The fits have different kinds of standard error ({listing(dict.fromkeys(kinds.values()))}). Give them "
+            "the same cov= and cluster=, or choose test='wald' or test='deviance'."
         )
-    by_deviance = choices.pop()
+    (by_deviance,) = {uses_deviance(each.record, test, "an analysis of deviance") for each in compared}
     goodness = {each.number: each.regression.goodness(relearn=by_deviance) for each in compared}
     compared.sort(key=lambda each: -goodness[each.number].df_resid)
     largest, rows = goodness[compared[-1].number], list[Row]([{}])
@@ -107,7 +107,10 @@ def anova(*fits: Any, test: str | None = None) -> HypothesisTests:
     if by_deviance:
         table["deviance"] = [goodness[number].deviance for number in table.index]
         table["theta"] = np.array([goodness[number].theta for number in table.index], float)
-    notes = [f"Fit {each.number}: {each.design.formula}" for each in compared]
+    notes = [
+        f"Fit {each.number}: {each.design.formula}" + f" (errors: {kinds[each.number]})" * mixed
+        for each in compared
+    ]
     return result_of("Nested fits", compared[-1].record, table, by_deviance, notes)
 
 

@@ -44,16 +44,14 @@ def update(
     function = _function(called[0], given)
     superseded = {name for option in given for name in _SUPERSEDES.get(option, ())}
     call = design.call
-    kept = called[1] | {
+    kept = {
         "missing": "drop" if call.drop else "raise",
         "sparse": call.sparse,
         "coding": call.coding,
-    }
+    } | called[1]
     takes = inspect.signature(function).parameters
     options = {name: value for name, value in kept.items() if name in takes and name not in superseded}
-    formula = updated_formula(
-        design.formula, Table(design.frame).names, ". ~ ." if change is None else change
-    )
+    formula = updated_formula(design.formula, Table(design.frame).names, change)
     environment = _environment(design, formula, change, caller)
 
     by_row = {

@@ -164,17 +164,14 @@ def marginal_effects(fit: Record, columns: Any, level: float, weighted: bool) ->
     rows = []
     for name in names:
         try:
-            effects = effects_of(fit, name, weighted)
+            rows += [
+                (name, contrast, *_tidy_row(WaldTest.of_target(fit.model, target, level)))
+                for contrast, target in effects_of(fit, name, weighted)
+            ]
         except UnsupportedError as error:
             if columns is not None:
                 raise
             warn(f"The marginal effect of {name} is left out. {error}")
-            continue
-        for contrast, target in effects.items():
-            estimate, se, pvalue, reach = WaldTest.of_target(fit.model, target, level)
-            rows.append(
-                (name, contrast, estimate, se, estimate / se, pvalue, estimate - reach, estimate + reach)
-            )
     if not rows:
         raise DataError(f"No column of {design.formula!r} has a marginal effect. Add a predictor.")
     headings = ["term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
@@ -185,3 +182,8 @@ def marginal_effects(fit: Record, columns: Any, level: float, weighted: bool) ->
             "change gives rows that the fit cannot predict. Remove redundant terms, or merge the levels of empty cells."
         )
     return table
+
+
+def _tidy_row(test: WaldTest) -> tuple[float, ...]:
+    estimate, se, pvalue, reach = test
+    return estimate, se, estimate / se, pvalue, estimate - reach, estimate + reach
