@@ -36,7 +36,7 @@ def test_a_docstring_describes_every_parameter(function):
     assert described == [name for name in inspect.signature(function).parameters if name != "self"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reports.md", "docs/errors.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reports.md", "docs/errors.md", "docs/analysis.md"])
 def test_a_pages_examples_run_and_print_what_it_shows(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
