@@ -40,6 +40,7 @@ class Setting(NamedTuple):
     lost: tuple[str, ...]  # the other coefficients that some deletion takes with it
     caveat: str
     has_unfitted_rows: bool
+    has_sign: bool  # a joint test's statistic has none
 
 
 def changes_sign(full: Line, lines: pd.DataFrame) -> BoolArray:
@@ -67,7 +68,8 @@ def sentences(setting: Setting, full: Line, lines: pd.DataFrame) -> str:
         said.append(
             f"Leaving out each of {count_of(len(lines), noun)} in turn, it runs from {low} to {high}."
         )
-        said.append(_effect(lines, changes_sign(full, lines), noun, "changes the sign"))
+        if setting.has_sign:
+            said.append(_effect(lines, changes_sign(full, lines), noun, "changes the sign"))
         if tested and lines["pvalue"].notna().any():
             verb = "removes the significance" if full.pvalue < 1 - setting.level else "makes it significant"
             effect = f"{verb} at the {100 * (1 - setting.level):.6g}% level"

@@ -15,7 +15,7 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.batches import members_of
 from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.subsets.objective import without
-from glmdiag.diagnostics.targets import Target
+from glmdiag.diagnostics.targets import FirstStageF, Target, WaldStatistic
 from glmdiag.diagnostics.wald import WaldTest
 from glmdiag.errors import quietly
 from glmdiag.formula import CaseIndex, Design
@@ -67,6 +67,7 @@ def leave_each_out(
         lost=tuple(compress(fit.names or (), lost)),
         caveat=wald.caveat if wald else "",
         has_unfitted_rows=len(fit.cases.rows) < len(fit.cases.frame),
+        has_sign=not isinstance(target, WaldStatistic | FirstStageF),
     )
     return setting, full, lines
 

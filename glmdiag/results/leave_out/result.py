@@ -35,7 +35,7 @@ _HEADINGS = {
 _FORMATS = {"p-value": "pvalue", "Observations": "count", "Size": "count"}
 _SHOWN_WHOLE, _EXTREMES = 60, 10  # lines
 
-_SETTING_KEYS = Keys("target noun level errors learnt lost caveat has_unfitted_rows")
+_SETTING_KEYS = Keys("target noun level errors learnt lost caveat has_unfitted_rows", has_sign=True)
 _LINE_KEYS = Keys("estimate se pvalue half_width nobs status")
 
 
