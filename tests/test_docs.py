@@ -29,7 +29,7 @@ def public_functions():
 )
 def test_a_docstring_describes_every_parameter(function):
     described = [
-        name.strip()
+        name.strip(" *")
         for each in NumpyDocString(inspect.getdoc(function))["Parameters"]
         for name in each.name.split(",")
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from glmdiag.errors import FormulaError, quietly
+from glmdiag.errors import FormulaError, quietly, warn
 from glmdiag.formula.parts import split
 from glmdiag.formula.syntax import PARTS, Node, parse_formula
 from glmdiag.formula.terms import Plan, expand
@@ -58,8 +58,22 @@ def _regressors(response: str, change: Node, old: Plan) -> str:
         else:
             text = _with_dot(part, before)
             kept.append(f"{sign} ({text})" if part.text == "." else f"{sign} {text}")
-    plan = expand(f"{response} ~ {' '.join(kept) or 1}", [])
+    plan = _expanded(response, kept)
+    for place, piece in enumerate(kept):
+        if piece.startswith("-") and piece != "- 1":
+            with quietly():
+                idle = _written(_expanded(response, kept[:place] + kept[place + 1 :])) == _written(plan)
+            if idle:
+                warn(f"'{piece}' removes nothing: it must name a term as the formula has it, in {before!r}.")
     return _sum(plan, len(plan.terms), list(dict.fromkeys([*offsets, *plan.offsets])))
+
+
+def _expanded(response: str, pieces: list[str]) -> Plan:
+    return expand(f"{response} ~ {' '.join(pieces)}" if pieces else f"{response} ~ 1", [])
+
+
+def _written(plan: Plan) -> str:
+    return _sum(plan, len(plan.terms), [])
 
 
 def _sum(plan: Plan, count: int, offsets: list[Node]) -> str:

@@ -175,7 +175,7 @@ def test_bad_matrices():
             work()
 
 
-NAMES = ["a", "ab", "a - b", "g[T.x - y]", "I(a^2)", "`odd name`", "a:ab", "e"]
+NAMES = ["a", "ab", "a - b", "g[T.x - y]", "I(a^2)", "`odd name`", "a:ab", "e", "h[T.2]", "h[T.3]"]
 
 
 @pytest.mark.parametrize(
@@ -185,6 +185,7 @@ NAMES = ["a", "ab", "a - b", "g[T.x - y]", "I(a^2)", "`odd name`", "a:ab", "e"]
         ("a - 2*ab", {"a": 1, "ab": -2}),
         ("-(a + ab)/2 + a", {"a": 0.5, "ab": -0.5}),
         ("g[T.x - y] + 0.5 * `odd name`", {"g[T.x - y]": 1, "`odd name`": 0.5}),
+        ("g - a", {"g[T.x - y]": 1, "a": -1}),
         ("odd name", {"`odd name`": 1}),
         ("I(a^2)*1e-1 - a:ab - e", {"I(a^2)": 0.1, "a:ab": -1, "e": -1}),
     ],
@@ -197,7 +198,7 @@ def test_linear_combinations(text, weights):
     ("text", "message"),
     [
         ("a + AB", "Did you mean 'ab'"),
-        ("g", r"coefficients 'g\[T.x - y\]'"),
+        ("h", r"coefficients 'h\[T.2\]', 'h\[T.3\]'"),
         ("a * ab", "multiples"),
         ("a + 1", "multiples"),
         ("a - a", "other than 0"),

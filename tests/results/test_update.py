@@ -43,6 +43,11 @@ def test_formulas(old, change, new):
     same(fit, gd.lm(new, DATA, cluster="k"))
 
 
+def test_removing_what_is_not_there_warns():
+    with pytest.warns(gd.GlmdiagWarning, match="'- k' removes nothing"):
+        assert gd.lm("y ~ a + factor(k)", DATA).update(". ~ . - a - k").formula == "y ~ factor(k)"
+
+
 def test_instruments():
     fit = gd.lm("y ~ u | year | x ~ z1", panel(), cov="HC1")
     same(fit.update(". ~ . - u | . | . ~ . + z2"), gd.lm("y ~ 1 | year | x ~ z1 + z2", panel(), cov="HC1"))

@@ -75,8 +75,8 @@ def anova(*fits: Any, test: str | None = None) -> HypothesisTests:
     if len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = tuple(fits[0])
     if not fits or not all(isinstance(fit, Estimates) for fit in fits):
-        kinds = listing(type(fit).__name__ for fit in fits) or "nothing"
-        raise GlmdiagError(f"anova takes fits from gd.lm or gd.glm, but got {kinds}. Give the test as test=.")
+        given = listing(type(fit).__name__ for fit in fits) or "nothing"
+        raise GlmdiagError(f"anova takes fits from gd.lm or gd.glm, but got {given}. Give the test as test=.")
     if len(fits) == 1:
         return sequential(record_of(fits[0]), test)
     compared = [_Compared.of(number, record_of(fit)) for number, fit in enumerate(fits, 1)]

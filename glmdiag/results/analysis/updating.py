@@ -3,6 +3,7 @@
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
@@ -52,7 +53,7 @@ def update(
     takes = inspect.signature(function).parameters
     options = {name: value for name, value in kept.items() if name in takes and name not in superseded}
     formula = updated_formula(design.formula, Table(design.frame).names, change)
-    environment = _environment(design, formula, change, caller)
+    environment = _environment(design, formula, change, given, caller)
 
     by_row = {
         name: value for name in _BY_ROW if name not in given and (value := getattr(call, name)) is not None
@@ -91,7 +92,9 @@ def _function(name: str, given: Mapping[str, Any]) -> Callable[..., Any]:
     )
 
 
-def _environment(design: Design, formula: str, change: Any, caller: Environment) -> Environment:
+def _environment(
+    design: Design, formula: str, change: Any, given: Mapping[str, Any], caller: Environment
+) -> Environment:
     """The old terms keep the values that they were fitted with, and the new ones get the caller's."""
     assert design.call is not None and isinstance(design.encoding, FormulaEncoding)
     captured = {**design.call.captured, **design.encoding.memory.captured}
@@ -103,6 +106,10 @@ def _environment(design: Design, formula: str, change: Any, caller: Environment)
         set().union(*(names_in(node.text) for node in used if (node in typed) == is_new))
         for is_new in (True, False)
     )
+    for name in _BY_ROW:
+        if isinstance(text := given.get(name, getattr(design.call, name)), str):
+            with suppress(FormulaError):  # a column's name need not be an expression
+                (new if name in given else old).update(names_in(text))
     stale = {
         name
         for name in new & captured.keys()
