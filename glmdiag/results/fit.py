@@ -504,7 +504,9 @@ class Fit(Analysis, Stored):
         Linear model: re78 ~ treat
         ...
         """
-        return self._description(self, *self._using(None, None)).summary(top)
+        record, work = self._using(None, None)
+        with work.bar("Summary"):
+            return self._description(self, record, work).summary(top)
 
     def augment(self) -> pd.DataFrame:
         """Add fitted values and case statistics to the data, as broom's ``augment``.
@@ -546,4 +548,6 @@ class Fit(Analysis, Stored):
         ...     gd.lm("y ~ x", gd.datasets.load("cloth")).report(f"{folder}/cloth.html").name
         'cloth.html'
         """
-        return self._description(self, *self._using(None, None)).report(path)
+        record, work = self._using(None, None)
+        with work.bar("Report"):
+            return self._description(self, record, work).report(path)

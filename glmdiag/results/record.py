@@ -34,6 +34,7 @@ class Record:
     relearn: Callable[[Array], Any] | None = None
     learnt: tuple[str, ...] = ()  # in words, what that call learns again and a refit holds fixed
     regression: Regression | None = None
+    absorbed: tuple[str, ...] = ()  # the effects that have no coefficients, such as ("state", "origin^year")
 
     @property
     def determined_part(self) -> "Record":
