@@ -12,6 +12,7 @@ from glmdiag._checks import one_of
 from glmdiag._typing import Array, IntArray
 from glmdiag.errors import GlmdiagError
 from glmdiag.formula import Design
+from glmdiag.formula.combination import two_level_factors
 from glmdiag.results.forest import draw_coefficients
 from glmdiag.results.record import Record
 from glmdiag.results.subset import positions_in
@@ -50,6 +51,7 @@ class AddedVariable:
 
     def __call__(self, fit: Record, *, term: str | None = None, mark: Any = None, label: int, ax: Any) -> Any:
         marked = None if mark is None else positions_in(fit.cases, mark, "mark")
+        term = two_level_factors(fit.terms).get(term, term) if isinstance(term, str) else term
         return self.draw(fit, one_of("term", term, fit.params.dropna().index), marked, ax, label)
 
     def draw(self, fit: Record, term: str, marked: IntArray | None, ax: Any, label: int = 3) -> Any:

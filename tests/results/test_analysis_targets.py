@@ -101,6 +101,7 @@ def test_a_two_level_factor_is_named_by_its_column(term):
     fit = gd.lm(f"y ~ {term} * a + g", DATA.assign(arm=np.where(DATA["b"] > 0, "yes", "no")))
     name = fit.params.index[1]
     assert fit.influence().on("arm").name == name
+    assert name in fit.plot("added_variable", term="arm").get_xlabel()
     assert fit.standard_error("arm - a") == fit.standard_error(f"{name} - a")
     assert fit.contrast("arm").table.loc[name, "estimate"] == fit.params[name]
     with pytest.raises(gd.FormulaError, match="That term has the coefficients"):
