@@ -13,7 +13,7 @@ import pandas as pd
 
 import glmdiag as gd
 from glmdiag.results.storage import FORMAT_VERSION
-from tests.samples import sample, two_classes
+from tests.samples import panel, sample, two_classes
 
 FOLDER = Path(__file__).with_name("formats")
 NEW = pd.DataFrame({"a": [0.3, -1.0], "b": [0.1, 0.5], "g": ["v", "u"], "o": 0.0})
@@ -41,6 +41,7 @@ def make_results():
         separated = gd.glm("y ~ a + g", binary, "binomial")
         warnings.filterwarnings("ignore", "The two-way covariance has negative eigenvalues")
         two_way = gd.glm("y ~ a", whole, "poisson", cluster=["k", "w"], ssc="fixest")
+    two_stage = gd.lm("y ~ u | year | x ~ z1", panel(), cluster="firm")
     return {
         "glm": glm,
         "refit": glm.refit(drop=["c0"], case_weights="w"),
@@ -63,6 +64,9 @@ def make_results():
         "robustness": lm.robustness("b", max_fraction=0.4),
         "leave_out": glm.leave_out("scale(a)", by="g"),
         "tests": lm.drop1(),
+        "panel": two_stage,
+        "panel_influence": two_stage.influence(),
+        "first_stage": two_stage.first_stage(),
         "guarantees": lm.guarantees(),
         "convergence": lm.influence_convergence([40, 80], repeats=3),
         "tuning": gd.tune(svm, lam=[0.1, 1]),
@@ -91,6 +95,9 @@ def read_numbers(name, result):
         "robustness": lambda each: [each.table.astype(float), each.positions["sign"]],
         "leave_out": lambda each: [each.table.drop(columns="status"), each.intervals],
         "tests": lambda each: [each.table],
+        "panel": lambda fit: [fit.params, fit.bse, fit.fittedvalues],
+        "panel_influence": lambda each: [each.hat, each.dfbeta],
+        "first_stage": lambda each: [each.table, each.coefficients],
         "guarantees": lambda each: [each.p_star, each.kappa],
         "convergence": lambda each: [each.table, each.slope],
         "tuning": lambda each: [each.table, each.fit.dual],
