@@ -29,7 +29,7 @@ def public_functions():
 )
 def test_a_docstring_describes_every_parameter(function):
     described = [
-        name.strip()
+        name.strip(" *")
         for each in NumpyDocString(inspect.getdoc(function))["Parameters"]
         for name in each.name.split(",")
     ]
@@ -37,7 +37,8 @@ def test_a_docstring_describes_every_parameter(function):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/reports.md", "docs/errors.md", "docs/function.md", "docs/panels.md"]
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("reports", "errors", "function", "panels", "analysis"))],
 )
 def test_a_pages_examples_run_and_print_what_it_shows(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
