@@ -3,6 +3,7 @@
 from typing import Any
 
 from glmdiag._checks import is_lazy
+from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Environment, build_design, has_parts
 from glmdiag.models.glm import spec as glm_options
 from glmdiag.models.glm.result import GLMResult, fit_glm
@@ -21,6 +22,7 @@ def glm(
     theta: float | None = None,
     variance: str | None = None,
     lam: float = 0.0,
+    firth: bool = False,
     cov: str | None = None,
     cluster: Any = None,
     ssc: str | None = None,
@@ -57,6 +59,10 @@ def glm(
         For the family "quasi", V in ``var(y) = phi V(mu) / w``; "constant" by default. R: ``quasi(link, variance)``.
     lam : float, default 0
         A ridge penalty on the columns as they stand.
+    firth : bool, default False
+        For logistic regression, whether to add Firth's ``log det(X'WX) / 2`` to the log-likelihood, as R's
+        ``logistf``. That reduces bias, and gives finite estimates under separation. Tests are Wald's; logistf's
+        intervals are ``conf_int(method="profile")``.
     cov : {"model", "HC0", "HC1", "HC2", "HC3", "jackknife"}, optional
         The covariance: "model" by default, or with clusters "HC0" ("HC1" under fixest's convention). "jackknife"
         is ``(G - 1)/G sum_g d_g d_g'``, with d_g the exact change on deleting row or cluster g: summclust's CRV3.
@@ -83,9 +89,12 @@ def glm(
     {29: 0.97}
     >>> gd.glm("y ~ log(x)", gd.datasets.load("cloth"), "quasi", link="log", variance="mu^2").family
     'quasi'
+    >>> trial = {"treated": [0] * 10 + [1] * 10, "died": [1] * 4 + [0] * 16}
+    >>> gd.glm("died ~ treated", trial, "binomial", firth=True).params.round(2).to_dict()
+    {'Intercept': -0.37, 'treated': -2.68}
     """
     spec = glm_options.check_spec(
-        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance, ssc=ssc
+        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance, ssc=ssc, firth=firth
     )
     rows = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset, "missing": missing}
     return _fit_formula(formula, data, Environment.capture(1), spec, sparse=sparse, **rows)
@@ -141,5 +150,10 @@ def _fit_formula(formula: str, data: Any, env: Environment, spec: glm_options.Gl
 
         return fit_partitions(formula, data, env, spec, **options)
     if isinstance(formula, str) and has_parts(formula):
+        if spec.firth:
+            raise UnsupportedError(
+                "firth=True does not apply to a formula with |, since its penalty involves every coefficient. For "
+                "fixed effects add factor(g)."
+            )
         return fit_in_parts(formula, data, env, spec.under(spec.ssc or "fixest"), **options)
     return fit_glm(build_design(formula, data, env, **options), spec)

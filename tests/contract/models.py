@@ -49,6 +49,7 @@ MODELS = {
     "sparse": partial(gd.lm, "y ~ a + b", sparse=True),
     "logit": partial(gd.glm, "binary ~ a + b", family="binomial"),
     "probit": partial(gd.glm, "binary ~ a + b", family="binomial", link="probit", cov="HC3"),
+    "firth": partial(gd.glm, "binary ~ a + b", family="binomial", firth=True, weights="w", offset="o"),
     "counts": partial(gd.glm, "count ~ a + b", family="negative_binomial", theta=4.0, offset="o"),
     "absorbed": partial(gd.lm, "y ~ a + b | first + second", weights="w", cluster="k"),
     "two stages": partial(gd.lm, "y ~ b | a ~ z + o", cov="HC1"),

@@ -39,6 +39,8 @@ def fit_partitions(
 ) -> DaskGLMResult:
     """What `fit_glm` does for a frame in memory. `given` are the arguments that have a value for each row."""
     require_frame(data, "data")
+    if spec.firth:
+        raise UnsupportedError("firth=True needs the data in memory. Pass data.compute().")
     if spec.cov == "jackknife":
         raise UnsupportedError(
             "cov='jackknife' deletes every row or cluster in turn, which needs the data in memory. Use cov='HC3' or, "

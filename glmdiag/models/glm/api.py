@@ -20,6 +20,7 @@ def from_matrix(
     theta: float | None = None,
     variance: str | None = None,
     lam: float = 0.0,
+    firth: bool = False,
     cov: str | None = None,
     cluster: Any = None,
     ssc: str | None = None,
@@ -40,7 +41,7 @@ def from_matrix(
         Whether to add an unpenalised intercept.
     names : sequence of str, optional
         The columns' names: a DataFrame's own, or "x0", "x1" and so on, by default.
-    link, weights, offset, theta, variance, lam, cov, cluster, ssc : optional
+    link, weights, offset, theta, variance, lam, firth, cov, cluster, ssc : optional
         As in `glm`, but no column can be named.
 
     Returns
@@ -55,7 +56,7 @@ def from_matrix(
     {'Intercept': 0.97, 'x0': 0.19}
     """
     spec = check_spec(
-        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance, ssc=ssc
+        family, link, theta, lam, cov, clustered=cluster is not None, variance=variance, ssc=ssc, firth=firth
     )
     design = design_from_matrix(
         X, y, intercept=intercept, names=names, weights=weights, offset=offset, cluster=cluster

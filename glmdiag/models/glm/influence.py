@@ -8,10 +8,11 @@ import pandas as pd
 
 from glmdiag._checks import flag, one_of
 from glmdiag._typing import Array, BoolArray
-from glmdiag.errors import warn
+from glmdiag.errors import UnsupportedError, warn
 from glmdiag.formula import CaseIndex, Design, NewRows
 from glmdiag.formula.frames import checked_weights
 from glmdiag.models.glm.core.classical import Classical
+from glmdiag.models.glm.core.firth.fit import FirthInference
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.new_points import influence_at, influence_errors
 from glmdiag.models.glm.response import coded_rows
@@ -55,6 +56,9 @@ class GLMInfluence(Influence):
         model.require_optimum("the influence function")
         if flag("se", se) and not model.cases.complete:
             refuse("se=True", "memory", "Fit a sample of the rows.")
+        fit = model.inference
+        if se and isinstance(fit, FirthInference):
+            raise UnsupportedError("se=True is not available for a fit with firth=True. Leave it out.")
         design = cast(Design, self._fit.cases)
         rows = design.encoding.encode(newdata, response=True)
         if weights is not None:
@@ -74,7 +78,9 @@ class GLMInfluence(Influence):
             everywhere = spread(values, np.flatnonzero(rows.complete), len(rows.complete))
             return pd.DataFrame(everywhere, rows.labels, self._fit.terms)
 
-        values = table(influence_at(model.inference, points))
+        values = table(
+            fit.influence_at(points) if isinstance(fit, FirthInference) else influence_at(fit, points)
+        )
         return (values, table(influence_errors(model.cases, points))) if se else values
 
     def solve(self, v: Any) -> Solution:

@@ -8,12 +8,10 @@ import pandas as pd
 from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
-from glmdiag.errors import warn
+from glmdiag.errors import UnsupportedError, warn
 from glmdiag.formula import Design
 from glmdiag.models.glm.convergence import InfluenceConvergence, measure_convergence
 from glmdiag.models.glm.core.cases import FittedCases
-from glmdiag.models.glm.core.fit import Problem
-from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.state import (
     estimate_from_state,
@@ -23,7 +21,8 @@ from glmdiag.models.glm.core.state import (
 )
 from glmdiag.models.glm.describe import GlmDescription
 from glmdiag.models.glm.estimates import GlmEstimates
-from glmdiag.models.glm.fitting import fit_rows, ridge_of, warn_of_status
+from glmdiag.models.glm.firth import penalised_limits
+from glmdiag.models.glm.fitting import classes_for, fit_rows, ridge_of, warn_of_status
 from glmdiag.models.glm.guarantees import Guarantees, measure_guarantees
 from glmdiag.models.glm.influence import GLMInfluence
 from glmdiag.models.glm.plots import draw_added_variable, draw_fit
@@ -36,7 +35,9 @@ from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import relearnt_design
 
-_SPEC_KEYS = Keys("family link theta lam cov theta_estimated", variance=None, ssc=None, sandwich_default=None)
+_SPEC_KEYS = Keys(
+    "family link theta lam cov theta_estimated", variance=None, ssc=None, sandwich_default=None, firth=False
+)
 
 
 def fit_glm(design: Design, spec: GlmSpec, case_weights: Array | None = None) -> "GLMResult":
@@ -44,7 +45,7 @@ def fit_glm(design: Design, spec: GlmSpec, case_weights: Array | None = None) ->
     block = make_block(spec.loss.family, design, case_weights)
     warn_about_counts(design.response.name, doubt_about_counts(spec.loss.family, block))
     fit, spec = fit_rows(block, spec, design)
-    model = GlmModel(FittedCases(fit, block), spec.errors(design.cluster))
+    model = classes_for(spec).model(FittedCases(fit, block), spec.errors(design.cluster))
     _warn_if_repaired(model)
     return GLMResult(design, model, spec)
 
@@ -122,6 +123,7 @@ class GLMResult(GlmEstimates, Fit):
         >>> round(gd.glm("r ~ LI", gd.datasets.load("remission"), "binomial").guarantees().p_star, 1)
         2.1
         """
+        self._refuse_firth("guarantees()")
         return measure_guarantees(
             self._model.determined_part, self.formula, delta=delta, alpha=alpha, tol=tol
         )
@@ -167,6 +169,7 @@ class GLMResult(GlmEstimates, Fit):
         >>> round(fit.influence_convergence([100, 400, 1600]).slope)
         -1
         """
+        self._refuse_firth("influence_convergence()")
         return measure_convergence(
             self._record.determined_part, sizes, repeats, seed, h=h, alpha=alpha, work=Work(n_jobs, progress)
         )
@@ -208,6 +211,23 @@ class GLMResult(GlmEstimates, Fit):
         """
         return draw_fit(self._record.determined_part, kind, term, mark, label, ax)
 
+    @property
+    def firth(self) -> bool:
+        """Whether the likelihood has Firth's penalty."""
+        return self._spec.firth
+
+    def _refuse_firth(self, what: str) -> None:
+        if self.firth:
+            raise UnsupportedError(
+                f"{what} rests on theorems for a sum of losses, one for each case, and the penalty of firth=True is "
+                "no such sum. Fit without it."
+            )
+
+    def _profile_limits(self, level: float) -> pd.DataFrame:
+        if self.firth and self.cov_type == "model":
+            return penalised_limits(self._record, level)
+        return super()._profile_limits(level)
+
     def _with(self, model: GlmModel) -> Self:
         warn_of_status(model.inference, self._cases.names)
         _warn_if_repaired(model)
@@ -245,12 +265,10 @@ class GLMResult(GlmEstimates, Fit):
         spec = GlmSpec(*_SPEC_KEYS.unpack(state["spec"]))
         ridge = ridge_of(spec, len(design.names), design.has_intercept)
         block = make_block(spec.loss.family, design, state["case_weights"])
-        problem, estimate = (
-            Problem(block, spec.loss, ridge, state["columns"], design.precision),
-            estimate_from_state(state["estimate"]),
-        )
-        fit = Inference(
+        classes, estimate = classes_for(spec), estimate_from_state(state["estimate"])
+        problem = classes.problem(block, spec.loss, ridge, state["columns"], design.precision)
+        fit = classes.inference(
             problem, estimate, design.has_intercept, spec.theta_estimated, space_from_state(state["aliases"])
         )
-        model = GlmModel(FittedCases(fit, block), spec.errors(design.cluster))
+        model = classes.model(FittedCases(fit, block), spec.errors(design.cluster))
         return cls(design, model, spec)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from glmdiag._checks import listing, number, one_of
+from glmdiag._checks import flag, listing, number, one_of
 from glmdiag._typing import IntArray
 from glmdiag.errors import GlmdiagError, UnsupportedError
 from glmdiag.models.glm.core.covariance import ErrorSpec
@@ -28,6 +28,11 @@ class GlmSpec:
     variance: str | None = None  # only the family "quasi" has one
     ssc: str | None = None  # None if the call named no convention
     sandwich_default: str | None = None  # that convention's `cov`, if the call gave clusters and no cov
+    firth: bool = False
+
+    def __post_init__(self) -> None:
+        if self.firth:
+            _check_firth(self)
 
     @property
     def loss(self) -> Loss:
@@ -62,6 +67,7 @@ def check_spec(
     variance: Any = None,
     ssc: Any = None,
     cluster_default: str = "HC0",
+    firth: Any = False,
 ) -> GlmSpec:
     if _is_from_statsmodels(family):
         family, link, theta = _from_statsmodels(family, link, theta)
@@ -91,7 +97,26 @@ def check_spec(
         raise GlmdiagError("cov='model' ignores clusters. Leave out cluster=, or use cov='HC0' or 'HC1'.")
     theta_estimated = family == "negative_binomial" and theta is None
     spec = GlmSpec(family, link, theta, number("lam", lam, 0), cov, theta_estimated, variance, None, default)
+    spec = replace(spec, firth=flag("firth", firth))
+    if spec.firth and ssc is not None:
+        raise UnsupportedError("ssc= corrects standard errors that firth=True does not have. Leave it out.")
     return spec if ssc is None else spec.under(one_of("ssc", ssc, CONVENTIONS))
+
+
+def _check_firth(spec: GlmSpec) -> None:
+    if (spec.family, spec.link) != ("binomial", "logit"):
+        raise UnsupportedError(
+            f"firth=True is for logistic regression, not family={spec.family!r} with link={spec.link!r}. Use "
+            "family='binomial' with its default link, or shrink the estimates with lam > 0 instead."
+        )
+    if spec.lam:
+        raise UnsupportedError(f"firth=True and lam={spec.lam:g} are two different penalties. Give only one.")
+    if spec.cov not in ("model", "jackknife"):
+        given = "cluster= asks for" if spec.sandwich_default else f"cov={spec.cov!r} is"
+        raise UnsupportedError(
+            f"{given} a sandwich, which needs a score for each case, but the penalty of firth=True is shared among "
+            "them. Use cov='jackknife', with or without cluster=."
+        )
 
 
 def _check_variance(variance: Any, link: str) -> str:

@@ -199,13 +199,13 @@ class Problem:
 
 
 def first_fit(
-    rows: Rows, loss: Loss, ridge: Array, precision: Array | None = None
+    rows: Rows, loss: Loss, ridge: Array, precision: Array | None = None, kind: type[Problem] = Problem
 ) -> tuple[Problem, Estimate, NullSpace | None]:
     """Fit the full data. Dependent columns are no failure here: the later ones are aliased, as in R.
 
     Returns the problem without the aliased columns, its estimate, and the dependences.
     """
-    problem = Problem(rows, loss, ridge, np.arange(rows.width), precision)
+    problem = kind(rows, loss, ridge, np.arange(rows.width), precision)
     estimate = problem.solve()
     if estimate.status == Status.RANK_LOST and np.isnan(estimate.beta).any():
         raise FitError(

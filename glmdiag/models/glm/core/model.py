@@ -21,7 +21,8 @@ from glmdiag.protocol import Status, refuse
 from glmdiag.solvers.operator import Solution, Solver
 
 _REASONS = {
-    Status.SEPARATED: "is separated. Remove or merge the terms that the warning named, or set lam > 0",
+    Status.SEPARATED: "is separated. Remove or merge the terms that the warning named, or set lam > 0 or, for a logit, "
+    "firth=True",
     Status.RANK_LOST: "has lost rank. Fit the model afresh to the remaining rows",
     Status.NOT_CONVERGED: "did not converge. Try another link or a simpler model",
 }
@@ -134,12 +135,14 @@ class GlmModel(BaseModel):
         )
 
     def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:
+        return 0.0 - (self.cases.block.X @ self._direction(gradient, solver)) * self.cases.slope
+
+    def _direction(self, gradient: Array, solver: Solver | None) -> Array:
+        """The inverse Hessian times a gradient in the coefficients, in working coordinates."""
         pulled = self.inference.coordinates.pull(gradient)
         if solver is None:
-            along = self.inference.observed.solve(pulled)
-        else:
-            along = solver.solve(self.hessian, pulled).x / self.hessian.n
-        return 0.0 - (self.cases.block.X @ along) * self.cases.slope
+            return self.inference.observed.solve(pulled)
+        return solver.solve(self.hessian, pulled).x / self.hessian.n
 
     def deletion_effects(self, gradient: Array) -> Array:
         """One Newton step; for a wide design, which has no leverages to hand, the first-order effect."""
