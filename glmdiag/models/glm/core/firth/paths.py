@@ -30,6 +30,9 @@ class FirthPaths(GlmPaths):
         whitening = self._fit.observed.whitening
         self._expansion = Expansion(cases.block, self._fit.loss, cases.eta, cases.terms, whitening)
         self._alone = np.zeros(len(cases.block), bool)  # a row of leverage 1 still moves its own coefficient
+        # The more the penalty flattens the objective in some direction, the sooner a second peak appears.
+        augmented = whitening.T @ self._fit.optimum.augmented_information() @ whitening
+        self._reach = _FARTHEST / np.linalg.eigvalsh(augmented).max(initial=1.0) ** 3
 
     @property
     def batch_size(self) -> int:
@@ -67,7 +70,7 @@ class FirthPaths(GlmPaths):
             # The first step mends the start, so only later ones show the rate at which the error falls.
             left = size * min(1.0, 10 * size / last) if count > 1 else size
             if left <= _TOLERANCE * np.linalg.norm(d) + _ROUNDING:
-                near = np.maximum(hat, at.hat()) @ np.abs(at.eta - optimum.eta) < _FARTHEST
+                near = np.maximum(hat, at.hat()) @ np.abs(at.eta - optimum.eta) < self._reach
                 return d if near else None
             if not size < last / 2:
                 break
