@@ -50,9 +50,10 @@ def glm(
         "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse", "sqrt" or "1/mu^2"; by default
         the same as in R.
     weights : str, array_like or Series, optional
-        Prior weights, as in R: precisions, or binomial trials. A Series is aligned by label.
+        Prior weights, as in R: precisions, or binomial trials. Text is a column's name or else an expression, as
+        in a formula: ``"1/v"``. A Series is aligned by label.
     offset : str, array_like or Series, optional
-        Added to the linear predictor. Name a column if `predict` is to use it.
+        Added to the linear predictor. Give text, such as ``"log(t)"``, if `predict` is to use it.
     theta : float, optional
         The negative binomial's shape; by default, where its profile likelihood is highest.
     variance : {"constant", "mu(1-mu)", "mu", "mu^2", "mu^3"}, optional
@@ -71,7 +72,7 @@ def glm(
     ssc : {"sandwich", "fixest"}, optional
         Whose small-sample corrections and degrees of freedom to use; by default sandwich's, or with ``|`` fixest's.
     subset : str, array_like or Series, optional
-        True for the rows to use.
+        True for the rows to use, such as ``"age > 17"``.
     missing : {"drop", "raise"}
         What to do with incomplete rows.
     sparse : bool, optional

@@ -13,9 +13,11 @@ from glmdiag._typing import IntArray
 from glmdiag.errors import DataError, FormulaError, UnsupportedError
 from glmdiag.formula.case_index import labels_at, sorted_groups
 from glmdiag.formula.cases import Flaws, choose_rows, floats_at
-from glmdiag.formula.columns import Column, Factor, Numbers
+from glmdiag.formula.columns import Column, Factor, Numbers, as_numbers, to_column
 from glmdiag.formula.environment import captured_from_state, captured_to_state
-from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, per_row, subject, subset_mask
+from glmdiag.formula.evaluate import Evaluator
+from glmdiag.formula.expressions import Expressions, is_expression
+from glmdiag.formula.frames import Table, checked_weights, per_row, subject, subset_mask
 
 _CALL_KEYS = Keys("weights offset cluster subset drop sparse coding captured")
 
@@ -24,7 +26,7 @@ _CALL_KEYS = Keys("weights offset cluster subset drop sparse coding captured")
 class Call:
     """What it takes, besides the formula and the frame, to make a design again.
 
-    Each of the first four is None, a column's name, or a value for every row of the frame.
+    Each of the first four is None, a column's name or an expression, or a value for every row of the frame.
     """
 
     weights: Any = None
@@ -58,10 +60,23 @@ class Call:
 
 
 class CaseArguments:
-    """The `weights`, `offset`, `cluster` and `subset` of a fit, which take part in choosing its rows."""
+    """The `weights`, `offset`, `cluster` and `subset` of a fit, which take part in choosing its rows.
 
-    def __init__(self, table: Table, weights: Any, offset: Any, cluster: Any, subset: Any = None) -> None:
-        self.labels = table.labels
+    Given the formula's evaluator, all but `cluster` may be expressions.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        weights: Any,
+        offset: Any,
+        cluster: Any,
+        subset: Any = None,
+        *,
+        evaluator: Evaluator | None = None,
+    ) -> None:
+        self.labels, self._table = table.labels, table
+        self._expressions = evaluator and Expressions(evaluator)
         given = {"weights": weights, "offset": offset, "cluster": cluster, "subset": subset}
         self.column_names: dict[str, Any] = {
             name: value for name, value in given.items() if isinstance(value, str)
@@ -72,11 +87,11 @@ class CaseArguments:
         self.cluster: dict[str, Factor] = {}
         self.cluster_name: str | None = None
         if weights is not None:
-            self.weights = {subject("weights", weights): numbers_per_row(weights, "weights", table)}
+            self.weights = {subject("weights", weights): self._numbers("weights", weights)}
             if (name := _column_behind(weights, table)) is not None:
                 self.column_names["weights"] = name  # so that new rows can bring their own
         if offset is not None:
-            self.offsets = {subject("offset", offset): numbers_per_row(offset, "offset", table)}
+            self.offsets = {subject("offset", offset): self._numbers("offset", offset)}
         if cluster is not None:
             ways, names = _clusterings(cluster, table), []
             if len(ways) == 2 and all(isinstance(way, str) for way in ways):
@@ -87,7 +102,24 @@ class CaseArguments:
                 self.cluster[name] = Factor(codes, tuple(range(len(groups))))
                 names.append("cluster" if series.name is None else str(series.name))
             self.cluster_name = " and ".join(names)
-        self.chosen = subset_mask(subset, table)
+        self.chosen = (
+            np.ones(len(table.labels), dtype=bool)
+            if subset is None
+            else subset_mask(self._column("subset", subset), subject("subset", subset))
+        )
+
+    def _column(self, argument: str, given: Any) -> Column:
+        if self._expressions and is_expression(argument, given, self._table):
+            return self._expressions.learn(argument, given)
+        return to_column(per_row(given, argument, self._table))
+
+    def _numbers(self, argument: str, given: Any) -> Numbers:
+        return as_numbers(self._column(argument, given), subject(argument, given))
+
+    @property
+    def expressions(self) -> dict[str, dict[str, State]]:
+        """See `Expressions.columns`."""
+        return self._expressions.columns if self._expressions else {}
 
     def choose(
         self,
@@ -97,7 +129,9 @@ class CaseArguments:
     ) -> tuple[IntArray, Flaws]:
         """See `choose_rows`."""
         needed = {**columns, **self.weights, **self.offsets, **self.cluster}
-        return choose_rows(needed, self.labels, self.chosen, sources, removed)
+        read = self._expressions.sources if self._expressions else {}
+        ours = {subject(argument, self.column_names[argument]): each for argument, each in read.items()}
+        return choose_rows(needed, self.labels, self.chosen, {**sources, **ours}, removed)
 
     def at(self, rows: IntArray) -> dict[str, Any]:
         """The fields of a `Design` that follow from the rows kept."""

@@ -105,6 +105,7 @@ def learn_columns(
         weights_column=arguments.column_names.get("weights"),
         offset_column=arguments.column_names.get("offset"),
         offset_is_array=bool(arguments.offsets) and "offset" not in arguments.column_names,
+        expressions=arguments.expressions,
     )
     return ModelData(
         **arguments.at(rows),

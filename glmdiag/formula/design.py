@@ -148,10 +148,10 @@ def build_design(
         raise FormulaError("The formula comes first, then the data.")
     table = Table(to_frame(data))
     require_rows(len(table.labels), len(table.labels))
-    arguments = CaseArguments(table, weights, offset, cluster, subset)
+    evaluator = Evaluator(table, Memory(), env)
+    arguments = CaseArguments(table, weights, offset, cluster, subset, evaluator=evaluator)
     require_rows(len(table.labels), int(arguments.chosen.sum()))
     with formula_at_fault():
-        evaluator = Evaluator(table, Memory(), env)
         plan = expand(formula, table.names, in_parts=in_parts)
         design = Design.of(learn_formula(plan, evaluator, arguments, call))
         probe_functions(evaluator)

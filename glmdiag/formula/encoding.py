@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,8 +12,9 @@ from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import DataError, warn
 from glmdiag.formula.cases import complete_rows, floats_at
-from glmdiag.formula.columns import Column, as_factor, as_numbers
+from glmdiag.formula.columns import Column, Numbers, as_factor, as_numbers
 from glmdiag.formula.evaluate import Evaluator
+from glmdiag.formula.expressions import evaluate_argument, evaluator_for_new_rows
 from glmdiag.formula.frames import Table, checked_weights, numbers_per_row, subject, to_frame
 from glmdiag.formula.layout import Part, TermLayout, fill
 from glmdiag.formula.memory import Memory
@@ -21,10 +22,13 @@ from glmdiag.formula.storage import VERSION, require_version
 from glmdiag.formula.syntax import parse_expression
 
 VARIABLE_KEYS = Keys("text levels")
-_KEYS = Keys("response variables terms offsets memory sparse weights_column offset_column offset_is_array")
+_KEYS = Keys(
+    "response variables terms offsets memory sparse weights_column offset_column offset_is_array",
+    expressions={},
+)
 ARRAY_OFFSET = (
     "The fit's offset was given as an array or Series, so it is not known for new rows. Fit again with "
-    "offset(...) in the formula, or with offset= naming a column."
+    "offset(...) in the formula, or with offset= as a column's name or an expression."
 )
 
 
@@ -115,6 +119,7 @@ class FormulaEncoding(Encoding, kind="formula"):
     weights_column: str | None
     offset_column: str | None
     offset_is_array: bool
+    expressions: Mapping[str, State] = field(default_factory=dict)  # see `Expressions.columns`
 
     @property
     def labels(self) -> list[str]:
@@ -150,20 +155,14 @@ class FormulaEncoding(Encoding, kind="formula"):
         texts = [each.text for each in self.variables]
         needed = [*texts, *self.offsets, *([self.response.text] if response else [])]
         columns = {text: evaluator.variable(parse_expression(text)) for text in needed}
-        for text in sorted(evaluator.recomputed):
-            warn(
-                f"{text} depends on other rows, and is computed afresh from the new rows alone, so it may not mean "
-                "what it did in the fit. Make it a column of both frames first, or use cut(x, quantile(x)), scale(x) "
-                "or mean(x), which keep their fitted values."
-            )
+        _warn_of_recomputed(evaluator)
         offsets = list(self.offsets)
         if self.offset_column is not None:
             offsets.append(subject("offset", self.offset_column))
-            columns[offsets[-1]] = numbers_per_row(self.offset_column, "offset", table)
+            columns[offsets[-1]] = self._argument("offset", self.offset_column, table)
         weights = subject("weights", self.weights_column)
-        prior = (
-            numbers_per_row(self.weights_column, "weights", table) if self.weights_column in table else None
-        )
+        known = all(name in table for name in self.expressions.get("weights", [self.weights_column]))
+        prior = self._argument("weights", self.weights_column, table) if known else None
         if response and prior:  # a prediction does not need its weight
             columns[weights] = prior
         complete = complete_rows(columns, table.labels)
@@ -179,6 +178,15 @@ class FormulaEncoding(Encoding, kind="formula"):
             labels=table.labels,
             complete=complete,
         )
+
+    def _argument(self, argument: str, text: Any, table: Table) -> Numbers:
+        """The weights or the offset of new rows: a column or an expression, as in the fit."""
+        if argument not in self.expressions:
+            return numbers_per_row(text, argument, table)
+        evaluator = evaluator_for_new_rows(table, self.memory, self.expressions[argument])
+        column = evaluate_argument(argument, text, evaluator)
+        _warn_of_recomputed(evaluator)
+        return as_numbers(column, subject(argument, text))
 
     def contents(self) -> State:
         state = _KEYS.pack(self)
@@ -199,6 +207,15 @@ class FormulaEncoding(Encoding, kind="formula"):
             "memory": Memory.from_state(state),
         }
         return cls(*_KEYS.unpack(state | parts))
+
+
+def _warn_of_recomputed(evaluator: Evaluator) -> None:
+    for text in sorted(evaluator.recomputed):
+        warn(
+            f"{text} depends on other rows, and is computed afresh from the new rows alone, so it may not mean "
+            "what it did in the fit. Make it a column of both frames first, or use cut(x, quantile(x)), scale(x) "
+            "or mean(x), which keep their fitted values."
+        )
 
 
 def total_offset(offsets: Mapping[str, Column], rows: IntArray) -> Array | None:

@@ -204,18 +204,15 @@ def numbers_per_row(values: Any, argument: str, table: Table, rows: IntArray | N
     return as_numbers(to_column(per_row(values, argument, table, rows)), subject(argument, values))
 
 
-def subset_mask(subset: Any, table: Table) -> BoolArray:
-    """The rows that `subset` keeps. As in R, a missing value does not keep its row."""
-    if subset is None:
-        return np.ones(len(table.labels), dtype=bool)
-    column = to_column(per_row(subset, "subset", table))
+def subset_mask(column: Column, name: str) -> BoolArray:
+    """The rows that a subset keeps. As in R, a missing value does not keep its row."""
     if isinstance(column, Factor) and column.kind == "logical":
         keep = column.codes == 1
     elif isinstance(column, Numbers) and np.isin(column.values[~column.missing], (0, 1)).all():
         keep = column.values == 1
     else:
         holds = "other numbers" if isinstance(column, Numbers) else describe(column)
-        raise DataError(f"subset must be True or False for each row, but holds {holds}.")
+        raise DataError(f"{name} must be True or False for each row, but holds {holds}.")
     return keep
 
 

@@ -73,6 +73,7 @@ class Relearner:
             (again.X, data.X),
             (again.response.values, data.response.values),
             (again.offset, data.offset),
+            (again.weights, data.weights) if self._encoding.expressions else (None, None),
             (again.instruments and again.instruments.Z, data.instruments and data.instruments.Z),
             *((ours.codes, theirs.codes) for ours, theirs in zip(again.effects, data.effects, strict=True)),
         ]
@@ -83,9 +84,6 @@ class Relearner:
         left = _rows_left(data, keep)
         require_rows(len(left), len(left))
         table = Table(data.frame.iloc[left])
-        arguments = CaseArguments(table, *call.by_row(left))
-        arguments.cluster_name = data.cluster_name
-        require_rows(len(left), int(arguments.chosen.sum()))
         names = {**call.captured, **before.captured}
         names |= {
             name: _cut(names[name], left, len(data.frame)) for name in self._given_to_python & set(names)
@@ -94,6 +92,10 @@ class Relearner:
             learnt=set(before.learnt), recomputed=set(before.recomputed), format_1=before.format_1
         )
         evaluator = Evaluator(table, memory, Environment(names))
+        with quietly():
+            arguments = CaseArguments(table, *call.by_row(left), evaluator=evaluator)
+        arguments.cluster_name = data.cluster_name
+        require_rows(len(left), int(arguments.chosen.sum()))
         with quietly(), formula_at_fault():
             ours = learn_formula(self._plan, evaluator, arguments, replace(call, subset=None))
             if probe:

@@ -43,7 +43,7 @@ def svm(
         From pandas, polars or Arrow. It is not changed.
     kernel : {"linear", "rbf", "poly"} or callable
         ``x'z``, ``exp(-gamma |x - z|^2)``, ``(gamma x'z + coef0)^degree``, or a function of two matrices of
-        rows that gives their Gram matrix.
+        rows that gives their Gram matrix. e1071's "radial" and "polynomial" work too.
     lam : float, optional
         The penalty; 1 by default.
     C : float, optional
@@ -62,7 +62,7 @@ def svm(
         or e1071's, which are full for the first factor only, with interactions scaled too. Left unset it is
         "treatment", with a warning where the choice of baseline changes the fit.
     weights : str, array_like or Series, optional
-        A weight for each case's loss.
+        A weight for each case's loss, given as in `glm`.
     class_weight : dict or "balanced", optional
         A further weight for each class; "balanced" gives both the same total.
     subset, missing : optional

@@ -9,11 +9,13 @@ import numpy as np
 from glmdiag._checks import flag, listing, number, one_of, whole_number
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.errors import DataError, FormulaError, GlmdiagError, warn
+from glmdiag.errors import DataError, FormulaError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import Design
 from glmdiag.models.svm.classes import Classes
 from glmdiag.models.svm.coding import columns_to_scale
 from glmdiag.models.svm.core.kernels import Kernel
+
+_SPELLINGS = {"radial": "rbf", "radial basis": "rbf", "polynomial": "poly"}  # e1071's
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class SvmSpec:
 
 def check_spec(kernel: Any, lam: Any, C: Any, gamma: Any, degree: Any, coef0: Any, scale: Any) -> SvmSpec:
     if not callable(kernel):
-        one_of("kernel", kernel, ("linear", "rbf", "poly"))
+        kernel = _kernel_name(kernel)
     if lam is not None and C is not None:
         raise GlmdiagError(f"lam={lam!r} and C={C!r} both set the penalty, since lam = 1/C. Give only one.")
     if C is not None:
@@ -44,6 +46,16 @@ def check_spec(kernel: Any, lam: Any, C: Any, gamma: Any, degree: Any, coef0: An
         whole_number("degree", degree),
         number("coef0", coef0),
         flag("scale", scale),
+    )
+
+
+def _kernel_name(given: Any) -> str:
+    if isinstance(given, str) and given == "sigmoid":
+        raise UnsupportedError(
+            "kernel='sigmoid' is not positive semi-definite, so no optimum can be certified. Use kernel='rbf'."
+        )
+    return one_of(
+        "kernel", _SPELLINGS.get(given, given) if isinstance(given, str) else given, ("linear", "rbf", "poly")
     )
 
 

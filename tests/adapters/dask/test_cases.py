@@ -13,7 +13,7 @@ NAMED = [1305, 1001, 1150]
 def fits(request):
     with dask.config.set(scheduler="sync"):
         if request.param == "linear":
-            return both("y ~ x + I(2 * x) + g", weights="w", cluster="site")
+            return both("y ~ x + z + I(2 * z) + g", weights="w", cluster="site")
         return both("hit ~ x + g + offset(z / 9)", "binomial", link="cloglog", cov="HC3")
 
 
@@ -33,6 +33,12 @@ def test_influence_on_targets(fits):
     for h in targets:
         assert_same(*(fit.influence().on(h) for fit in fits), rtol=1e-7)
     assert_same(*(fit.influence().at(new) for fit in fits))
+
+
+def test_an_aliased_target_is_refused():
+    for fit in both("y ~ x + I(2 * x)"):
+        with pytest.raises(gd.FitError, match="x is not identified"):
+            fit.most_influential_subset(h="x", size=1)
 
 
 def test_predictions_are_lazy_for_a_dask_frame(fits):

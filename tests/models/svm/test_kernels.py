@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import pairwise
 
+import glmdiag as gd
 from glmdiag.errors import DataError, GlmdiagError
 from glmdiag.models.svm.core.kernels import Kernel
 from tests.models.svm.awkward import blobs
+from tests.samples import two_classes
 
 
 @pytest.mark.parametrize(
@@ -66,3 +68,9 @@ def test_a_function_that_changes_its_arguments_does_no_harm():
 def test_kernels_load_without_numba():
     code = "import sys, glmdiag.models.svm.core.kernels; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("radial", "rbf"), ("polynomial", "poly")])
+def test_e1071s_names(theirs, ours):
+    first, second = (gd.svm("y ~ a + b", two_classes(20), kernel=each, gamma=0.3) for each in (theirs, ours))
+    assert first.decision_function().equals(second.decision_function()) and repr(first) == repr(second)

@@ -13,11 +13,12 @@ import pandas as pd
 from glmdiag._checks import listing
 from glmdiag._keys import State
 from glmdiag._typing import IntArray
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, UnsupportedError
 from glmdiag.formula.arguments import CaseArguments
 from glmdiag.formula.build import formula_at_fault
 from glmdiag.formula.columns import Factor, Numbers, Opaque, as_factor, collation_key
 from glmdiag.formula.environment import Environment
+from glmdiag.formula.expressions import is_expression
 from glmdiag.formula.frames import Table, per_row
 from glmdiag.formula.memory import Memory, column_state
 from glmdiag.formula.syntax import Node
@@ -47,6 +48,11 @@ class Reader:
         """`empty` is a frame with the data's columns and dtypes."""
         table, made = Table(empty), {arguments[each] for each in unnamed}
         for argument, column in arguments.items():
+            if argument != "cluster" and is_expression(argument, column, table):
+                raise UnsupportedError(
+                    f"With a Dask frame, {argument}={column!r} cannot be an expression. Pass a column's name, or a "
+                    "Dask Series computed from the frame. An offset() in the formula works too."
+                )
             per_row(column, argument, table)
         own = [name for name in table.names if name not in made]
         with formula_at_fault():
