@@ -1,4 +1,4 @@
-"""One self-contained HTML page: findings, a summary and figures."""
+"""One self-contained HTML page: findings, sections and figures."""
 
 import base64
 import html
@@ -38,14 +38,8 @@ def new_figure(width: float, height: float) -> "Figure":
     return detached_figure(width, height)
 
 
-def write_page(
-    path: str | os.PathLike[str],
-    title: str,
-    findings: Sequence[str],
-    summary: Summary,
-    figures: Sequence[tuple[str, "Figure"]],
-) -> Path:
-    """Write the page in UTF-8 with its images inside it, and return where it is."""
+def checked_path(path: str | os.PathLike[str]) -> Path:
+    """Where a page can be written."""
     if not isinstance(path, str | os.PathLike):
         raise GlmdiagError(f"path={path!r} must be the name of a file, such as 'report.html'.")
     target = Path(path).expanduser()
@@ -53,6 +47,18 @@ def write_page(
         raise GlmdiagError(f"path={str(path)!r} is a folder; name a file, such as 'report.html'.")
     if not target.parent.is_dir():
         raise GlmdiagError(f"path={str(path)!r} lies in a folder that does not exist; create it first.")
+    return target
+
+
+def write_page(
+    path: str | os.PathLike[str],
+    title: str,
+    findings: Sequence[str],
+    sections: Sequence[Summary],
+    figures: Sequence[tuple[str, "Figure"]],
+) -> Path:
+    """Write the page in UTF-8 with its images inside it, and return where it is."""
+    target = checked_path(path)
     lines = [
         "<!DOCTYPE html>",
         '<html lang="en">',
@@ -67,7 +73,8 @@ def write_page(
     ]
     if findings:
         lines += ["<h2>Findings</h2>", "<ul>", *(f"<li>{escape(text)}</li>" for text in findings), "</ul>"]
-    lines += ["<h2>Summary</h2>", summary.as_html()]
+    for section in sections:
+        lines += [f"<h2>{escape(section.title)}</h2>", Summary("", section.blocks).as_html()]
     if figures:
         lines += ["<h2>Figures</h2>", *(_figure(number, *each) for number, each in enumerate(figures, 1))]
     target.write_text("\n".join([*lines, "</body>", "</html>", ""]), encoding="utf-8")

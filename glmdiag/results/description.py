@@ -1,8 +1,6 @@
-"""A fit's summary and report. A model's `describe` module subclasses `Description` to add what is its own."""
+"""A fit's summary, and the parts of its report. A model's `describe` module subclasses `Description`."""
 
 from collections.abc import Callable, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +12,8 @@ from glmdiag.errors import quietly
 from glmdiag.protocol import Status
 from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
 from glmdiag.report.numbers import count_of, stars
-from glmdiag.report.page import new_figure, write_page
 from glmdiag.results.conventions import remarks_on_errors
+from glmdiag.results.doubts import Doubt
 from glmdiag.results.estimates import Estimates, record_of
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.influence import Influence
@@ -27,7 +25,7 @@ from glmdiag.results.wording import describe_counts
 _MOST_ESTIMATES, _MOST_TESTS = 20, 60
 
 FactList = list[tuple[str, Any]]
-NewAxes = Callable[..., Any]  # from a caption, and optionally how many panels a side
+NewAxes = Callable[..., Any]  # from a caption, and optionally the rows and columns of panels
 
 
 class CaseSection(NamedTuple):
@@ -37,6 +35,7 @@ class CaseSection(NamedTuple):
     note: str
     findings: list[str]
     headlines: list[str]  # what a report says first
+    advice: Sequence[str] = ()  # what to call next, which a report leaves out
 
 
 class Description:
@@ -50,6 +49,10 @@ class Description:
         """What is wrong with the fit; empty if nothing is."""
         status = self.whole.model.status
         return "" if status == Status.OK else f"The fit has the status {STATUS_NAMES[status]!r}."
+
+    def doubts(self) -> list[Doubt]:
+        """What makes the model as a whole doubtful, though it has a fit."""
+        return []
 
     def setup(self) -> FactList:
         """What was fitted, to what."""
@@ -67,7 +70,16 @@ class Description:
             return []
         if (wald := self.record.model.wald) is None:
             return [Heading("Coefficients"), *self.estimates()]
-        return [Heading("Coefficients"), *_tests(self.fit, wald.caveat), *map(Note, self.remarks_on_errors())]
+        tests = _tests(self.fit, wald.caveat, self.other_tests(_MOST_TESTS))
+        return [Heading("Coefficients"), *tests, *map(Note, self.remarks_on_errors())]
+
+    def other_tests(self, count: int) -> dict[str, pd.Series]:
+        """Further columns of p-values, for the first `count` coefficients."""
+        return {}
+
+    def interval_method(self) -> str:
+        """The `method` of the intervals in a report."""
+        return "wald"
 
     def remarks_on_errors(self) -> list[str]:
         """What goes under the tests: their convention, and where that matters."""
@@ -88,7 +100,9 @@ class Description:
 
     def cases(self, count: int) -> CaseSection:
         leaders = delete_leaders(self.record, np.flatnonzero(self.record.model.active), count, self.work)
-        return CaseSection(leaders.table(), leaders.note(), leaders.findings(), leaders.headlines())
+        return CaseSection(
+            leaders.table(), leaders.note(), leaders.findings(), leaders.headlines(), leaders.advice()
+        )
 
     def figures(self, axes: NewAxes) -> None:
         if self.record.model.default_measure:
@@ -107,41 +121,24 @@ class Description:
 
     # What is made of those parts
 
-    def _opening(self) -> list[SummaryBlock]:
-        return [*([Paragraph(f"Warning. {self.problem()}")] if self.problem() else []), Facts(self.setup())]
+    def _opening(self, doubts: Sequence[Doubt] = ()) -> list[SummaryBlock]:
+        problems = [f"Warning. {problem}"] if (problem := self.problem()) else []
+        return [*map(Paragraph, [*problems, *map(" ".join, doubts)]), Facts(self.setup())]
 
     def brief(self) -> Summary:
         return Summary(self.title, [*self._opening(), *self.estimates(), Note("summary() says more.")])
 
     def summary(self, top: int) -> Summary:
-        return self._summary(self.cases(top) if whole_number("top", top, 0) and self.has_cases() else None)
-
-    def _summary(self, section: CaseSection | None) -> Summary:
-        blocks = [*self._opening(), *self.coefficients()]
+        section = self.cases(top) if whole_number("top", top, 0) and self.has_cases() else None
+        blocks = [*self._opening(self.doubts()), *self.coefficients()]
         if facts := self.measures_of_fit():
             blocks.append(Facts(facts))
         if section and len(section.table):
             blocks += [Heading("Most influential cases"), Table(section.table), Note(section.note)]
-        return Summary(self.title, [*blocks, *map(Paragraph, section.findings if section else [])])
-
-    def report(self, path: str | PathLike[str]) -> Path:
-        if not self.has_cases():
-            problem = self.problem() or "Case statistics are not available for this fit."
-            return write_page(path, self.title, [problem], self._summary(None), [])
-        section, figures = self.cases(5), []
-
-        def axes(caption: str, side: int = 1) -> Any:
-            figures.append((caption, new_figure(7.5, 4.3) if side == 1 else new_figure(9.5, 7.2)))
-            return figures[-1][1].subplots(side, side)
-
-        self.figures(axes)
-        return write_page(
-            path,
-            self.title,
-            list(dict.fromkeys(section.headlines + section.findings)),
-            self._summary(section),
-            figures,
-        )
+        if section:
+            blocks += map(Paragraph, section.findings)
+            blocks += [Note(" ".join(section.advice))] * bool(section.advice)
+        return Summary(self.title, blocks)
 
 
 def error_facts(cov: str, cluster_name: str | None, counts: Sequence[int]) -> FactList:
@@ -154,14 +151,14 @@ def error_facts(cov: str, cluster_name: str | None, counts: Sequence[int]) -> Fa
     return [("Standard errors", f"{cov}, clustered by {cluster_name} ({sizes})")]
 
 
-def _tests(fit: Estimates, caveat: str) -> list[SummaryBlock]:
+def _tests(fit: Estimates, caveat: str, others: dict[str, pd.Series]) -> list[SummaryBlock]:
     letter = "t" if fit.use_t else "z"
     tail = f"Pr(>|{letter}|)"
     columns = {"Estimate": fit.params, "Std. Error": fit.bse}
     with quietly():  # the standard errors have given any warning
         columns |= {f"{letter} value": fit.tvalues, tail: fit.pvalues}
-    table = pd.DataFrame(columns | ({} if caveat else {"": columns[tail].map(stars)}))
-    formats = {"Std. Error": "estimate", tail: "pvalue", "": "text"}
+    table = pd.DataFrame(columns | ({} if caveat else {"": columns[tail].map(stars)})).assign(**others)
+    formats = {"Std. Error": "estimate", tail: "pvalue", "": "text"} | dict.fromkeys(others, "pvalue")
     note = caveat or "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1" * bool(
         (table[tail][:_MOST_TESTS] < 0.1).any()
     )

@@ -24,6 +24,7 @@ from glmdiag.results.leave_out import LeaveOut, leave_each_out
 from glmdiag.results.path import CaseWeightPath
 from glmdiag.results.prediction import leave_one_out, score_rows
 from glmdiag.results.record import Record
+from glmdiag.results.reporting import write_report
 from glmdiag.results.robustness import Robustness, assess_robustness
 from glmdiag.results.storage import Stored
 from glmdiag.results.subset import Subset, SubsetQuestion, find_subset, positions_in
@@ -512,13 +513,24 @@ class Fit(Estimates, Stored):
         """What `augment` adds."""
         return self.influence().to_frame().rename(columns={"cooks_distance": "cooksd"}).add_prefix(".")
 
-    def report(self, path: str | PathLike[str]) -> Path:
-        """Write one self-contained HTML page: findings in plain words, the summary and the plots.
+    def report(
+        self, path: str | PathLike[str], *, term: Any = None, by: Any = None, level: float = 0.95
+    ) -> Path:
+        """Write one self-contained HTML page for a referee: findings in plain words, then tables and plots.
+
+        Coefficients have intervals, and are also shown as ``exp(b)`` where the link makes that a ratio. R has no
+        counterpart.
 
         Parameters
         ----------
         path : str or path-like
             The file to write.
+        term : str or array_like, optional
+            The result that matters. The page then gives its `robustness`, and names the cases.
+        by : str, list of str, array_like or Series, optional
+            For that robustness, delete whole groups.
+        level : float, default 0.95
+            The confidence level.
 
         Returns
         -------
@@ -529,9 +541,9 @@ class Fit(Estimates, Stored):
         --------
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     gd.lm("y ~ x", gd.datasets.load("cloth")).report(f"{folder}/cloth.html").name
+        ...     gd.lm("y ~ x", gd.datasets.load("cloth")).report(f"{folder}/cloth.html", term="x").name
         'cloth.html'
         """
         record, work = self._using(None, None)
         with work.bar("Report"):
-            return self._description(self, record, work).report(path)
+            return write_report(self._description(self, record, work), path, term, by, level)

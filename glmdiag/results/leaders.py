@@ -54,9 +54,16 @@ class Leaders:
             f"{method} deleted exactly. 'By' is the change that deletion makes to the coefficient named, in "
         )
         note += f"{self._errors}."
-        if unlisted := len(np.setdiff1d(self.without_fit, self.cases)):
-            note += f" Deletion leaves no fit for {count_of(unlisted, 'more case')}; see influence(exact=True).status."
+        if self._unlisted:
+            note += f" Deletion leaves no fit for {count_of(self._unlisted, 'more case')}."
         return note
+
+    @property
+    def _unlisted(self) -> int:
+        return len(np.setdiff1d(self.without_fit, self.cases))
+
+    def advice(self) -> list[str]:
+        return ["influence(exact=True).status names every case that leaves no fit."] * bool(self._unlisted)
 
     def findings(self) -> list[str]:
         return describe_losses(self.labels, self.status)

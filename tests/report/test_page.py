@@ -15,13 +15,14 @@ SUMMARY = Summary("Fit", [Paragraph("Body")])
 def test_the_page_holds_everything_it_shows(tmp_path):
     figure = new_figure(2, 1)
     figure.subplots()
-    path = write_page(str(tmp_path / "a.html"), "<µ>", ["1 < 2"], SUMMARY, [('A "plot"', figure)])
+    path = write_page(str(tmp_path / "a.html"), "<µ>", ["1 < 2"], [SUMMARY], [('A "plot"', figure)])
     page = path.read_text(encoding="utf-8")
     for part in (
         "<title>&lt;µ&gt;</title>",
         "<li>1 &lt; 2</li>",
         'alt="A &quot;plot&quot;"',
-        SUMMARY.as_html(),
+        "<h2>Fit</h2>",
+        "<p>Body</p>",
     ):
         assert part in page
     (source,) = re.findall(r'(?:src|href)="([^"]*)"', page)
@@ -35,7 +36,7 @@ def test_a_path_that_cannot_be_a_file_is_refused(tmp_path):
         (3, "name of"),
     ]:
         with pytest.raises(GlmdiagError, match=cause):
-            write_page(path, "", [], SUMMARY, [])
+            write_page(path, "", [], [SUMMARY], [])
 
 
 def test_matplotlib_loads_only_for_figures_and_pyplot_not_even_then():

@@ -45,6 +45,7 @@ def make_results():
         "glm": glm,
         "refit": glm.refit(drop=["c0"], case_weights="w"),
         "separated": separated,
+        "firth": gd.glm("y ~ a + g", binary, "binomial", firth=True, offset="o / 2", subset="b > -2"),
         "sparse": gd.glm(
             "y ~ a * g", sample("poisson", 30), "negative_binomial", theta=3, lam=1, sparse=True
         ),

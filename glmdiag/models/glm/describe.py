@@ -1,23 +1,32 @@
 """What a GLM adds to a summary and a report: what R prints, and the classical statistics of the leading cases."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from glmdiag._checks import listing
+from glmdiag._typing import Array
 from glmdiag.formula import Design
+from glmdiag.models.glm.core.events import Events, count_events
+from glmdiag.models.glm.core.firth.fit import FirthInference
 from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.estimates import GlmEstimates
-from glmdiag.models.glm.fitting import explain_status
+from glmdiag.models.glm.firth import penalised_test
+from glmdiag.models.glm.fitting import explain_status, suits_firth
 from glmdiag.models.glm.statistics import cutoffs_of
+from glmdiag.numerics.rows import Block
 from glmdiag.numerics.sandwich import REPAIRED
+from glmdiag.protocol import Status
 from glmdiag.report.document import Note, SummaryBlock
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import format_count, format_number, format_pvalue
 from glmdiag.results.description import CaseSection, Description, FactList, NewAxes, error_facts
+from glmdiag.results.doubts import Doubt, few_clusters, few_events, overdispersion
 from glmdiag.results.labels import ranked
 from glmdiag.results.leaders import Leaders, delete_leaders
 from glmdiag.results.wording import listed_labels
@@ -25,6 +34,7 @@ from glmdiag.results.wording import listed_labels
 _DELETE_ALL_UP_TO = 1_000  # cases; beyond that, only those that lead on the one-step value or on leverage
 _EXACT_PLOT_UP_TO = 5_000
 _MISLEADING = 0.25  # a one-step distance this far off, relatively, is pointed out
+_MOST_OPERATIONS, _FITS_PER_INTERVAL = 3e9, 8  # for the penalised likelihood's tests, or its intervals
 
 
 class GlmDescription(Description):
@@ -43,6 +53,48 @@ class GlmDescription(Description):
     def problem(self) -> str:
         return explain_status(self.inference, self.design.names)
 
+    @cached_property
+    def events(self) -> Events | None:
+        binomial = self.fit.family in ("binomial", "quasibinomial")
+        return count_events(self.inference.problem.rows) if binomial else None
+
+    def doubts(self) -> list[Doubt]:
+        if self.model.status != Status.OK:
+            return []
+        counts, in_memory = self.model.sandwich.cluster_counts, isinstance(self.inference.problem.rows, Block)
+        return [
+            *self._overdispersion(),
+            *self._few_events(),
+            *few_clusters(self.fit.cov_type, counts, in_memory=in_memory),
+        ]
+
+    def _overdispersion(self) -> list[Doubt]:
+        fit, part = self.fit, self.model.inference
+        grouped = fit.family == "binomial" and self.events is not None and self.events.grouped
+        if fit.cov_type != "model" or self.wide or not (grouped or fit.family == "poisson"):
+            return []
+        # With proportions as the response, the weights are the trials.
+        weighted = self.design.weights is not None and (not grouped or self.design.response.values.ndim == 2)
+        name = "binomial" if grouped else "Poisson"
+        return overdispersion(
+            name, part.totals.pearson, part.df_resid, self._for_dispersion(), weighted=weighted
+        )
+
+    def _few_events(self) -> list[Doubt]:
+        """A ridge penalty is itself a remedy, and a separated fit has said more than this."""
+        if self.events is None or self.fit.lam or self.whole.model.status != Status.OK:
+            return []
+        slopes = int(self.inference.rank) - self.inference.has_intercept
+        events, trials, *_ = self.events
+        return few_events(events, trials - events, slopes, self._for_few_events())
+
+    def _for_dispersion(self) -> str:
+        poisson = self.fit.family == "poisson"
+        return f"""family={"'quasipoisson' or 'negative_binomial'" if poisson else "'quasibinomial'"}"""
+
+    def _for_few_events(self) -> str:
+        return f"Consider fewer terms{', or firth=True' * suits_firth(self.inference)}."
+
     def setup(self) -> FactList:
         fit, response = self.fit, self.design.response
         facts: FactList = [
@@ -53,6 +105,11 @@ class GlmDescription(Description):
                 ("Success", f"{response.name} = {label_text(levels[1])}, against {label_text(levels[0])}")
             )
         facts += super().setup()
+        if (counted := self.events) and counted.trials:
+            whole = f"{counted.trials:,.0f}{' trials' * counted.grouped}{' rows, unweighted' * counted.unweighted}"
+            facts.append(
+                ("Events", f"{counted.events:,.0f} of {whole} ({_percent(counted.events / counted.trials)})")
+            )
         if fit.lam:
             facts.append(("Ridge penalty", f"lam = {fit.lam:g}"))
         return facts + error_facts(fit.cov_type, self.design.cluster_name, self.model.sandwich.cluster_counts)
@@ -108,13 +165,26 @@ class GlmDescription(Description):
         )
         if self.inference.estimate.escapes:
             note += " These are the diagnostics of the fit without the separated cases."
-        findings = _findings(leaders, one_step[leaders.cases], cutoffs["cooks_distance"])
-        return CaseSection(table, note, findings, leaders.headlines())
+        findings, advice = _findings(leaders, cutoffs["cooks_distance"]), leaders.advice()
+        if len(labels := _misled(leaders, one_step[leaders.cases], cutoffs["cooks_distance"])):
+            findings.append(
+                f"The usual one-step approximation to Cook's distance is off by more than a quarter for "
+                f"{listed_labels(labels)}."
+            )
+            advice.append("Use exact=True in cooks_distance() and influence().")
+        return CaseSection(table, note, findings, leaders.headlines(), advice)
 
     def figures(self, axes: NewAxes) -> None:
         exact = not self.least_squares and len(self.model.active) <= _EXACT_PLOT_UP_TO
         influence = self.fit.influence(exact=exact)
-        self.fit.plot(ax=axes("Residuals, their distribution and spread, and leverage.", 2))
+        if self.model.predictor.signs is None:
+            self.fit.plot(ax=axes("Residuals, their distribution and spread, and leverage.", 2, 2))
+        else:  # single residuals of a binary response show only its two values
+            pair = axes(
+                "Mean residuals in bins of the fitted probability, and observed against fitted risk.", 1, 2
+            )
+            self.fit.plot("binned_residuals", ax=pair[0])
+            self.fit.plot("calibration", ax=pair[1])
         self.draw_distances(influence, axes)
         if exact:
             influence.plot(
@@ -122,7 +192,63 @@ class GlmDescription(Description):
             )
 
 
-def _findings(leaders: Leaders, one_step: Any, cutoff: float) -> list[str]:
+class FirthDescription(GlmDescription):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.title = f"Firth's logistic regression: {self.design.formula}"
+
+    def _affords(self, fits: int) -> bool:
+        """Whether so many restricted fits are wanted, and quick."""
+        has_likelihood = self.model.status == Status.OK and self.fit.cov_type == "model"
+        return has_likelihood and fits * self.model.refit_cost < _MOST_OPERATIONS
+
+    @property
+    def _has_ratio_tests(self) -> bool:
+        return self._affords(len(self.design.names))
+
+    def other_tests(self, count: int) -> dict[str, pd.Series]:
+        if not self._has_ratio_tests:
+            return {}
+        known = np.flatnonzero(~self.model.undetermined[:count])
+        values = {self.design.names[j]: penalised_test(self.record, np.array([j])).pvalue for j in known}
+        return {"Pr(>Chisq)": pd.Series(values, dtype=float)}
+
+    def remarks_on_errors(self) -> list[str]:
+        kinds = "Pr(>|z|), its stars and any robustness check are Wald tests."
+        if self._has_ratio_tests:
+            kinds += (
+                " Pr(>Chisq) is the penalised likelihood-ratio test, which logistf reports; trust it more where the "
+                "two differ."
+            )
+        return [kinds, *super().remarks_on_errors()]
+
+    def interval_method(self) -> str:
+        return "profile" if self._affords(_FITS_PER_INTERVAL * len(self.design.names)) else "wald"
+
+    def measures_of_fit(self) -> FactList:
+        if self.model.status != Status.OK:
+            return []
+        inference = cast(FirthInference, self.model.inference)
+        facts: FactList = [
+            ("Residual deviance", _on(self.fit.deviance, self.fit.df_resid)),
+            ("Penalised log-likelihood", format_number(inference.penalised_log_likelihood, 5)),
+        ]
+        slopes = np.arange(int(self.design.has_intercept), len(self.design.names))
+        if self._affords(1) and (test := penalised_test(self.record, slopes)).df:
+            value = f"{format_number(test.statistic)} on {test.df:,} df, p-value {format_pvalue(test.pvalue)}"
+            facts.append(("Penalised likelihood ratio", value))
+        return facts
+
+    def _for_dispersion(self) -> str:
+        return "cov='jackknife'"
+
+    def _for_few_events(self) -> str:
+        return (
+            "Prefer conf_int(method='profile')." if self.fit.cov_type == "model" else "Consider fewer terms."
+        )
+
+
+def _findings(leaders: Leaders, cutoff: float) -> list[str]:
     exact, findings = leaders.distances, leaders.findings()
     if len(labels := leaders.labels[exact > cutoff]):
         findings.append(f"Cook's distance passes its cut-off for {listed_labels(labels)}.")
@@ -130,13 +256,18 @@ def _findings(leaders: Leaders, one_step: Any, cutoff: float) -> list[str]:
         findings.append(
             "No single case passes the cut-off for Cook's distance; a few together may still matter."
         )
-    misleading = (np.abs(one_step - exact) > _MISLEADING * exact) & (np.fmax(one_step, exact) > cutoff / 10)
-    if len(labels := leaders.labels[misleading]):
-        findings.append(
-            f"The one-step distance, which R reports, is off by more than a quarter for {listed_labels(labels)}. "
-            "Use exact=True."
-        )
     return findings
+
+
+def _misled(leaders: Leaders, one_step: Array, cutoff: float) -> pd.Index:
+    exact = leaders.distances
+    return leaders.labels[
+        (np.abs(one_step - exact) > _MISLEADING * exact) & (np.fmax(one_step, exact) > cutoff / 10)
+    ]
+
+
+def _percent(share: float) -> str:
+    return f"{format_number(100 * share, 3)}%"
 
 
 def _on(value: float, degrees: float) -> str:

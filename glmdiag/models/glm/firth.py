@@ -30,15 +30,15 @@ def penalised_test(fit: Record, columns: IntArray) -> RatioTest:
     return RatioTest(statistic, len(columns), float(special.chdtrc(len(columns), statistic)))
 
 
-def penalised_limits(fit: Record, level: float, most: int | None = None) -> pd.DataFrame:
-    """Profile intervals for the first `most` coefficients, as ``confint`` for ``logistf``."""
+def penalised_limits(fit: Record, level: float) -> pd.DataFrame:
+    """Profile intervals as ``confint`` for ``logistf``."""
     model = cast(FirthModel, fit.model)
     model.require_optimum("profile intervals")
     inference, cutoff = model.determined_part.inference, special.ndtri((1 + level) / 2)
-    errors = np.sqrt(fit.by_term(model.wald.covariance.diagonal(), "variance").to_numpy())[:most]
+    errors = np.sqrt(fit.by_term(model.wald.covariance.diagonal(), "variance").to_numpy())
     limits = np.full((len(errors), 2), np.nan)
     for column in np.flatnonzero(errors > 0).tolist():
         limits[column] = [ratio_limit(inference, column, errors[column], side * cutoff) for side in (-1, 1)]
     if failures := np.count_nonzero(np.isnan(limits[errors > 0])):
         warn(f"{count_of(failures, 'profile limit')} could not be found: NaN. Use method='wald'.")
-    return pd.DataFrame(limits, fit.terms[:most])
+    return pd.DataFrame(limits, fit.terms)

@@ -107,9 +107,14 @@ def _has_other_peaks(fit: Inference) -> bool:
     return isinstance(fit, FirthInference) and fit.estimate.status == Status.OK and fit.has_other_peaks
 
 
-def _remedy_for_separation(fit: Inference) -> str:
+def suits_firth(fit: Inference) -> bool:
+    """Whether firth=True is worth advising."""
     logistic = (fit.loss.family.name, fit.loss.link.name) == ("binomial", "logit")
-    if logistic and isinstance(fit.problem.rows, Block) and not fit.penalised:
+    return logistic and isinstance(fit.problem.rows, Block) and not fit.penalised
+
+
+def _remedy_for_separation(fit: Inference) -> str:
+    if suits_firth(fit):
         return (
             "Use firth=True, which gives finite estimates, or merge or remove the levels or terms concerned."
         )

@@ -20,7 +20,7 @@ from glmdiag.models.glm.core.state import (
     space_from_state,
     space_to_state,
 )
-from glmdiag.models.glm.describe import GlmDescription
+from glmdiag.models.glm.describe import FirthDescription, GlmDescription
 from glmdiag.models.glm.estimates import GlmEstimates
 from glmdiag.models.glm.firth import penalised_limits
 from glmdiag.models.glm.fitting import classes_for, fit_rows, ridge_of, warn_of_status
@@ -71,7 +71,11 @@ class GLMResult(GlmEstimates, Fit):
     ({'Intercept': 0.412}, 64.5)
     """
 
-    _description, _influence = GlmDescription, GLMInfluence
+    _influence = GLMInfluence
+
+    @property
+    def _description(self) -> type[GlmDescription]:  # type: ignore[override]
+        return FirthDescription if self.firth else GlmDescription
 
     @property
     def _record(self) -> Record:

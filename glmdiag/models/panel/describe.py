@@ -12,6 +12,7 @@ from glmdiag.numerics.sandwich import REPAIRED
 from glmdiag.report.document import Note, Paragraph, SummaryBlock
 from glmdiag.report.numbers import count_of, format_count, format_number
 from glmdiag.results.description import CaseSection, Description, FactList, NewAxes, error_facts
+from glmdiag.results.doubts import Doubt, few_clusters, overdispersion
 from glmdiag.results.labels import ranked
 from glmdiag.results.leaders import delete_leaders
 from glmdiag.results.wording import describe_counts, joined
@@ -35,6 +36,15 @@ class PanelDescription(Description):
 
     def problem(self) -> str:
         return explain_status(self.design, cast(PanelModel, self.whole.model))
+
+    def doubts(self) -> list[Doubt]:
+        fit, doubts = self.fit, few_clusters(self.fit.cov_type, self.model.sandwich.small_sample.clusters)
+        if self.poisson and fit.cov_type == "model" and self.has_cases():
+            pearson, weighted = (fit.residuals("pearson") ** 2).sum(), self.design.weights is not None
+            doubts += overdispersion(
+                "Poisson", pearson, fit.df_resid, "cov='HC1' or cluster=", weighted=weighted
+            )
+        return doubts
 
     def counts(self) -> str:
         fit, design = self.model.fit, self.design
@@ -105,8 +115,10 @@ class PanelDescription(Description):
         name = "Leverage" if model.fit.regression.projection.is_exact else "Leverage, approximate"
         note = leaders.note("Each case was" if every else f"The {len(cases):,} likeliest cases were each")
         table = leaders.table({name: leverages[leaders.cases]})
-        note += " For whole groups, see leave_out(term, by=)." * bool(self.design.effects)
-        return CaseSection(table, note, leaders.findings(), leaders.headlines())
+        advice = leaders.advice() + ["For whole groups, see leave_out(term, by=)."] * bool(
+            self.design.effects
+        )
+        return CaseSection(table, note, leaders.findings(), leaders.headlines(), advice)
 
     def figures(self, axes: NewAxes) -> None:
         self.draw_distances(self.fit.influence(), axes)

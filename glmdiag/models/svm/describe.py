@@ -119,7 +119,7 @@ class SvmDescription(Description):
         if status[cases].any():
             columns["Status"] = [STATUS_NAMES[code] for code in status[cases]]
 
-        findings = []
+        findings, advice = [], []
         if undefined := np.count_nonzero(status):
             findings.append(
                 f"The leave-one-out error leaves out {count_of(undefined, 'case')} with no refit."
@@ -130,9 +130,9 @@ class SvmDescription(Description):
         contradicted = ranked(-margins, 5)
         if len(contradicted := contradicted[margins[contradicted] < 0]):
             findings.append(
-                f"The rest of the data most contradict the label of {listed_labels(labels[contradicted])}; see "
-                "suspect_labels()."
+                f"The rest of the data most contradict the label of {listed_labels(labels[contradicted])}."
             )
+            advice.append("suspect_labels() ranks all the cases in that way.")
         if model.intercept_is_open:
             low, high = model.intercept_interval
             findings.append(
@@ -140,7 +140,7 @@ class SvmDescription(Description):
                 "optimal, and the midpoint is used. Distances include its jumps."
             )
         table = pd.DataFrame(columns, labels[cases]).astype({"Labels changed": "Int64"})
-        return CaseSection(table, _NOTE, findings, self._headlines(table))
+        return CaseSection(table, _NOTE, findings, self._headlines(table), advice)
 
     def _headlines(self, table: pd.DataFrame) -> list[str]:
         plain, weighted = (error_rate(self.model, self._held_out[1], weighted=each) for each in (False, True))

@@ -91,7 +91,7 @@ class FirthModel(GlmModel):
     @property
     def refit_cost(self) -> float:
         n, p = self.cases.block.X.shape
-        return 10 * (n * (p**2 + 10 * p + 120) + 3e5) + n * p * min(n, p**2)
+        return 10 * (n * (p**2 + 10 * p + 120) + 1.5e6) + n * p * min(n, p**2)
 
     def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:
         pulls = self.inference.optimum.pulls_along(self._direction(gradient, solver))
