@@ -83,7 +83,9 @@ def write_report(
     findings = [description.problem(), *(doubt.finding for doubt in description.doubts())]
     sections = [Summary("Model", [Facts([*description.setup(), *description.measures_of_fit()])])]
 
-    blocks = [block for block in description.coefficients() if not isinstance(block, Heading)]
+    blocks: list[SummaryBlock] = [
+        block for block in description.coefficients() if not isinstance(block, Heading)
+    ]
     if blocks and isinstance(tests := blocks[0], Table) and "Std. Error" in tests.frame:
         intervals = _Intervals(description, level)
         blocks[:1] = intervals.beside(tests)

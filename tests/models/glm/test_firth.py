@@ -69,6 +69,15 @@ def test_the_highest_of_two_peaks_is_found():
     assert_allclose(fit.params, grid[heights.argmax()], atol=0.05)
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_far_outliers_do_not_hold_the_fit_at_a_low_peak(count):
+    data = sample("binomial", 400).assign(rare=np.arange(400) > 390)
+    data.loc[data.rare, "y"] = 0.0
+    far = pd.concat([data, data[:count].assign(a=1e5, y=1.0)])
+    with pytest.warns(gd.GlmdiagWarning, match="more than one peak"):
+        assert_allclose(firth("y ~ a + rare", far).params, firth("y ~ a + rare", data).params, rtol=1e-8)
+
+
 def test_profile_limits_under_complete_separation():
     """logistf's iterations stall at the outer limit of such data."""
     x = np.linspace(-1, 2, 20)

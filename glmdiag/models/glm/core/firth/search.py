@@ -14,6 +14,7 @@ from glmdiag.numerics.rows import Block, gram
 # The objective can only bend the wrong way where a score's variance is above 2. Far below that, one peak is all.
 _SMALL_VARIANCE = 0.5
 _PLAIN_STEPS = 8
+_CERTAIN = 6.0  # a score beyond this, on the side of the response, predicts it almost perfectly
 _MOST_ISOLATED = 4
 _SAME_PEAK = 1e-4  # in standard errors
 
@@ -78,7 +79,7 @@ def find_peaks(block: Block, origin: Array, basis: Array, *further: Array) -> li
     """The distinct peaks over ``origin + basis @ free``, the highest first; `further` are more starts.
 
     Peaks differ in which cases of high leverage have a probability near 0 or 1, and so add no information. One
-    start has no such case, one has as many as maximum likelihood gives, and the rest single out one each.
+    start has no such case, some have as many as maximum likelihood gives, and the rest single out one each.
     """
     free = replace(block, X=block.X @ basis, offset=block.scores(origin))
     level = special.logit((block.weight @ block.y + 0.5) / (block.weight.sum() + 1))
@@ -93,7 +94,8 @@ def find_peaks(block: Block, origin: Array, basis: Array, *further: Array) -> li
     for start in (origin + basis @ flat, *further):
         try_from(start)
     if basis.size and not (len(peaks) == 1 and peaks[0].q[block.weight > 0].max() < _SMALL_VARIANCE):
-        try_from(origin + basis @ _toward_maximum_likelihood(free, flat))
+        for start in _unpenalised_starts(free, flat):
+            try_from(origin + basis @ start)
         for start in [each for peak in peaks for each in _isolating(peak, basis)]:
             try_from(start)
     # Mirror images tie, and rounding must not choose between them.
@@ -106,8 +108,11 @@ def _distance(first: Penalised, second: Penalised) -> float:
 
 
 def _regress(block: Block, weights: Array, target: Array) -> Array:
-    factor = Cholesky.of(gram(block.X, weights))
-    return np.zeros(block.width) if factor is None else factor.solve((weights * target) @ block.X)
+    products, pull = gram(block.X, weights), (weights * target) @ block.X
+    if (factor := Cholesky.of(products)) is not None and factor.condition < 1e13:
+        return factor.solve(pull)
+    sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
+    return np.linalg.lstsq(products / sizes / sizes[:, None], pull / sizes, rcond=1e-13)[0] / sizes
 
 
 def _toward_maximum_likelihood(block: Block, beta: Array) -> Array:
@@ -118,8 +123,22 @@ def _toward_maximum_likelihood(block: Block, beta: Array) -> Array:
         variance = np.maximum(mu * (1 - mu), 1e-12)
         step = _regress(block, block.weight * variance, (block.y - mu) / variance)
         moves = np.abs(block.X @ step) / np.maximum(np.abs(eta), 2)
-        beta = beta + step / max(1.0, moves[block.weight > 0].max())
+        farthest = moves[block.weight > 0].max(initial=0.0)
+        beta = beta + step / max(1.0, farthest)
+        if farthest < 0.01:
+            break
     return beta
+
+
+def _unpenalised_starts(block: Block, flat: Array) -> list[Array]:
+    """A far outlier holds those steps back even when it is fitted well, so they go on without such cases."""
+    first = _toward_maximum_likelihood(block, flat)
+    eta = block.scores(first)
+    rest = replace(block, case=block.case * (eta * (2 * block.y - 1) < _CERTAIN))
+    if not 0 < rest.nobs < block.nobs:
+        return [first]
+    second = _toward_maximum_likelihood(rest, first)
+    return [first, second] if np.abs(block.scores(second) - eta)[block.weight > 0].max() > 1 else [first]
 
 
 def _isolating(peak: Penalised, basis: Array) -> list[Array]:
