@@ -37,7 +37,15 @@ def test_a_docstring_describes_every_parameter(function):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/reports.md", "docs/errors.md", "docs/function.md", "docs/panels.md"]
+    "page",
+    [
+        "README.md",
+        "docs/reports.md",
+        "docs/errors.md",
+        "docs/function.md",
+        "docs/panels.md",
+        "docs/methods.md",
+    ],
 )
 def test_a_pages_examples_run_and_print_what_it_shows(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
