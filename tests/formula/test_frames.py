@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import glmdiag as gd
 from glmdiag.errors import DataError, GlmdiagError, GlmdiagWarning
 from glmdiag.formula import design_from_matrix
 from tests.formula.helper import assert_same, design, restored, sample
@@ -32,7 +33,9 @@ FORMS = {
     "categories": lambda d: d.assign(g=pd.Categorical(d.g, ["closed", "east", "north", "west"])),
     "sparse": lambda d: d.astype({"x": pd.SparseDtype(float)}),
     "polars": pl.from_pandas,
-    "polars types": lambda d: pl.from_pandas(d).cast({"g": pl.Categorical, "x": pl.Decimal(8, 2)}),
+    "polars types": lambda d: (  # by way of text, since polars 1.20 truncates the float 4.56 to 4.55
+        pl.from_pandas(d).cast({"x": pl.String}).cast({"g": pl.Categorical, "x": pl.Decimal(8, 2)})
+    ),
     "polars enum": lambda d: pl.from_pandas(d).cast({"g": pl.Enum(["east", "north", "west"])}),
     "arrow table": pa.Table.from_pandas,
     "arrow dictionary": as_dictionary,
@@ -212,7 +215,9 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int32"])
 @pytest.mark.parametrize("gap", [False, True])
-def test_plain_columns_are_copied_once(dtype, gap):
+def test_plain_columns_are_copied_once(dtype, gap, monkeypatch):
+    if pd.__version__.startswith("2."):  # otherwise the frame itself is copied, to keep later edits out
+        monkeypatch.setattr(pd.options.mode, "copy_on_write", True)
     values = (np.random.default_rng(0).random((60_000, 20)) * 100).astype(dtype)
     data = (
         pd.DataFrame(values, copy=False)
@@ -324,3 +329,10 @@ def test_labelled_columns_from_stata():
     built = design("y ~ factor(arm, ordered = FALSE) + ordered(arm) + factor(age, ordered = FALSE)", read)
     assert built.names[1].endswith("[T.low]")
     assert design("y ~ 0 + arm", read).names[0] == "arm[placebo]"
+
+
+@pytest.mark.parametrize("term", ["factor(arm)", "as.factor(arm)", "C(arm)"])
+def test_wrapping_a_labelled_column_does_not_hide_its_polynomials(term):
+    data = pd.DataFrame({"y": range(6), "arm": pd.Categorical(list("abcabc"), ordered=True)})
+    with pytest.warns(gd.GlmdiagWarning, match=r"polynomial contrasts.*factor\(arm, ordered = FALSE\)"):
+        gd.lm(f"y ~ {term}", data)
