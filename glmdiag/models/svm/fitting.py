@@ -9,11 +9,13 @@ import numpy as np
 from glmdiag._checks import flag, listing, number, one_of, whole_number
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.errors import DataError, FormulaError, GlmdiagError, warn
+from glmdiag.errors import DataError, FormulaError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import Design
 from glmdiag.models.svm.classes import Classes
 from glmdiag.models.svm.coding import columns_to_scale
 from glmdiag.models.svm.core.kernels import Kernel
+
+_SPELLINGS = {"radial": "rbf", "radial basis": "rbf", "polynomial": "poly"}  # e1071's
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class SvmSpec:
 
 def check_spec(kernel: Any, lam: Any, C: Any, gamma: Any, degree: Any, coef0: Any, scale: Any) -> SvmSpec:
     if not callable(kernel):
-        one_of("kernel", kernel, ("linear", "rbf", "poly"))
+        kernel = _kernel_name(kernel)
     if lam is not None and C is not None:
         raise GlmdiagError(f"lam={lam!r} and C={C!r} both set the penalty, since lam = 1/C. Give only one.")
     if C is not None:
@@ -44,6 +46,16 @@ def check_spec(kernel: Any, lam: Any, C: Any, gamma: Any, degree: Any, coef0: An
         whole_number("degree", degree),
         number("coef0", coef0),
         flag("scale", scale),
+    )
+
+
+def _kernel_name(given: Any) -> str:
+    if isinstance(given, str) and given == "sigmoid":
+        raise UnsupportedError(
+            "kernel='sigmoid' is not positive semi-definite, so no optimum can be certified. Use kernel='rbf'."
+        )
+    return one_of(
+        "kernel", _SPELLINGS.get(given, given) if isinstance(given, str) else given, ("linear", "rbf", "poly")
     )
 
 
@@ -70,18 +82,28 @@ class Learning(NamedTuple):
         scaled = self.scale and bool(columns_to_scale(design).any())
         return ("the scaling",) * scaled + ("the class weights",) * (self.class_weight == "balanced")
 
-    def refit(self, design: Design, model: Any, case_weights: Array) -> tuple[Any, Classes, "Learning"]:
+    def options(self, design: Design, model: Any) -> dict[str, Any]:
+        """Those of the call, by their names in `svm`."""
         kernel, given = model.kernel, self.class_weight
-        gamma = None if self.gamma else kernel.gamma
-        spec = SvmSpec(
-            kernel.function or kernel.name, model.lam, gamma, kernel.degree, kernel.coef0, self.scale
-        )
-        by_class = (
-            given
+        labels = Classes.of(design.response).labels
+        return {
+            "kernel": kernel.function or kernel.name,
+            "lam": model.lam,
+            "gamma": None if self.gamma else kernel.gamma,
+            "degree": kernel.degree,
+            "coef0": kernel.coef0,
+            "scale": self.scale,
+            "class_weight": given
             if isinstance(given, str)
-            else dict(zip(Classes.of(design.response).labels, given, strict=True))
-        )
-        return fit_design(design, spec, by_class, model.data.work, case_weights)
+            else None
+            if given == [1, 1]
+            else dict(zip(labels, given, strict=True)),
+        }
+
+    def refit(self, design: Design, model: Any, case_weights: Array) -> tuple[Any, Classes, "Learning"]:
+        options = self.options(design, model)
+        by_class = options.pop("class_weight")
+        return fit_design(design, SvmSpec(**options), by_class, model.data.work, case_weights)
 
 
 def fit_design(
