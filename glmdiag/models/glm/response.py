@@ -1,24 +1,20 @@
 """A response as a family needs it: coded, and checked against the family's range."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from glmdiag._checks import listing
-from glmdiag._typing import Array, BoolArray
-from glmdiag.errors import DataError, warn
-from glmdiag.formula import Design, NewRows, Response
+from glmdiag._typing import Array
+from glmdiag.errors import warn
+from glmdiag.formula import Design, NewRows, Response, support
 from glmdiag.models.glm.core.families import Binomial, Family, Gaussian, Poisson, is_whole
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.numerics.coordinates import NullSpace
 from glmdiag.numerics.rows import Block
 from glmdiag.report.numbers import count_of
 
-
-class Coded(NamedTuple):
-    y: Array
-    trials: Array | None
+_SUPPORTS = {Binomial: "proportion", Poisson: "count", Gaussian: "real"}
 
 
 def make_block(family: Family, design: Design, case_weights: Array | None = None) -> Block:
@@ -52,47 +48,9 @@ def coded_rows(design: Design, loss: Loss, aliases: NullSpace | None, rows: NewR
     return replace(rows, response=y, weights=weights if trials is None else weights * trials)
 
 
-def code_response(family: Family, response: Response, labels: Any) -> Coded:
-    name, values, levels = response.name, response.values, response.levels
-
-    def refuse(bad: BoolArray, needs: str, fix: str) -> None:
-        if bad.any():
-            rows = bad if bad.ndim == 1 else bad.any(axis=1)
-            raise DataError(
-                f"family={family.name!r} needs {needs}, but the response {name} has {listing(np.unique(values[bad]))} "
-                f"(rows {listing(labels[rows])}). {fix}"
-            )
-
-    if isinstance(family, Binomial):
-        if values.ndim == 2:
-            refuse(
-                values < 0, "counts of successes and failures", "The second column is failures, not trials."
-            )
-            trials = values.sum(axis=1)
-            return Coded(np.divide(values[:, 0], trials, out=np.zeros(len(trials)), where=trials > 0), trials)
-        if levels is not None and len(levels) != 2:
-            raise DataError(
-                f"family={family.name!r} needs two levels, but the response {name} has {len(levels)}: "
-                f"{listing(levels)}. Say which is success, as in I({name} == {levels[-1]!r}) ~ ..."
-            )
-        fix = "Code it 0/1, or write cbind(successes, failures), or give proportions with the trials as weights=."
-        refuse((values < 0) | (values > 1), "values from 0 to 1", fix)
-    elif values.ndim == 2:
-        raise DataError(
-            f"The response {name} has two columns, which only family='binomial' or 'quasibinomial' takes."
-        )
-    elif levels is not None and levels != (False, True):
-        raise DataError(
-            f"family={family.name!r} needs numbers, but the response {name} has the levels {listing(levels)}. "
-            "For two classes use family='binomial'."
-        )
-    elif isinstance(family, Poisson):
-        refuse(values < 0, "counts of 0 or more", "Check for a code that stands for missing.")
-    elif not isinstance(family, Gaussian):
-        refuse(
-            values <= 0, "positive values", "Leave out those rows, or use family='quasipoisson' for zeros."
-        )
-    return Coded(values, None)
+def code_response(family: Family, response: Response, labels: Any) -> support.Coded:
+    kinds = (name for kind, name in _SUPPORTS.items() if isinstance(family, kind))
+    return support.code_response(family.name, next(kinds, "positive"), response, labels)
 
 
 def doubt_about_counts(family: Family, block: Block) -> str:

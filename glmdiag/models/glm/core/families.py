@@ -9,6 +9,7 @@ from scipy.special import betaln, gammaln, xlog1py, xlogy
 
 from glmdiag._typing import Array
 from glmdiag.models.glm.core.links import Link
+from glmdiag.numerics.canonical import entropy
 from glmdiag.numerics.rows import Block
 
 _POSITIVE_LINKS = ("log", "identity", "sqrt", "inverse", "1/mu^2")
@@ -170,11 +171,6 @@ class Binomial(Family):
             / size
             * (ways + sum(np.where(count > 0, count * log, 0.0) for count, log in outcomes))
         )
-
-
-def entropy(y: Array) -> Array | float:
-    """The entropy of each proportion; binary data, the common case, skip the logarithms."""
-    return -xlogy(y, y) - xlogy(1 - y, 1 - y) if np.vdot(y, 1 - y) else 0.0
 
 
 def is_whole(values: Array) -> Array:

@@ -6,22 +6,15 @@ domain the results are NaN, so callers work under ``np.errstate(all="ignore")``.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import erfcx, xlogy
+from scipy.special import erfcx
 
 from glmdiag._typing import Array
-from glmdiag.models.glm.core.families import Binomial, Family, Gamma, Gaussian, Poisson, entropy
+from glmdiag.models.glm.core.families import Binomial, Family, Gamma, Gaussian, Poisson
 from glmdiag.models.glm.core.links import LINKS, Link
-
-
-class Terms(NamedTuple):
-    """The loss and its first two derivatives."""
-
-    value: Array
-    slope: Array
-    curvature: Array  # observed; negative for some rows under some links
+from glmdiag.numerics.canonical import Terms, entropy, logit_terms, poisson_terms, squared_terms
 
 
 @dataclass(frozen=True)
@@ -129,8 +122,7 @@ class SquaredLoss(VarianceLoss):
     quadratic = canonical = True
 
     def terms(self, eta: Array, y: Array) -> Terms:
-        residual = eta - y
-        return Terms(0.5 * residual**2, residual, np.ones_like(residual))
+        return squared_terms(eta, y)
 
     def information(self, eta: Array) -> Array:
         return np.ones_like(eta)
@@ -143,8 +135,7 @@ class PoissonLogLoss(VarianceLoss, Concordant):
     canonical = True
 
     def terms(self, eta: Array, y: Array) -> Terms:
-        mu = np.exp(eta)
-        return Terms(xlogy(y, y) - y * eta - (y - mu), mu - y, mu)
+        return poisson_terms(eta, y)
 
     def fourth(self, eta: Array, y: Array) -> Array:
         return np.exp(eta)
@@ -245,13 +236,7 @@ class LogitLoss(BinomialLoss, Concordant):
     canonical = True
 
     def terms(self, eta: Array, y: Array) -> Terms:
-        # Everything comes from one exponential, that of the less likely outcome's log odds.
-        odds = np.exp(-np.abs(eta))
-        likelier = 1 / (1 + odds)
-        rarer = odds * likelier
-        miss: Array = ~np.signbit(eta) - y
-        slope = miss - np.copysign(rarer, eta)
-        return Terms(np.log1p(odds) + miss * eta - entropy(y), slope, rarer * likelier)
+        return logit_terms(eta, y)
 
     def information(self, eta: Array) -> Array:
         odds = np.exp(-np.abs(eta))
