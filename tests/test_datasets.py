@@ -17,6 +17,7 @@ ROWS = {
     "castle": 550,
     "close_college": 3010,
     "cloth": 32,
+    "diabetes": 442,
     "digits38": 357,
     "downs.bc": 30,
     "engel": 235,
@@ -95,6 +96,8 @@ def test_values_are_those_of_statsmodels(name):
 def test_values_are_those_of_scikit_learn():
     cancer = sklearn.datasets.load_breast_cancer(as_frame=True).frame
     pd.testing.assert_frame_equal(load("breast_cancer"), cancer, check_dtype=False, rtol=1e-14)
+    diabetes = sklearn.datasets.load_diabetes(as_frame=True, scaled=False).frame
+    np.testing.assert_allclose(load("diabetes"), diabetes, rtol=1e-14)
     digits = sklearn.datasets.load_digits(as_frame=True).frame.query("target in (3, 8)")
     ours = load("digits38")
     np.testing.assert_array_equal(ours["digit"], digits["target"])
