@@ -22,6 +22,7 @@ from glmdiag.errors import (
 )
 from glmdiag.models.function.api import from_function
 from glmdiag.models.glm.api import from_matrix
+from glmdiag.models.lasso.api import lasso
 from glmdiag.models.svm.api import svm
 from glmdiag.results.analysis import anova
 from glmdiag.results.comparison import table
@@ -45,6 +46,7 @@ __all__ = [
     "from_statsmodels",
     "from_torch",
     "glm",
+    "lasso",
     "lm",
     "solvers",
     "svm",

@@ -20,6 +20,7 @@ from glmdiag.errors import FitError, MissingCapabilityError
 from glmdiag.solvers.operator import Solver
 
 Capability = TypeVar("Capability")
+Target = TypeVar("Target")
 
 CAPABILITIES = {
     "predictor": "a score for each case",
@@ -141,6 +142,14 @@ class PiecewisePaths(Paths, Protocol):
 
     def jumps(self, cases: IntArray) -> BoolArray:
         """(k, 2): whether each path jumps at omega = 1, and whether it jumps anywhere."""
+
+
+@runtime_checkable
+class KinkedPaths(Paths, Protocol):
+    """Paths that are curved, and smooth except at a few points, where an integral along them must be split."""
+
+    def kinks(self, cases: IntArray) -> tuple[IntArray, Array]:
+        """For each kink, the j of its path ``cases[j]``, and its omega."""
 
 
 class Predictor(Protocol):
@@ -380,6 +389,13 @@ class Model(ABC):
     def coefficient_sizes(self) -> Array:
         """(q,) a typical size for each coefficient, which sets the steps of numerical derivatives."""
         return np.where(self.coef != 0, np.abs(self.coef), 1.0)
+
+    def continued(self, target: Target, side: float) -> Target:
+        """What a search should follow to take `target` past 0 to the sign `side`, where the two are equal.
+
+        It differs only if the target can stay at 0 while the weights change, as a lasso's coefficients do.
+        """
+        return target
 
     def is_continuous(self, contrast: Array | None) -> bool:
         """Whether ``contrast @ coef``, or for None all of `coef`, is continuous in every case weight here."""

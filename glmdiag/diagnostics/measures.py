@@ -11,11 +11,12 @@ import numpy as np
 from glmdiag._checks import one_of
 from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss
-from glmdiag.diagnostics.quadrature import integrate
+from glmdiag.diagnostics.quadrature import integrate, pieces
 from glmdiag.errors import GlmdiagError
 from glmdiag.protocol import (
     CaseLoss,
     Cook,
+    KinkedPaths,
     Likelihood,
     Model,
     Paths,
@@ -55,9 +56,20 @@ class Measure(ABC):
 
     def area(self, paths: Paths, cases: IntArray) -> Array:
         """The integral over omega in [0, 1] along each case's path."""
+        if isinstance(paths, KinkedPaths):
+            return self._area_by_pieces(paths, cases)
         return integrate(
             lambda which, omega: self.of(paths.at(cases[which], omega)), len(cases), _ROUNDING_FLOOR
         )
+
+    def _area_by_pieces(self, paths: KinkedPaths, cases: IntArray) -> Array:
+        def along(which: IntArray, x: Array) -> Array:
+            parts = np.array_split(np.arange(len(which)), -(-len(which) // paths.batch_size))
+            asked, omega = cases[owner[which]], low[which] + x * width[which]
+            return np.concatenate([self.of(paths.at(asked[part], omega[part])) for part in parts])
+
+        owner, low, width = pieces(*paths.kinks(cases), len(cases))
+        return np.bincount(owner, width * integrate(along, len(owner), _ROUNDING_FLOOR), len(cases))
 
 
 @dataclass(frozen=True)

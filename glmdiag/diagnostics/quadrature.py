@@ -48,3 +48,16 @@ def integrate(function: Callable[[IntArray, Array], Array], count: int, floor: f
         width /= 2
         owner, low = np.repeat(owner[split], 2), (low[split, None] + (0.0, width)).ravel()
     return total
+
+
+def pieces(owner: IntArray, cuts: Array, count: int) -> tuple[IntArray, Array, Array]:
+    """Cut `count` copies of [0, 1], copy ``owner[j]`` at ``cuts[j]``: each piece's copy, start and width.
+
+    A cut within 1e-5 of the one before, or of an end, is passed over: a kink there adds an error of its square.
+    """
+    owner, low = np.r_[np.arange(count), owner], np.r_[np.zeros(count), cuts]
+    order = np.lexsort((low, owner))
+    owner, low = owner[order], low[order]
+    kept = (np.diff(owner, prepend=-1) != 0) | ((np.diff(low, prepend=0) > 1e-5) & (low < 1 - 1e-5))
+    owner, low = owner[kept], low[kept]
+    return owner, low, np.where(np.diff(owner, append=-1), 1.0, np.roll(low, -1)) - low

@@ -195,7 +195,7 @@ def _aim(model: Any, term: Linear, kind: str, level: float) -> tuple[Target, flo
     """The quantity that must cross 0 for a change, and the way in which it must move."""
     side = 1.0 if term.value(model) >= 0 else -1.0
     if kind == "sign":
-        return term, -side
+        return model.continued(term, -side), -side
     if kind == "both":
         return ConfidenceLimit(term.name, term.contrast, side, level), -side
     inner = ConfidenceLimit(term.name, term.contrast, -side, level, must_cover=True)

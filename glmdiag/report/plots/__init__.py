@@ -10,14 +10,16 @@ from glmdiag.report.plots.boundaries import margin_plot, moving_boundary, svm_bo
 from glmdiag.report.plots.cases import added_variable_plot, exact_against_one_step, index_panels, index_plot
 from glmdiag.report.plots.curves import convergence_plot, robustness_curve, subset_curve, tuning_curve
 from glmdiag.report.plots.forest import forest_plot
-from glmdiag.report.plots.paths import influence_graphs, score_path
+from glmdiag.report.plots.paths import coefficient_paths, influence_graphs, score_path
 from glmdiag.report.plots.residuals import diagnostic_panels, leverage_plot, quantile_residual_panels
+from glmdiag.report.plots.selection import selection_plot
 
 __all__ = [
     "added_variable_plot",
     "axes_grid",
     "binned_residual_plot",
     "calibration_plot",
+    "coefficient_paths",
     "convergence_plot",
     "detached_figure",
     "diagnostic_panels",
@@ -32,6 +34,7 @@ __all__ = [
     "quantile_residual_panels",
     "robustness_curve",
     "score_path",
+    "selection_plot",
     "subset_curve",
     "svm_boundary",
     "tuning_curve",

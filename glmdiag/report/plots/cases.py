@@ -79,7 +79,7 @@ def index_plot(
     name_cases(ax, x, y, values.index, np.abs(y), label)
     names = [name for name in values.index.names if name is not None]
     name_axes(ax, tuple(names) or noun.capitalize(), ylabel)
-    _label_positions(ax, values.index)
+    label_positions(ax, values.index)
     return ax
 
 
@@ -167,7 +167,7 @@ def added_variable_plot(
     return ax
 
 
-def _label_positions(ax: Axes, index: pd.Index) -> None:
+def label_positions(ax: Axes, index: pd.Index) -> None:
     """Mark some positions with their cases' labels, which are names even where they are digits."""
     count = len(index)
     ticks = MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]).tick_values(0, max(count - 1, 1))

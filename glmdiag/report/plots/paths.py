@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
@@ -24,6 +25,7 @@ from glmdiag.report.plots._canvas import (
 from glmdiag.report.plots._points import floats
 
 _MOST_GREY_CURVES = 400
+_MOST_NAMED = 8
 
 
 def influence_graphs(
@@ -87,6 +89,22 @@ def score_path(
             keys.append((ax.axhline(0, color=GREY, linewidth=0.8), "Boundary"))
     add_legend(ax, keys)
     _weight_axis(ax, f"Weight ω of case {short(case)}", ylabel)
+    return ax
+
+
+def coefficient_paths(curves: pd.DataFrame, *, case: object, ax: Axes | None = None) -> Axes:
+    """Draw standardised coefficients against one case's weight, which is the index. The first few are named."""
+    ax = one_axes(ax)
+    keys: list[Key] = []
+    for number, (name, curve) in enumerate(curves.items()):
+        style = line_style(number) if number < _MOST_NAMED else {"color": PALE, "zorder": 1}
+        (line,) = ax.plot(floats(curves.index), floats(curve), linewidth=1.6, **style)
+        keys += [(line, short(name, 20))] * (number < _MOST_NAMED)
+    if (more := curves.shape[1] - _MOST_NAMED) > 0:
+        keys.append((line, f"{more:,} more"))
+    ax.axhline(0, color=GREY, linewidth=0.6, zorder=0.5)
+    add_legend(ax, keys, title="Column")
+    _weight_axis(ax, f"Weight ω of case {short(case)}", "Coefficient, per standard deviation")
     return ax
 
 
