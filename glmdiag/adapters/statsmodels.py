@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glmdiag._checks import listing
 from glmdiag._typing import Array, IntArray
+from glmdiag.adapters._differences import SAME_ERRORS, Reasons, warn_of_other_errors, warn_of_other_tests
 from glmdiag.adapters._live_data import placement
 from glmdiag.adapters._new_rows import MappedEncoding, Source, formula_encoding
 from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, model_of, warn_of_aliases
-from glmdiag.errors import DataError, FitError, UnsupportedError, warn
+from glmdiag.errors import DataError, FitError, UnsupportedError
 from glmdiag.formula import Design, Environment, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
@@ -31,8 +31,6 @@ _ADVICE = {
     "NegativeBinomial": "Use gd.glm(formula, data, 'negative_binomial'), which estimates theta.",
     "GEE": "For the independence model, fit a GLM with cov_type='cluster'.",
 }
-_SAME_ERRORS = 1e-3  # relatively; statsmodels takes its covariance from the last iteration but one
-_SAME_QUANTILE = 0.01
 
 
 def from_statsmodels(result: Any) -> GLMResult:
@@ -46,7 +44,7 @@ def from_statsmodels(result: Any) -> GLMResult:
     ----------
     result : statsmodels results
         What ``fit()`` returned for OLS, WLS, GLM, Logit, Probit or Poisson, with `cov_type` "nonrobust", "HC0"
-        to "HC3", or "cluster" with one grouping. It is neither changed nor kept.
+        to "HC3", or "cluster" with one or two groupings. It is neither changed nor kept.
 
     Returns
     -------
@@ -92,7 +90,8 @@ def from_statsmodels(result: Any) -> GLMResult:
     warn_of_aliases(fit, "statsmodels")
     if fit.status == "ok":
         _warn_of_other_errors(fit, result, order)
-        _warn_of_other_tests(fit, result)
+        their_df = getattr(result, "df_resid_inference", result.df_resid) if result.use_t else np.inf
+        warn_of_other_tests("statsmodels", fit.df_resid if fit.use_t else np.inf, their_df)
     return fit
 
 
@@ -132,11 +131,12 @@ def _covariance_of(result: Any) -> tuple[str, Array | None]:
     kind = result.cov_type
     if kind == "nonrobust" or kind.upper() in ("HC0", "HC1", "HC2", "HC3"):
         return "model" if kind == "nonrobust" else kind.upper(), None
-    if kind.lower() == "cluster" and np.ndim(groups := result.cov_kwds["groups"]) == 1:
-        return "HC1" if result.cov_kwds.get("use_correction", True) else "HC0", np.array(groups)
+    if kind.lower() == "cluster":
+        groups = np.array(result.cov_kwds["groups"])
+        return "HC1" if result.cov_kwds.get("use_correction", True) else "HC0", groups
     raise UnsupportedError(
-        f"from_statsmodels cannot represent cov_type={kind!r}{' with two groupings' * (kind == 'cluster')}. Fit "
-        "with 'nonrobust', 'HC0' to 'HC3', or 'cluster' with one grouping; the coefficients are the same."
+        f"from_statsmodels cannot represent cov_type={kind!r}. Fit with 'nonrobust', 'HC0' to 'HC3', "
+        "or 'cluster'; the coefficients are the same."
     )
 
 
@@ -245,24 +245,17 @@ def _warn_of_other_errors(fit: GLMResult, result: Any, order: IntArray) -> None:
     if model_of(fit).inference.fits_perfectly or result.normalized_cov_params is None:
         return
     theirs = np.sqrt(np.abs(np.asarray(result.cov_params()).diagonal()))[order]
-    comparable = np.isfinite(fit.bse.to_numpy()) & (theirs > 0)
     if (aliases := model_of(fit).inference.aliases) is not None:
-        comparable &= ~aliases.involved
-    ratios = fit.bse.to_numpy()[comparable] / theirs[comparable]
-    if np.abs(ratios - 1).max(initial=0) > _SAME_ERRORS:
-        low, high = f"{ratios.min():.3f}", f"{ratios.max():.3f}"
-        warn(
-            f"Standard errors follow R, and are {low if low == high else f'{low} to {high}'} times those of "
-            f"statsmodels. {' '.join(_conventions(fit, result))}".rstrip()
-        )
+        theirs[aliases.involved] = np.nan
+    warn_of_other_errors("statsmodels", fit.bse.to_numpy(), theirs, lambda: _conventions(fit, result))
 
 
-def _conventions(fit: GLMResult, result: Any) -> list[str]:
+def _conventions(fit: GLMResult, result: Any) -> Reasons:
     """The known differences that apply to this fit."""
     inference, data, kind = model_of(fit).inference, model_of(fit).cases.data, type(result.model).__name__
     robust, clustered = fit.cov_type != "model", data.cluster is not None
     uses_hessian = robust or kind != "GLM" or result.method != "IRLS"
-    conventions = {
+    return {
         f"Outside OLS and WLS, statsmodels computes HC0 when asked for {fit.cov_type}.": (
             kind not in ("OLS", "WLS") and not clustered and fit.cov_type in ("HC1", "HC2", "HC3")
         ),
@@ -275,25 +268,11 @@ def _conventions(fit: GLMResult, result: Any) -> list[str]:
         and clustered,
         "Frequencies count as repeated rows here.": robust and (data.case != 1).any(),
         f"The dispersion is {inference.dispersion:.4g} here, and {result.scale:.4g} there.": (
-            not robust and not np.isclose(inference.dispersion, result.scale, rtol=_SAME_ERRORS, atol=0)
+            not robust and not np.isclose(inference.dispersion, result.scale, rtol=SAME_ERRORS, atol=0)
         ),
     }
-    return [text for text, applies in conventions.items() if applies]
 
 
 def _is_canonical(fit: GLMResult) -> bool:
     others = (("gamma", "inverse"), ("inverse_gaussian", "1/mu^2"))
     return model_of(fit).inference.loss.canonical or (fit.family, fit.link) in others
-
-
-def _warn_of_other_tests(fit: GLMResult, result: Any) -> None:
-    """Say so if the reference distribution changes the width of a 95% interval noticeably."""
-    ours = fit.df_resid if fit.use_t else np.inf
-    theirs = getattr(result, "df_resid_inference", result.df_resid) if result.use_t else np.inf
-    ratio = special.stdtrit(ours, 0.975) / special.stdtrit(theirs, 0.975)
-    if abs(ratio - 1) > _SAME_QUANTILE:
-        here, there = (f"t with {df:,.10g} df" if np.isfinite(df) else "the normal" for df in (ours, theirs))
-        warn(
-            f"Tests follow R and use {here}, where statsmodels uses {there}. That makes 95% intervals "
-            f"{ratio:.2f} times as wide, and changes p-values."
-        )

@@ -179,9 +179,6 @@ def with_other_data():
     return result
 
 
-TWO_WAYS = {"groups": DATA[["site", "f"]].to_numpy()}
-
-
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
@@ -192,7 +189,6 @@ TWO_WAYS = {"groups": DATA[["site", "f"]].to_numpy()}
         (lambda: smf.quantreg("y ~ x", DATA).fit(), gd.UnsupportedError, "QuantReg"),
         (lambda: sm.OLS(DATA[["y", "z"]], DATA.x).fit(), gd.UnsupportedError, "several responses"),
         (lambda: smf.ols("y ~ x", DATA).fit("pinv", "HAC", {"maxlags": 2}), gd.UnsupportedError, "HAC"),
-        (lambda: smf.ols("y ~ x", DATA).fit("pinv", "cluster", TWO_WAYS), gd.UnsupportedError, "two group"),
         (lambda: smf.ols("y ~ x", DATA).fit_regularized(alpha=0.1), gd.UnsupportedError, "regularized"),
         (
             lambda: smf.logit("b ~ x", DATA).fit_regularized(alpha=1, disp=0),
@@ -330,3 +326,11 @@ def test_a_refit_after_the_lasso(model):
         gd.from_statsmodels(model("y ~ x + w", DATA).fit_regularized(alpha=np.array([0, 0, 9]), refit=True))
     fit = gd.from_statsmodels(model("y ~ x + w", DATA).fit_regularized(alpha=1e-9, refit=True))
     assert_allclose(fit.bse, smf.ols("y ~ x + w", DATA).fit().bse)
+
+
+@pytest.mark.filterwarnings("ignore:Tests follow R")
+@pytest.mark.parametrize("model", [smf.ols("y ~ x", DATA), smf.glm("k ~ x", DATA, family=F.Poisson())])
+@pytest.mark.parametrize("form", [pd.DataFrame, np.array, lambda ways: (ways.site, ways.f)])
+def test_two_way_clusters(model, form):
+    result = model.fit(cov_type="cluster", cov_kwds={"groups": form(DATA[["site", "f"]])})
+    assert_allclose(gd.from_statsmodels(result).cov_params(), result.cov_params(), rtol=1e-4)
