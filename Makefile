@@ -15,7 +15,7 @@ PYTHON_newest ?= 3.13
 VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3"
 VERSIONS_newest := --resolution highest --upgrade
 
-.PHONY: demo test test-torch test-versions test-lowest test-newest lint docs language-models benchmarks
+.PHONY: demo test test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
 
 demo: $(VENV)/.base
 	$(BIN)/python vignettes/demo.py build
@@ -33,6 +33,12 @@ test-lowest test-newest: test-%: $(VENV)/.uv
 
 test-torch: $(VENV)/.torch
 	$(BIN)/pytest -q tests/torch glmdiag/adapters/torch
+
+# from_pyfixest and from_linearmodels, in an environment where those libraries constrain no other test.
+test-peers: $(VENV)/.uv
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(VENV)-peers
+	$(BIN)/uv pip install -q --python $(VENV)-peers -e . pytest "pyfixest>=0.60" "linearmodels>=7.1"
+	$(ONE_THREAD) $(VENV)-peers/bin/pytest -q tests/adapters/test_pyfixest.py tests/adapters/test_linearmodels.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ are internal, and may change.
 """
 
 from glmdiag import datasets, solvers, targets
+from glmdiag.adapters.linearmodels import from_linearmodels
+from glmdiag.adapters.pyfixest import from_pyfixest
 from glmdiag.adapters.sklearn import from_sklearn
 from glmdiag.adapters.statsmodels import from_statsmodels
 from glmdiag.adapters.torch import from_torch
@@ -38,7 +40,9 @@ __all__ = [
     "UnsupportedError",
     "datasets",
     "from_function",
+    "from_linearmodels",
     "from_matrix",
+    "from_pyfixest",
     "from_sklearn",
     "from_statsmodels",
     "from_torch",

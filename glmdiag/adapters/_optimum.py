@@ -9,6 +9,7 @@ from glmdiag._typing import Array
 from glmdiag.errors import FitError, warn
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.result import GLMResult
+from glmdiag.models.panel.core.model import PanelModel
 from glmdiag.protocol import Status
 from glmdiag.results.estimates import record_of
 
@@ -30,11 +31,7 @@ def model_of(fit: GLMResult) -> GlmModel:
 def gap_to(fit: GLMResult, coef: Array) -> Gap:
     """Measure `coef` against the fit. It is infinitely far if it misplaces a row that the fit separates."""
     model = model_of(fit)
-    if model.status == Status.NOT_CONVERGED:
-        raise FitError(
-            "This model has no optimum that glmdiag can find, so the given fit cannot be confirmed. "
-            "Try the family's default link, or a simpler model."
-        )
+    _require_optimum(model.status)
     data, ridge = model.cases.data, model.inference.problem.ridge
     theirs, ours = data.scores(coef), model.predictor.scores
     finite = model.active & np.isfinite(ours)
@@ -55,6 +52,28 @@ def gap_to(fit: GLMResult, coef: Array) -> Gap:
         noise = _noise(model, information @ ours**2)
         errors, relative = np.sqrt(distance / np.array([noise, spread])) if distance else (0.0, 0.0)
     return Gap(errors, relative, gradient)
+
+
+def panel_gap_to(model: PanelModel, coef: Array) -> Gap:
+    """As `gap_to`, with the effects at their best for `coef`. Separated rows do not count."""
+    _require_optimum(model.status)
+    fit, weights = model.fit, model.fit.regression.weights
+    if not np.isfinite(coef).all():
+        return Gap(np.inf, np.inf, np.inf)
+    scores = fit.data.X @ np.column_stack([coef - model.coef, model.coef])
+    distance, spread = weights @ fit.regression.projection.residuals(scores) ** 2
+    noise = max(fit.sum_of_squares, 1e-10 * spread) / fit.nobs
+    with np.errstate(divide="ignore"):
+        errors, relative = np.sqrt(distance / np.array([noise, spread])) if distance else (0.0, 0.0)
+    return Gap(errors, relative, np.nan)
+
+
+def _require_optimum(status: Status) -> None:
+    if status == Status.NOT_CONVERGED:
+        raise FitError(
+            "This model has no optimum that glmdiag can find, so the given fit cannot be confirmed. "
+            "Try the family's default link, or a simpler model."
+        )
 
 
 def _noise(model: GlmModel, signal: float) -> float:

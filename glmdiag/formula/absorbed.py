@@ -10,9 +10,11 @@ import pandas as pd
 from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.formula.columns import Column, as_factor
-from glmdiag.formula.encoding import FormulaEncoding, Variable
+from glmdiag.formula.encoding import Encoding, FormulaEncoding, Variable
+from glmdiag.formula.environment import Environment
 from glmdiag.formula.evaluate import Evaluator, blaming
 from glmdiag.formula.frames import Table, to_frame
+from glmdiag.formula.memory import Memory
 from glmdiag.formula.storage import value_from_state, value_to_state
 from glmdiag.formula.syntax import Node, parse_expression
 
@@ -52,9 +54,11 @@ class Effect:
         ]
         return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
 
-    def codes_of(self, newdata: object, encoding: FormulaEncoding) -> IntArray:
+    def codes_of(self, newdata: object, encoding: Encoding) -> IntArray:
         """For each new row; -1 for a level that is missing or was not seen."""
-        evaluator = Evaluator(Table(to_frame(newdata, "newdata")), encoding.memory)
+        # The effects of a fit made elsewhere are plain columns, of which nothing is remembered.
+        known = (encoding.memory,) if isinstance(encoding, FormulaEncoding) else (Memory(), Environment())
+        evaluator = Evaluator(Table(to_frame(newdata, "newdata")), *known)
         places = [
             as_factor(evaluator.variable(parse_expression(each.text))).recode(each.levels or ()).codes
             for each in self.variables

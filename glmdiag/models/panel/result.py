@@ -11,7 +11,6 @@ from glmdiag._keys import Keys, State
 from glmdiag._typing import Array, IntArray
 from glmdiag.errors import UnsupportedError, warn
 from glmdiag.formula import Design
-from glmdiag.formula.encoding import FormulaEncoding
 from glmdiag.models.panel.core.effects import effects_of, linear_predictor
 from glmdiag.models.panel.core.fit import PanelFit
 from glmdiag.models.panel.core.model import Errors, PanelModel
@@ -204,7 +203,6 @@ class PanelResult(Fit):
         fit, design = self._fit, self._cases
         if newdata is None:
             return self._record.by_case(self._fitted_scores(), "score")
-        assert isinstance(design.encoding, FormulaEncoding)
         rows = design.encoding.encode(newdata)
         codes = [effect.codes_of(newdata, design.encoding)[rows.complete] for effect in design.effects]
         scores = linear_predictor(fit, rows.X, codes) + (0.0 if rows.offset is None else rows.offset)
