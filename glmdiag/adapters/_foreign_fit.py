@@ -89,7 +89,7 @@ def take_over(theirs: ForeignFit, reasons: Callable[[Result], Reasons]) -> Resul
             "the formula for gd.lm or gd.glm."
         )
     if (wald := record_of(fit).model.wald) is not None and fit.status == "ok":
-        errors = theirs.reported.errors.reindex(fit.params.index).to_numpy(float)
+        errors = _comparable_errors(fit, theirs)
         warn_of_other_errors(
             theirs.library, fit.bse.to_numpy(), errors, lambda: {**reasons(fit), **_our_reasons(fit, theirs)}
         )
@@ -174,20 +174,28 @@ def _require_same_estimates(fit: Result, theirs: ForeignFit) -> None:
     params, model = theirs.reported.params, record_of(fit).model
     coef = params.reindex(fit.params.index, fill_value=0.0).to_numpy(float)
     gap = panel_gap_to(model, coef) if isinstance(model, PanelModel) else gap_to(cast(GLMResult, fit), coef)
-    kept = fit.params.dropna().index
     if not gap.errors <= NEGLIGIBLE:
-        dropped = kept.difference(params.index)
+        dropped = fit.params.dropna().index.difference(params.index)
         cause = (
             f"It dropped {listing(dropped)} as collinear, and glmdiag does not. Rescale or remove such columns"
             if len(dropped)
             else "It has not converged, or its data have changed since. Tighten its tolerances"
         )
         raise FitError(f"The coefficients from {theirs.library} {describe(gap)}. {cause}, and fit it again.")
-    if fit.status == "ok" and set(kept) != set(params.index.intersection(fit.params.index)):
-        warn(
-            f"The columns are linearly dependent, and {theirs.library} does not leave out the same ones as glmdiag. "
-            "So some coefficients differ from yours, though the fitted values are the same."
-        )
+
+
+def _comparable_errors(fit: Result, theirs: ForeignFit) -> Array:
+    """Their standard errors; NaN for coefficients that mean something else there."""
+    errors, model = theirs.reported.errors, record_of(fit).model
+    shared = errors.index.intersection(fit.params.index)
+    comparable = errors.reindex(fit.params.index).to_numpy(float)
+    if set(fit.params.dropna().index) == set(shared):
+        return comparable
+    warn(
+        f"The columns are linearly dependent, and {theirs.library} does not leave out the same ones as glmdiag. "
+        "So some coefficients differ from yours, though the fitted values are the same."
+    )
+    return np.where(model.confounded(np.eye(len(comparable))), np.nan, comparable)
 
 
 def _our_reasons(fit: Result, theirs: ForeignFit) -> Reasons:

@@ -1,5 +1,6 @@
 """The caller's rows behind a linearmodels fit. It keeps their labels, but only the model's own columns."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _positions(labels: pd.Index, frame: pd.DataFrame, *, by_position: bool) -> I
 
 
 def _confirmed(values: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-    """Those of the model's variables that a column gives, as it stands or logged. A namesake must give it."""
+    """Those of the model's variables that a column gives, as it stands, logged or by level. A namesake must."""
     numbers = frame.select_dtypes(["number", "bool"], exclude="timedelta")
     columns = {name: column.to_numpy(float, na_value=np.nan) for name, column in numbers.items()}
     with np.errstate(all="ignore"):
@@ -70,12 +71,21 @@ def _confirmed(values: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
         fitted = column.to_numpy(float)
         if name in columns and not same_values(columns[name], fitted):
             raise DataError(f"data is not what linearmodels fitted: {name!r} differs. {_SAME_FRAME}")
-        found.append(any(_gives(each, fitted) for each in candidates))
+        found.append(any(_gives(each, fitted) for each in candidates) or _follows_levels(name, fitted, frame))
     return values.loc[:, found]
 
 
 def _gives(column: Array, fitted: Array) -> bool:
     return np.allclose(column[:_GLANCE], fitted[:_GLANCE]) and same_values(column, fitted)
+
+
+def _follows_levels(name: str, fitted: Array, frame: pd.DataFrame) -> bool:
+    """Whether it is constant within the levels of the columns in its name, as the dummy C(g)[T.b] is."""
+    if not (mentioned := [word for word in dict.fromkeys(re.findall(r"\w+", name)) if word in frame]):
+        return False
+    keys = [pd.factorize(frame[word])[0] for word in mentioned]
+    spread = pd.Series(fitted).groupby(keys).nunique()
+    return bool(len(spread) <= len(fitted) / 2 and (spread == 1).all())
 
 
 def _distinct(values: pd.DataFrame) -> int:

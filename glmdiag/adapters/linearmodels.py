@@ -206,7 +206,8 @@ def _formula_of(y: Any, X: Any, effects: Effects, endogenous: Any, Z: Any) -> st
         names = list(names)
         return " + ".join(names if len(names) <= 12 else [*names[:10], "..."]) or "1"
 
-    parts = [f"{y.columns[0]} ~ {terms(name for name in X if name not in endogenous)}"]
+    exogenous = [name for name in X if name not in endogenous and not (effects and (X[name] == 1).all())]
+    parts = [f"{y.columns[0]} ~ {terms(exogenous)}"]
     parts += [terms(name for effect in effects for name in effect)] * bool(effects)
     parts += [f"{terms(endogenous)} ~ {terms(Z)}"] * bool(endogenous.shape[1])
     return " | ".join(parts)

@@ -195,3 +195,19 @@ def test_refusals(make, error, message):
     theirs = make()
     with pytest.raises(error, match=message):
         gd.from_linearmodels(theirs)
+
+
+def test_dummies_help_to_tell_rows_with_default_labels_apart():
+    data = DATA.sort_values("k").reset_index(drop=True)
+    theirs = IV2SLS.from_formula("k ~ 1 + C(g)", data).fit(debiased=True)
+    assert len(gd.from_linearmodels(theirs, data).cooks_distance(by="firm")) == 14
+    with pytest.raises(gd.DataError, match="cannot be matched"):
+        gd.from_linearmodels(theirs, data.sort_values(["k", "year"]).reset_index(drop=True))
+
+
+def test_a_full_set_of_dummies_beside_effects():
+    theirs = panel("y ~ g + x + EntityEffects", DATA).fit()
+    with pytest.warns(gd.GlmdiagWarning) as caught:
+        fit = gd.from_linearmodels(theirs)
+    assert "some coefficients differ from yours" in str(caught[-1].message)
+    assert_allclose([fit.params["x"], fit.bse["x"]], [theirs.params["x"], theirs.std_errors["x"]])
