@@ -208,7 +208,8 @@ def times_inverse(rows: Matrix, inverse: Inverse) -> tuple[Matrix, Array]:
 
 
 def sample(matrix: Matrix, i: IntArray, j: IntArray) -> Array:
-    return matrix[i, j] if len(i) else np.zeros(0)
+    # SciPy sets flags on views of the indices, which fails for an array that came from a pickle.
+    return matrix[i.copy(), j.copy()] if len(i) else np.zeros(0)
 
 
 def _rows_of(matrix: Matrix) -> IntArray:
