@@ -247,7 +247,7 @@ class SecondOrder(NamedTuple):
 
 
 class Quadratic(Protocol):
-    """The local model of a smooth loss, by which a search tries sets without refitting, and proves bounds."""
+    """The local model of a smooth loss, by which a search tries sets without refitting."""
 
     @property
     def exact(self) -> bool:
@@ -265,6 +265,26 @@ class Quadratic(Protocol):
 
     def expand(self, cases: IntArray, gradient: Array) -> SecondOrder:
         """The expansion of `cases`, deleted ones too, for the quantity ``gradient @ coef``."""
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """The problem that a fit solves, and that every refit solves on the rows left. Proofs need nothing else.
+
+    It minimises ``sum(prior_weights * case_weights * (y - offset - X @ coef - effects)**2) + sum(ridge * coef**2)``.
+    Without a penalty, errors of the kind "model" must have the variance ``RSS / df``, where `Wald.df` is the sum of
+    the case weights less a count of parameters. That count is at least the rank, and no deletion raises it. A refit
+    may drop singletons, if each takes a parameter with it.
+    """
+
+    X: Matrix  # (n, q), a column for each of `Model.coef`, with nothing partialled out
+    y: Array
+    prior_weights: Array
+    case_weights: Array
+    absorbed: tuple[IntArray, ...] = ()  # for each factor whose effects are not in X, every case's level
+    offset: Array | float = 0.0
+    ridge: Array | float = 0.0
+    columns: IntArray | None = None  # those that were fitted, if some were left out as aliased
 
 
 class Differentiable(Protocol):
@@ -302,6 +322,7 @@ class Model(ABC):
     one_step: OneStep | None = None
     likelihood: Likelihood | None = None
     quadratic: Quadratic | None = None
+    least_squares: LeastSquares | None = None
     takes_weights = True  # whether `refit` takes weights other than 0 and 1
     refits_only = True  # whether deleting each case takes n refits, so that a search should do it only once
 
