@@ -12,6 +12,7 @@ from glmdiag.models.glm.core import capabilities
 from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.covariance import Covariance
 from glmdiag.models.glm.core.information import MeanHessian
+from glmdiag.models.glm.core.least_squares import least_squares_of
 from glmdiag.models.glm.core.paths import GlmPaths
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.refitting import BaseModel
@@ -47,6 +48,7 @@ class GlmModel(BaseModel):
         self.wald = capabilities.GlmWald(cases, Covariance(self.inference, cov, clustered))
         self.cook = self.likelihood = capabilities.GlmLikelihood(cases)
         self.one_step, self.quadratic = capabilities.ScoringStep(cases), capabilities.GlmQuadratic(cases)
+        self.least_squares = least_squares_of(cases)
 
     def of(self, cases: FittedCases) -> Self:
         """The same kind of model for another fit, or for other cases of this one."""
