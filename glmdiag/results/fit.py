@@ -246,13 +246,15 @@ class Fit(Estimates, Stored):
         direction: str = "increase",
         method: str = "search",
         by: Any = None,
+        effort: float = 1.0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Subset:
         """Find the few cases whose deletion moves a target most: ``max h(fit without S)`` over small sets S.
 
         The change that is reported always comes from a real refit. The result's `optimal` says whether it is
-        proved that no set does more. "linear" is the method of Fisher et al. and of R's zaminfluence.
+        proved that no set does more. For a linear target of a least-squares fit, its `upper_bound` is the most that
+        any set could do. "linear" is the method of Fisher et al. and of R's zaminfluence.
 
         Parameters
         ----------
@@ -270,6 +272,9 @@ class Fit(Estimates, Stored):
             first-order effect; or every set, where there are few enough.
         by : str, list of str, array_like or Series, optional
             Delete whole groups, which `alpha` and `size` then count.
+        effort : float, default 1.0
+            Multiplies the operations that the proof of `upper_bound` may take; 0 skips it. With "search", a better
+            set that the proof turns up becomes the answer.
         n_jobs, progress : optional
             How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
@@ -284,12 +289,13 @@ class Fit(Estimates, Stored):
         >>> subset = fit.most_influential_subset(0.01, "treat", direction="decrease")
         >>> len(subset.cases), round(subset.before), round(subset.after)
         (4, 1794, 1062)
+        >>> subset.optimal, round(subset.upper_bound)
+        (True, 732)
         """
         record, work = self._using(n_jobs, progress)
         labelled = LabelledUnits.of(record.cases, record.model.active, by)
-        return Subset(
-            *find_subset(record, SubsetQuestion.of(labelled, alpha, size, direction, method), h, work)
-        )
+        question = SubsetQuestion.of(labelled, alpha, size, direction, method)
+        return Subset(*find_subset(record, question, h, work, effort))
 
     def robustness(
         self,
@@ -299,14 +305,16 @@ class Fit(Estimates, Stored):
         level: float = 0.95,
         max_fraction: float = 0.1,
         by: Any = None,
+        effort: float = 1.0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Robustness:
         """Find how few cases must be deleted to overturn a result. Each answer is confirmed by a refit.
 
         These are the questions of R's zaminfluence, answered by a search and not by the linear approximation.
-        For least squares, a change of sign also gets a proved lower bound. What is reported is the fit of the same
-        call to the remaining rows. A deletion may lose other coefficients, as a state takes its dummy with it.
+        For least squares there is also a proved lower bound: for the sign, and with model errors for significance.
+        What is reported is the fit of the same call to the remaining rows. A deletion may lose other coefficients, as
+        a state takes its dummy with it.
 
         Parameters
         ----------
@@ -321,6 +329,9 @@ class Fit(Estimates, Stored):
             Give up beyond this share of the cases.
         by : str, list of str, array_like or Series, optional
             Delete whole groups.
+        effort : float, default 1.0
+            Multiplies the operations that the proofs may take, which the changes share; 0 skips them. A smaller set
+            that a proof turns up becomes the answer.
         n_jobs, progress : optional
             How many cores to use (all by default), and whether to show a bar (by default, after two seconds).
 
@@ -332,11 +343,18 @@ class Fit(Estimates, Stored):
         Examples
         --------
         >>> fit = gd.lm("re78 ~ treat", gd.datasets.load("nsw"))
-        >>> fit.robustness("treat", changes=["significance", "sign"]).table["n_dropped"].tolist()
-        [4, 17]
+        >>> table = fit.robustness("treat", changes=["significance", "sign"]).table
+        >>> table["n_dropped"].tolist(), table["lower_bound"].tolist()
+        ([4, 17], [4, 17])
         """
         record, work = self._using(n_jobs, progress)
-        options = {"changes": changes, "level": level, "max_fraction": max_fraction, "by": by}
+        options = {
+            "changes": changes,
+            "level": level,
+            "max_fraction": max_fraction,
+            "by": by,
+            "effort": effort,
+        }
         return Robustness(*assess_robustness(record, term, **options, work=work))
 
     def leave_out(

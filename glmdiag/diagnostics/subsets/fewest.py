@@ -10,9 +10,9 @@ import numpy as np
 
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
-from glmdiag.diagnostics.subsets.bounds import Proof, prove_minimum
 from glmdiag.diagnostics.subsets.greedy import greedy
 from glmdiag.diagnostics.subsets.objective import SubsetObjective
+from glmdiag.diagnostics.subsets.proving import Proof, Proofs, Proving
 from glmdiag.diagnostics.subsets.search import improve, weakest_last
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.subsets.updates import updates_at
@@ -63,7 +63,7 @@ class Overturn:
 
     chosen: IntArray
     reached: bool
-    proof: Proof | None
+    proof: Proof
     rejected: frozenset[Status]
 
 
@@ -80,11 +80,12 @@ def overturn(
     limit: int,
     work: Work,
     relearn: Relearn,
+    proving: Proving,
 ) -> dict[str, Overturn]:
     """For each change, look for the fewest units, up to `limit`, whose deletion makes it in the relearnt fit."""
     searches: dict[str, _Confirmed] = {}
-    proofs: dict[str, Proof | None] = {}
-    with work.bar("Refitting") as bar:
+    proved: dict[str, Proof] = {}
+    with work.bar("Refitting") as bar, Proofs.of(model, term, units, proving, work) as proofs:
         for kind in sorted(changes, key=CHANGES.index):
             target, sign = _aim(model, term, kind, level)
             distance = -sign * target.value(model)
@@ -93,15 +94,24 @@ def overturn(
                 model, target, sign, units, goal=goal, work=work, on_refit=bar.advance
             )
             greedy(objective.root, limit, objective.refits)
-            of_sign = proofs.get("sign") if kind == "both" else None
-            proofs[kind] = of_sign if of_sign and of_sign.fewest > limit else _shrink(objective, limit)
+            # What cannot change the sign cannot do both.
+            ruled_out = (proved["sign"].fewest or 1) - 1 if kind == "both" and "sign" in proved else 0
+            if ruled_out >= limit:
+                proof = proved["sign"]
+            else:
+                most, share = _next_size(objective, limit), 1 / (len(changes) - len(proved))
+                proof = proofs.fewest(objective, kind, level, most, share=share, ruled_out=ruled_out)
+            enumerated = _shrink(objective, limit, proof.fewest or 1)
+            if proof.fewest and enumerated:
+                proof = Proof(int(min(enumerated, proving.valid_below)))
+            proved[kind] = proof
             searches[kind] = _Confirmed(objective, relearn)
             searches[kind].search(limit)
         # A set that was found for one change may make another too, and with fewer than that one's own.
         for search, other in permutations(searches.values(), 2):
             if other.smallest is not None and search.is_smaller(other.smallest):
                 search.judge(other.smallest)
-        return {kind: searches[kind].outcome(limit, proofs[kind]) for kind in changes}
+        return {kind: searches[kind].outcome(limit, proved[kind]) for kind in changes}
 
 
 class _Confirmed:
@@ -152,7 +162,7 @@ class _Confirmed:
             size = limit if self.smallest is None else len(self.smallest) - 1
             greedy(objective.best(size), size, objective.refits)
             if size:
-                _shrink(objective, size, prove=False)
+                _shrink(objective, size)
         if misled:
             self._settle(limit)
 
@@ -178,8 +188,10 @@ class _Confirmed:
             if self.smallest is known:
                 break
 
-    def outcome(self, limit: int, proof: Proof | None) -> Overturn:
+    def outcome(self, limit: int, proof: Proof) -> Overturn:
         objective = self._objective
+        if self.smallest is not None and len(self.smallest) < (proof.fewest or 0):
+            proof = Proof(obstacle="rounding")  # a refit's own rounding has carried a tie over the goal
         chosen = objective.best(limit).chosen if self.smallest is None else self.smallest
         return Overturn(
             objective.by_importance(chosen), self.smallest is not None, proof, frozenset(objective.rejected)
@@ -202,22 +214,22 @@ def _aim(model: Any, term: Linear, kind: str, level: float) -> tuple[Target, flo
     return inner, -side if side * inner.value(model) > 0 else side
 
 
-def _shrink(objective: SubsetObjective, limit: int, *, prove: bool = True) -> Proof | None:
-    """Search with one unit fewer than is known to pass the goal, for as long as that works."""
-    size = _next_size(objective, limit)
-    proof = prove_minimum(objective, max(size, 1)) if prove else None
-    if proof is not None and proof.chosen is not None:
-        objective.visit(proof.chosen)
-        size = _next_size(objective, limit)
-    stop = objective.spent + _ALLOWANCES * objective.refits
-    while size >= (proof.fewest if proof else 1) and objective.spent < stop:
+def _shrink(objective: SubsetObjective, limit: int, fewest: int = 1) -> int | None:
+    """Search with one unit fewer than is known to pass the goal, for as long as that works and `fewest` allows.
+
+    If it came to try every set, it gives the fewest units that can pass.
+    """
+    if fewest > limit:
+        return None
+    size, stop = _next_size(objective, limit), objective.spent + _ALLOWANCES * objective.refits
+    while size >= fewest and objective.spent < stop:
         tried_all = improve(objective, size)
         tried, size = size, _next_size(objective, limit)
         if tried_all:
-            return Proof(size + 1, "exact") if objective.exact else proof
+            return size + 1
         if size == tried:
             break
-    return proof
+    return None
 
 
 def _next_size(objective: SubsetObjective, limit: int) -> int:

@@ -10,6 +10,7 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.subsets.fewest import CHANGES, Overturn, overturn, typical_change
 from glmdiag.diagnostics.subsets.linear import count_from_alpha
 from glmdiag.diagnostics.subsets.objective import without
+from glmdiag.diagnostics.subsets.proving import Proving
 from glmdiag.diagnostics.wald import WaldTest
 from glmdiag.errors import FitError, GlmdiagError
 from glmdiag.protocol import Model, required
@@ -23,12 +24,21 @@ from glmdiag.results.targets import contrast_of, require_identified
 
 
 def assess_robustness(
-    fit: Record, term: Any, *, changes: Any, level: float, max_fraction: float, by: Any, work: Work
+    fit: Record,
+    term: Any,
+    *,
+    changes: Any,
+    level: float,
+    max_fraction: float,
+    by: Any,
+    effort: float,
+    work: Work,
 ) -> tuple[Question, dict[str, Outcome], Evidence]:
     """Give the arguments of `Robustness`."""
     whole, fit = fit.model, fit.determined_part
     model = fit.model
     changes, level = checked_changes(changes, model), confidence_level("level", level)
+    effort = number("effort", effort, 0)
     model.require_optimum("a robustness check")
     labelled = LabelledUnits.of(fit.cases, model.active, by)
     units = labelled.units
@@ -50,16 +60,15 @@ def assess_robustness(
         )
 
     relearner = Relearner(fit)
+    proving = Proving(effort, agrees_below(fit, target.contrast, grouped=units.grouped))
     found = overturn(
-        model, target, changes, level, units, limit, work, partial(relearner.term_without, target)
+        model, target, changes, level, units, limit, work, partial(relearner.term_without, target), proving
     )
     chosen = {change: each.chosen for change, each in found.items()}
     evidence = Evidence(relearner, target.contrast, level, units, chosen)
-    provable = agrees_below(fit, target.contrast, grouped=units.grouped)
-    outcomes = {
-        change: _outcome(change, each, labelled, evidence, provable) for change, each in found.items()
-    }
+    outcomes = {change: _outcome(change, each, labelled, evidence) for change, each in found.items()}
     rejected = sorted({status for each in found.values() for status in each.rejected})
+    proof, *obstacles = _standing(found, outcomes, limit)
     question = Question(
         term=target.name,
         level=level,
@@ -70,10 +79,11 @@ def assess_robustness(
         se=se,
         pvalue=pvalue,
         errors="" if model.wald is None else model.wald.kind,
-        proof=_kind_of_proof(found, provable) if model.quadratic and model.quadratic.exact else None,
+        proof=proof,
         rejected=tuple(STATUS_NAMES[status] for status in rejected),
         learnt=tuple(learnt_by(fit)),
         caveat="" if model.wald is None or changes == ["sign"] else model.wald.caveat,
+        obstacles=tuple(filter(None, obstacles)),
     )
     return question, outcomes, evidence
 
@@ -97,10 +107,8 @@ def deletion_limit(max_fraction: float, n: int, noun: str) -> int:
     return count_from_alpha(share, n, argument="max_fraction", noun=noun)
 
 
-def _outcome(
-    change: str, found: Overturn, labelled: LabelledUnits, evidence: Evidence, provable: float
-) -> Outcome:
-    bound = None if found.proof is None or not provable else int(min(found.proof.fewest, provable))
+def _outcome(change: str, found: Overturn, labelled: LabelledUnits, evidence: Evidence) -> Outcome:
+    bound = found.proof.fewest
     if not found.reached:
         return Outcome(lower_bound=bound)
     test, cases = evidence.test_without(found.chosen), labelled.units.cases(found.chosen)
@@ -108,16 +116,8 @@ def _outcome(
     return Outcome(labelled.select(found.chosen), test.estimate, test.se, test.pvalue, bound, lost)
 
 
-def _kind_of_proof(found: dict[str, Overturn], provable: float) -> str | None:
-    if "sign" not in found:
-        return None
-    if not provable:
-        return "relearnt"
-    sign = found["sign"]
-    if sign.proof is None:
-        return "costly"
-    return (
-        "pairwise"
-        if sign.proof.kind == "exact" and (not sign.reached or provable < sign.proof.fewest)
-        else sign.proof.kind
-    )
+def _standing(found: dict[str, Overturn], outcomes: dict[str, Outcome], limit: int) -> list[str | None]:
+    """Keys of `PROOF_NOTES`: one for the bounds if there are any, and one for each reason why some are missing."""
+    met = [each.lower_bound == (each.count or limit + 1) for each in outcomes.values() if each.lower_bound]
+    obstacles = dict.fromkeys(each.proof.obstacle for each in found.values() if not each.proof.fewest)
+    return [*(["attained" if all(met) else "proved"] if met else []), *obstacles]

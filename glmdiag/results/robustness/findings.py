@@ -21,10 +21,11 @@ class Question:
     se: float
     pvalue: float
     errors: str  # the kind of standard error in words; empty if there is none
-    proof: str | None = None  # a `Proof.kind`, or another key of PROOF_NOTES
+    proof: str | None = None  # a key of PROOF_NOTES
     rejected: tuple[str, ...] = ()  # the statuses of sets that were tried and left no target
     learnt: tuple[str, ...] = ()  # what each refit learnt again
     caveat: str = ""
+    obstacles: tuple[str, ...] = ()  # further keys, where only some changes have a proof
 
     @property
     def significant(self) -> bool:
@@ -48,16 +49,32 @@ class Outcome:
 
 
 PROOF_NOTES = {
+    "attained": "Each lower bound is proved, and the search has met it.",
+    "proved": "Each lower bound is proved: fewer cannot do it. It need not be attainable, and a larger effort= may "
+    "raise it.",
+    "sandwich": "There is no proof for significance with sandwich errors, only with the model's own.",
+    "penalty": "There is no proof for a gain of significance under a penalty.",
+    "skipped": "No lower bound was sought, because effort=0.",
+    "costly": "No lower bound was sought: the proof would take too long for data of this size.",
+    "rounding": "A lower bound is missing because rounding error leaves it in doubt. Centre the columns, or remove "
+    "those that nearly depend on others.",
+    "relearnt": "No lower bound is known: a proof holds the columns fixed, and this formula learns them from the rows.",
+    None: "No lower bound is known: there is a proof only for least squares, without instruments.",
+    # Only results that were stored in format 1 have these.
     "exact": "The lower bound for the sign is proved, and exact.",
     "pairwise": "The lower bound for the sign is proved: fewer cannot do it. It need not be attainable.",
     "coarse": "The lower bound for the sign is proved, but coarse: a sharper one would take too long for data of "
     "this size.",
-    "costly": "No lower bound was sought: the proof would take too long for data of this size.",
-    "relearnt": "No lower bound is known: a proof holds the columns fixed, and this formula learns them from the rows.",
-    None: "No lower bound is known: there is a proof only for the sign of a least-squares estimate.",
 }
 _IMPOSSIBLE = "it is proved that deleting up to {} never {}"
 _NOT_FOUND = "a search found no set of up to {} whose deletion {}, though one may exist"
+
+
+def proof_note(question: Question, outcomes: Mapping[str, Outcome]) -> str:
+    """What is proved, and why the rest is not."""
+    unsure = any(each.count not in (None, each.lower_bound) for each in outcomes.values())
+    notes = [PROOF_NOTES[key] for key in (question.proof, *question.obstacles)]
+    return " ".join(["A set that was found need not be the smallest."] * unsure + notes)
 
 
 def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
@@ -72,7 +89,7 @@ def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
     for wording, changes in ((_IMPOSSIBLE, proved), (_NOT_FOUND, unproved)):
         if changes:
             # What cannot change the sign cannot do both, which then goes without saying.
-            changes = ["sign"] if changes is proved else changes
+            changes = [each for each in changes if each != "both" or "sign" not in proved]
             effects = " or ".join(_effect(question, change) for change in changes)
             clauses.append(wording.format(_share(question, question.limit, whole=not clauses), effects))
     estimate = format_number(question.estimate) + (f" ({_p(question.pvalue)})" if question.errors else "")

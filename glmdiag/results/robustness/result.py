@@ -14,7 +14,7 @@ from glmdiag.report.document import Facts, Note, Paragraph, Summary, SummaryBloc
 from glmdiag.report.numbers import count_of
 from glmdiag.results.display import Shown
 from glmdiag.results.robustness.evidence import Evidence
-from glmdiag.results.robustness.findings import PROOF_NOTES, Outcome, Question, sentence
+from glmdiag.results.robustness.findings import Outcome, Question, proof_note, sentence
 from glmdiag.results.storage import Stored
 from glmdiag.results.subset.selection import Selection, loss_note, rejection_note
 from glmdiag.results.wording import joined
@@ -30,7 +30,7 @@ _HEADINGS = {
 _FORMATS = {"Dropped": "count", "Share": "percent", "p-value": "pvalue", "At least": "count"}
 
 _QUESTION_KEYS = Keys(
-    "term level noun total limit estimate se pvalue errors proof rejected", learnt=(), caveat=""
+    "term level noun total limit estimate se pvalue errors proof rejected", learnt=(), caveat="", obstacles=()
 )
 _OUTCOME_KEYS = Keys("selection estimate se pvalue lower_bound", lost=())
 
@@ -136,7 +136,7 @@ class Robustness(Shown, Stored):
             Paragraph(sentence(question, self._outcomes)),
             Facts(facts),
             Table(table, "The smallest sets found, and the refits without them", _FORMATS),
-            Note(f"A set that was found need not be the smallest. {PROOF_NOTES[question.proof]}"),
+            Note(proof_note(question, self._outcomes)),
         ]
         notes = [
             f"Each refit learns {joined(question.learnt)} again." if question.learnt else "",

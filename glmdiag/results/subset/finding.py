@@ -9,20 +9,21 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import one_of
+from glmdiag._checks import number, one_of
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.subsets.linear import allowance, superquantile
 from glmdiag.diagnostics.subsets.methods import METHODS, most_influential
 from glmdiag.diagnostics.subsets.objective import along, value_at, without
+from glmdiag.diagnostics.subsets.proving import Proving
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.errors import GlmdiagError, quietly, warn
 from glmdiag.protocol import Model, refuse
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.record import Record
-from glmdiag.results.relearning import Relearner, learnt_by
+from glmdiag.results.relearning import Relearner, agrees_below, learnt_by
 from glmdiag.results.subset.result import SubsetFacts
 from glmdiag.results.subset.selection import LabelledUnits, Selection, lost_terms, rejection_note
 from glmdiag.results.targets import require_identified, resolve_target
@@ -70,7 +71,10 @@ class FoundSubset(NamedTuple):
     curve: Callable[[], pd.DataFrame]
 
 
-def find_subset(fit: Record, question: SubsetQuestion, h: Any, work: Work) -> FoundSubset:
+def find_subset(
+    fit: Record, question: SubsetQuestion, h: Any, work: Work, effort: float = 0.0
+) -> FoundSubset:
+    effort = number("effort", effort, 0)
     whole, fit = fit.model, fit.determined_part
     model, units = fit.model, replace(question.labelled.units, active=fit.model.active)
     model.require_optimum("a most influential subset")
@@ -81,16 +85,21 @@ def find_subset(fit: Record, question: SubsetQuestion, h: Any, work: Work) -> Fo
             refuse("method='linear'", "weights", "Use method='search'.")
         model.warn_of_derivatives()
 
-    found = most_influential(model, target, question.sign, units, question.allowed, question.method, work)
+    proving = Proving(effort, _provable_below(fit, target, grouped=units.grouped))
+    found = most_influential(
+        model, target, question.sign, units, question.allowed, question.method, work, proving
+    )
     refit = without(model, units.cases(found.chosen)) if len(found.chosen) else whole
     continuous = model.is_continuous(target.contrast if isinstance(target, Linear) else None)
     influence = found.influence * (question.labelled.units.count / units.count if continuous else np.nan)
     facts, predicted = question.answer(
         target.name, target.value(model), target.value(refit), influence, found.chosen
     )
+    bound = float(np.maximum(found.upper_bound, abs(facts.after - facts.before)))
     facts = replace(
         facts,
         optimal=found.optimal and bool(len(found.chosen) or not found.rejected),
+        upper_bound=bound,
         rejected=tuple(STATUS_NAMES[each] for each in found.rejected),
         lost=lost_terms(fit, refit),
     )
@@ -102,6 +111,13 @@ def find_subset(fit: Record, question: SubsetQuestion, h: Any, work: Work) -> Fo
         warn(f"The subset is empty. {rejection_note(facts.rejected)}")
     curve = partial(_trace, model, target, units, found.chosen, predicted)
     return FoundSubset(facts, question.labelled.select(found.chosen), partial(fit.wrap, refit), curve)
+
+
+def _provable_below(fit: Record, target: Target, *, grouped: bool) -> float:
+    """The number of deletions below which a bound for the model as it stands holds for the same call too."""
+    if fit.model.least_squares and isinstance(target, Linear):
+        return agrees_below(fit, target.contrast, grouped=grouped)
+    return 0 if learnt_by(fit) else np.inf
 
 
 def _relearnt_value(fit: Record, target: Target, h: Any, cases: IntArray) -> float:

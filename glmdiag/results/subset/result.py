@@ -32,6 +32,7 @@ _KEYS = Keys(
     lost=(),
     learnt=(),
     relearnt=np.nan,
+    upper_bound=np.nan,
 )
 
 
@@ -54,6 +55,7 @@ class SubsetFacts:
     lost: tuple[str, ...] = ()  # the other coefficients that the refit does not determine
     learnt: tuple[str, ...] = ()  # what the refit holds fixed, and the same call would learn again
     relearnt: float = np.nan  # the target once it has
+    upper_bound: float = np.nan
 
 
 class Subset(Shown, Stored):
@@ -124,8 +126,17 @@ class Subset(Shown, Stored):
 
     @property
     def optimal(self) -> bool:
-        """Whether it is proved that no allowed set moves the target further, because all were tried."""
+        """Whether it is proved that no allowed set does more: all were tried, or `upper_bound` is met."""
         return self._facts.optimal
+
+    @property
+    def upper_bound(self) -> float:
+        """Proved: no allowed set moves the target further than this in the direction asked. NaN without a proof.
+
+        It is at least ``abs(change)``. There is one for a linear target of a least-squares fit, and wherever every set
+        was tried, unless the same call would learn something again from the remaining rows.
+        """
+        return self._facts.upper_bound
 
     @cached_property
     def refit(self) -> Any:
@@ -168,6 +179,7 @@ class Subset(Shown, Stored):
             ("Before", self.before),
             ("After, refitted", self.after),
             ("Change", self.change),
+            ("Proved bound on its size", np.nan if self.optimal else self.upper_bound),
             ("First-order prediction", self.predicted_change),
             ("Superquantile", self.superquantile),
             ("Method", _METHODS[facts.method]),
@@ -200,8 +212,9 @@ class Subset(Shown, Stored):
         if self.optimal:
             among = " among the sets that leave the target" if self._facts.rejected else ""
             among += f" with {joined(self._facts.learnt)} held fixed" if self._facts.learnt else ""
-            return f"This is a proved optimum{among}: every {sets} was tried."
-        return f"The change is exact, but is not proved to be the largest: another {sets} may do more."
+            return f"This is a proved optimum{among}: no {sets} does more."
+        bound = "" if np.isnan(self.upper_bound) else ", though none can pass the proved bound"
+        return f"The change is exact, but is not proved to be the largest: another {sets} may do more{bound}."
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the target against the number dropped, beside its first-order prediction.

@@ -10,5 +10,11 @@ def least_squares_of(cases: FittedCases) -> LeastSquares | None:
     if not (problem.loss.quadratic and cases.complete):
         return None
     return LeastSquares(
-        data.X, data.y, data.prior, data.case, offset=data.offset, ridge=problem.ridge, columns=problem.columns
+        data.X,
+        data.y,
+        data.prior,
+        data.case,
+        offset=data.offset,
+        ridge=problem.ridge,
+        columns=problem.columns,
     )
