@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from glmdiag._checks import flag, is_lazy, one_of, whole_number
+from glmdiag._checks import flag, is_lazy, number, one_of, whole_number
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.adapters.dask.cases import Cases
@@ -228,11 +228,13 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         direction: str = "increase",
         method: str = "greedy",
         by: Any = None,
+        effort: float = 1.0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> DaskSubset:
         """Search the leading rows, by "greedy" or "linear"; see `GLMResult.most_influential_subset`."""
         _refuse_groups(by)
+        number("effort", effort, 0)  # there is no proof for it to govern
         return self._search().subset(alpha, h, size, direction, method, Work(n_jobs, progress))
 
     def robustness(
@@ -243,11 +245,13 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         level: float = 0.95,
         max_fraction: float = 0.1,
         by: Any = None,
+        effort: float = 1.0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Robustness:
         """Find how few of the leading rows overturn a result; see `GLMResult.robustness`. It proves no bound."""
         _refuse_groups(by)
+        number("effort", effort, 0)
         return self._search().robustness(term, changes, level, max_fraction, Work(n_jobs, progress))
 
     @property

@@ -134,14 +134,10 @@ class Search:
             "max_fraction": min((limit + 0.5) / len(leaders.cases), 1.0),
         }
         question, outcomes, evidence = assess_robustness(
-            self.record_of(leaders.cases), term, **options, by=None, work=work
+            self.record_of(leaders.cases), term, **options, by=None, effort=0.0, work=work
         )
         proof = (
-            question.proof
-            if learnt_by(self.fit)
-            else "costly"
-            if "sign" in changes and model.inference.loss.quadratic
-            else None
+            question.proof if learnt_by(self.fit) else "costly" if model.inference.loss.quadratic else None
         )
         return Robustness(replace(question, total=self.n_active, proof=proof), outcomes, evidence)
 
