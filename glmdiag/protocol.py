@@ -277,14 +277,13 @@ class LeastSquares:
     may drop singletons, if each takes a parameter with it.
     """
 
-    X: Matrix  # (n, q), a column for each of `Model.coef`, with nothing partialled out
+    X: Matrix  # (n, q), a column for each of `Model.coef`, aliased or not, with nothing partialled out
     y: Array
     prior_weights: Array
     case_weights: Array
     absorbed: tuple[IntArray, ...] = ()  # for each factor whose effects are not in X, every case's level
     offset: Array | float = 0.0
     ridge: Array | float = 0.0
-    columns: IntArray | None = None  # those that were fitted, if some were left out as aliased
 
 
 class Differentiable(Protocol):

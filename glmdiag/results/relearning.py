@@ -33,11 +33,11 @@ def learnt_by(fit: Record) -> list[str]:
 
 
 def agrees_below(fit: Record, contrast: Array, *, grouped: bool) -> float:
-    """A number of deletions below which relearning cannot change a contrast. Proofs hold up to there."""
-    design = fit.cases
-    if fit.learnt or not isinstance(design, Design):
+    """A number of deletions below which relearning cannot change a least-squares contrast. Proofs hold up to there."""
+    design, problem = fit.cases, fit.model.least_squares
+    if fit.learnt or problem is None or not isinstance(design, Design):
         return 0
-    terms, penalised = np.array(design.term_of), bool(fit.model.wald and fit.model.wald.caveat)
+    terms, penalised = np.array(design.term_of), bool(np.any(problem.ridge))
     if design.learnt:
         plain = {term for term in design.term_of if re.fullmatch(_SAME_SPAN, term)}
         calls = sum(len(re.findall(rf"\b{re.escape(name)}\s*\(", design.formula)) for name in design.learnt)

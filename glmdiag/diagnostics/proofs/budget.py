@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-_MOST_NUMBERS = 3e7  # in one array
+_MOST_NUMBERS = 4e7  # in one array
 
 
 class Inconclusive(Exception):
@@ -46,4 +46,4 @@ class Budget:
 
 def default_operations(rows: int, width: int) -> float:
     """What a call may spend at ``effort=1``. A larger model has cost its user more, and may take longer."""
-    return min(max(2e7 * math.sqrt(rows * width), 4e8), 2e10)
+    return max(min(2e7 * math.sqrt(rows * width), 3.5e6 * rows, 2e10), 4e8)

@@ -8,6 +8,8 @@ from scipy import sparse
 
 from glmdiag._typing import BoolArray, IntArray, Matrix
 
+MOST_FACTORS = 3  # that are worth trying
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -38,24 +40,27 @@ def no_factor(n: int) -> Factor:
 
 
 def dummy_factors(X: Matrix, eligible: BoolArray, penalised: BoolArray) -> list[Factor]:
-    """Each run of `eligible` columns of 0 and 1 that share no row; and the intercept, as a factor of one level."""
+    """The longest runs of `eligible` columns of 0 and 1 that share no row; and the intercept, as one level."""
     n, intercept = X.shape[0], None
-    runs: list[tuple[IntArray, list[int]]] = []
+    runs: list[dict[int, IntArray]] = [{}]  # each holds its columns' rows
+    last_run = np.zeros(n, np.intp)  # by row, counting from 1
     for column, rows in _indicators(X, eligible):
         if len(rows) == n and intercept is None and not penalised[column]:
             intercept = column
             continue
-        if not runs or (runs[-1][0][rows] >= 0).any():
-            runs = [*sorted(runs, key=lambda run: -len(run[1]))[:3], (np.full(n, -1), [])]
-        codes, columns = runs[-1]
-        codes[rows] = len(columns)
-        columns.append(column)
+        if (last_run[rows] == len(runs)).any():
+            runs.append({})
+        runs[-1][column], last_run[rows] = rows, len(runs)
     factors = []
-    for codes, columns in [*runs, (np.full(n, -1), [])]:
+    for run in sorted(runs, key=len, reverse=True)[:MOST_FACTORS]:
+        codes, columns = np.full(n, -1), np.array(list(run), np.intp)
+        for level, rows in enumerate(run.values()):
+            codes[rows] = level
         # Under a penalty the intercept and the dummies are not the same as an effect for every level.
-        has_baseline = intercept is not None and not penalised[columns].any() and (codes < 0).any()
-        codes = np.where(codes < 0, len(columns), codes) if has_baseline else codes
-        factors.append(Factor(codes, np.array(columns, np.intp), intercept if has_baseline else None))
+        if intercept is None or penalised[columns].any() or codes.min() == 0:
+            factors.append(Factor(codes, columns))
+        else:
+            factors.append(Factor(np.where(codes < 0, len(run), codes), columns, intercept))
     return [factor for factor in factors if factor.count]
 
 

@@ -66,8 +66,8 @@ class _Maximum:
         if has_pairs:
             with budget.attempt():
                 self._lower_by(prover.by_pairs)
-            with budget.attempt(0.6):
-                for fit in prover.panels() if self._bound > self._floor else ():
+            with budget.attempt(prover.level_share):
+                for fit in prover.by_factor() if self._bound > self._floor else ():
                     self._lower_by(partial(prover.by_levels, fit))
         gap = min(self._bound - self._floor, 4 * self._floor)
         for left, share in _STEPS:

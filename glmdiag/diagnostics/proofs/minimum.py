@@ -66,10 +66,10 @@ class _Minimum:
             with budget.attempt():
                 self._raise_by(partial(prover.by_pairs, condition))
         self._branched = self.ruled_out, scoring_cost(self._root, 1, self.ruled_out + 1)
-        if has_pairs and prover.has_panel:
+        if has_pairs and prover.level_share:
             self._branch(0.1)
-            with budget.attempt(0.9):
-                for fit in prover.panels() if self.ruled_out < self.most else ():
+            with budget.attempt(prover.level_share):
+                for fit in prover.by_factor() if self.ruled_out < self.most else ():
                     self._raise_by_levels(fit)
         self._branch(1.0)
         return self.ruled_out + 1

@@ -88,7 +88,10 @@ class Partialled:
 def _whitened(fit: Partialled, gram: Array, least: float, budget: Budget) -> Partialled | None:
     """Make the columns orthonormal again. `least` is at most the smallest eigenvalue of their Gram matrix."""
     if least * _MOST_GROWTH < fit.growth or fit.errors[0] > least * _MOST_ROUNDING:
-        return partial_out(fit.regression, budget, fit.deleted, fit.free)
+        fresh = partial_out(fit.regression, budget, fit.deleted, fit.free)
+        if fresh is not None and fresh.rank > fit.rank:
+            raise IllConditioned  # columns only seemed dependent, because a few huge rows hid the others
+        return fresh
     lower = linalg.lapack.dpotrf(gram, lower=1)[0]
     whitening = linalg.lapack.dtrtri(lower, lower=1)[0].T
     lengths = fit.lengths[0] * lower[-2, -2], fit.lengths[1] * lower[-1, -1]
@@ -101,6 +104,10 @@ def _whitened(fit: Partialled, gram: Array, least: float, budget: Budget) -> Par
         errors=((fit.errors[0] + own) / least, (fit.errors[1] + own) / least),
         growth=fit.growth / least,
     )
+
+
+def factorisation_cost(rows: int, width: int) -> float:
+    return 6e5 + rows * width * (40 + width / 2) + 2 * width**3
 
 
 def partial_out(
@@ -128,8 +135,7 @@ def partial_out(
 
 def _factorised(regression: Regression, budget: Budget, deleted: tuple[int, ...]) -> Partialled | None:
     """With a block for every row of the regression, and none of them free."""
-    width = regression.matrix.shape[1]
-    budget.spend(6e5 + regression.matrix.size * (40 + width / 2) + 2 * width**3)
+    budget.spend(factorisation_cost(*regression.matrix.shape))
     kept = np.ones(len(regression.matrix), bool)
     kept[: len(regression.problem.units)] = ~np.isin(regression.problem.units, deleted)
     matrix, loadings, levels = (
@@ -155,8 +161,9 @@ def _factorised(regression: Regression, budget: Budget, deleted: tuple[int, ...]
 
     Q, singular, pair = matrix[:, :-2], np.zeros(0), matrix[:, -2:]
     if Q.shape[1]:
-        Q, singular, _ = linalg.svd(Q, full_matrices=False, lapack_driver="gesvd", check_finite=False)
-        Q, singular = Q[:, singular > _DEPENDENT], singular[singular > _DEPENDENT]
+        Q, singular, _ = linalg.svd(Q, full_matrices=False, overwrite_a=True, lapack_driver="gesvd")
+        singular = singular[singular > _DEPENDENT]
+        Q = Q[:, : len(singular)]
     coefficients = np.linalg.norm(Q.T @ pair / singular[:, None], axis=0)
     for _ in range(2):
         pair = pair - Q @ (Q.T @ pair)

@@ -24,19 +24,22 @@ class Problem:
     def __init__(self, given: LeastSquares, contrast: Array, groups: IntArray | None = None) -> None:
         weights = given.prior_weights * given.case_weights
         rows = np.flatnonzero(weights > 0)
-        columns = np.arange(len(contrast)) if given.columns is None else given.columns
-        X = given.X if len(rows) == len(weights) else given.X[rows]
-        self.X = X if len(columns) == len(contrast) else X[:, columns]
+        self.X = given.X if len(rows) == len(weights) else given.X[rows]
         if sparse.issparse(self.X):
             self.X = sparse.csc_array(self.X, copy=True)
             self.X.sum_duplicates()
             self.X.eliminate_zeros()
         self.y, self.weights = (given.y - given.offset)[rows], weights[rows]
-        self.contrast, self.ridge = contrast[columns], np.broadcast_to(given.ridge, len(contrast))[columns]
+        self.contrast, self.ridge = contrast, np.broadcast_to(given.ridge, len(contrast))
         self.absorbed = [absorbed_factor(codes[rows]) for codes in given.absorbed]
         self.grouped = groups is not None
         self.labels, self.units = np.unique(rows if groups is None else groups[rows], return_inverse=True)
         self.frequencies = given.case_weights[rows]
+
+    @property
+    def width(self) -> int:
+        """The number of columns, if every effect had one."""
+        return len(self.contrast) + sum(factor.count for factor in self.absorbed)
 
     @cached_property
     def members(self) -> list[IntArray]:

@@ -9,18 +9,18 @@ from functools import cached_property
 
 import numpy as np
 
-from glmdiag.diagnostics.proofs.budget import Budget
+from glmdiag.diagnostics.proofs.budget import Budget, Inconclusive
 from glmdiag.diagnostics.proofs.conditions import Condition, Form
-from glmdiag.diagnostics.proofs.factors import Factor
+from glmdiag.diagnostics.proofs.factors import MOST_FACTORS, Factor
 from glmdiag.diagnostics.proofs.levels import LevelBound
 from glmdiag.diagnostics.proofs.pairs import coarse_group_bound, scores_of, scoring_cost
-from glmdiag.diagnostics.proofs.partialled import IllConditioned, Partialled, partial_out
+from glmdiag.diagnostics.proofs.partialled import IllConditioned, Partialled, factorisation_cost, partial_out
 from glmdiag.diagnostics.proofs.problem import Problem
 from glmdiag.diagnostics.proofs.sums import top
 from glmdiag.diagnostics.proofs.two_means import TwoMeans
 
 _AGREEMENT = 1e-6
-_FEWEST_LEVELS, _MOST_FACTORS = 3, 3
+_FEWEST_LEVELS = 3
 _PASSES = 4  # over all pairs; a search by fewer would settle little
 
 
@@ -40,6 +40,10 @@ class Prover:
         return self._absorbing(self.problem.factors[0])
 
     def _absorbing(self, factor: Factor) -> Partialled:
+        if not self.budget.affords(
+            factorisation_cost(len(self.problem.y), self.problem.width - factor.count)
+        ):
+            raise Inconclusive
         fit = partial_out(self.problem.absorbing(factor), self.budget)
         if fit is None:
             raise IllConditioned
@@ -56,18 +60,18 @@ class Prover:
             raise IllConditioned
 
     @property
-    def has_panel(self) -> bool:
-        """Whether the bound with one absorbed factor is worth a pass over all pairs of rows."""
-        factors, root = self.problem.factors, self.root
-        return not self.problem.grouped and root.width > 0 and factors[0].count >= _FEWEST_LEVELS
+    def level_share(self) -> float:
+        """How much of the budget the level bound deserves, given that it looks at all pairs of rows."""
+        if self.problem.grouped or not self.root.width:
+            return 0.0
+        return 0.9 if self.problem.factors[0].count >= _FEWEST_LEVELS else 0.15
 
-    def panels(self) -> Iterator[Partialled]:
-        """The full fit with each such factor absorbed in turn."""
-        if self.has_panel:
-            yield self.root
-            for factor in self.problem.factors[1:_MOST_FACTORS]:
-                if factor.count >= _FEWEST_LEVELS:
-                    yield self._absorbing(factor)
+    def by_factor(self) -> Iterator[Partialled]:
+        """The full fit with each factor that is worth it absorbed in turn."""
+        yield self.root
+        for factor in self.problem.factors[1:MOST_FACTORS]:
+            if factor.count >= _FEWEST_LEVELS:
+                yield self._absorbing(factor)
 
     def affords_pairs(self, condition: Condition, size: int) -> bool:
         forms = len(condition.forms(self.root, 0))

@@ -71,7 +71,7 @@ def _proved(
     change = objective.visit(chosen).change
     if change > bound:  # a refit's own rounding is more than the proof allowed for
         return chosen, False, np.nan
-    return chosen, bound <= change + 2 * tolerance, bound
+    return chosen, bool(bound <= change + 2 * tolerance), bound
 
 
 def _run(objective: SubsetObjective, size: int, method: str) -> tuple[IntArray, bool]:

@@ -9,12 +9,4 @@ def least_squares_of(cases: FittedCases) -> LeastSquares | None:
     data, problem = cases.data, cases.inference.problem
     if not (problem.loss.quadratic and cases.complete):
         return None
-    return LeastSquares(
-        data.X,
-        data.y,
-        data.prior,
-        data.case,
-        offset=data.offset,
-        ridge=problem.ridge,
-        columns=problem.columns,
-    )
+    return LeastSquares(data.X, data.y, data.prior, data.case, offset=data.offset, ridge=problem.ridge)
