@@ -86,7 +86,7 @@ def test_the_search_sees_through_masking():
         fit, values = gd.lm("y ~ x", data), data.to_numpy()
         best = max(np.polyfit(*np.delete(values, rows, 0).T, 1)[0] for rows in sets_up_to(range(16), 3))
         found = {
-            m: fit.most_influential_subset(h="x", size=3, method=m)
+            m: fit.most_influential_subset(h="x", size=3, method=m, effort=0)
             for m in ("search", "exhaustive", "greedy")
         }
         assert found["search"].after == pytest.approx(best) == found["exhaustive"].after
@@ -131,7 +131,7 @@ def test_the_optimum_is_reached_in_both_directions(name):
     values = [read(fit.refit(drop=rows)) for rows in sets_up_to(fit.model_matrix.index, 2)]
     for direction, best in (("increase", max(values)), ("decrease", min(values))):
         for method in ("search", "exhaustive"):
-            found = fit.most_influential_subset(h=h, size=2, direction=direction, method=method)
+            found = fit.most_influential_subset(h=h, size=2, direction=direction, method=method, effort=0)
             assert found.after == pytest.approx(best, rel=1e-7) == read(found.refit)
 
 

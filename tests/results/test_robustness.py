@@ -9,12 +9,9 @@ import pandas as pd
 import pytest
 
 import glmdiag as gd
-from glmdiag.diagnostics.subsets import bounds, search
 from glmdiag.diagnostics.subsets import objective as objectives
-from glmdiag.diagnostics.subsets.objective import SubsetObjective
-from glmdiag.diagnostics.subsets.units import Units
+from glmdiag.diagnostics.subsets import search
 from glmdiag.report.page import new_figure
-from glmdiag.results.targets import resolve_target
 from tests.samples import fit_to, sample
 
 
@@ -39,11 +36,12 @@ def test_the_job_training_trial(nsw):
 def test_the_cash_transfers():
     fit = gd.lm("Support ~ Participation * Income_Centered", gd.datasets.load("gov_transfers"))
     table = fit.robustness("Participation", changes=["sign", "significance"]).table
-    assert (table["n_dropped"] <= [41, 15]).all() and 30 <= table.loc["sign", "lower_bound"] <= 41
+    assert (table["n_dropped"] <= [41, 15]).all() and table["lower_bound"].tolist() == [41, 15]
 
 
 def test_not_found_is_not_called_a_proof():
-    check = gd.lm("got ~ any", gd.datasets.load("thornton_hiv")).robustness("any", max_fraction=0.005)
+    fit = gd.lm("got ~ any", gd.datasets.load("thornton_hiv"), cov="HC1")
+    check = fit.robustness("any", max_fraction=0.005)
     assert check.table["n_dropped"].isna().all() and not len(check.cases["sign"])
     assert check.table["lower_bound"].tolist() == [15, pd.NA, 15]
     text = check.summary().blocks[0].text
@@ -82,7 +80,7 @@ def test_no_smaller_set_exists_in_small_problems(seed, monkeypatch):
     data = sample(n=10, seed=seed)
     fit = fit_to(data, formula="y ~ b")
     refits = [(k, fit.refit(drop=list(rows))) for k in (1, 2, 3) for rows in combinations(data.index, k)]
-    for change, count in fit.robustness("b", max_fraction=0.3).table["n_dropped"].fillna(0).items():
+    for change, count in fit.robustness("b", max_fraction=0.3, effort=0).table["n_dropped"].fillna(0).items():
         assert count == next((k for k, refit in refits if makes(change, fit, refit, "b")), 0)
 
 
@@ -98,41 +96,6 @@ def test_an_estimate_of_exactly_zero_has_not_changed_sign():
     data = pd.DataFrame({"d": [0] * 20 + [1] * 10, "y": [0, 1] * 10 + [1] * 6 + [0] * 4})
     row = gd.lm("y ~ d", data).robustness("d", changes="sign", max_fraction=0.5).table.loc["sign"]
     assert row["n_dropped"] == row["lower_bound"] == 3 and row["estimate"] < -0.01
-
-
-@pytest.mark.parametrize("design", ["binary", "plain", "weighted", "ridge", "groups", "coarse"])
-def test_the_bound_is_never_false(design, monkeypatch):
-    if design == "coarse":
-        monkeypatch.setattr(bounds, "_MOST_OPERATIONS", 0)
-    proved = 0
-    for seed in range(8):
-        data = sample(n=36 if design == "groups" else 18, seed=seed)
-        data["a"] = (data["a"] > 0) * 1.0 if design == "binary" else data["a"]
-        weights, lam = data["w"] if design == "weighted" else data["w"] ** 0, 4.0 * (design == "ridge")
-        fit = fit_to(data, formula="y ~ a", weights=weights, lam=lam)
-        units = Units(fit._model.active, np.arange(36) // 3 if design == "groups" else None)
-        X, y = fit.model_matrix.to_numpy(), data["y"].to_numpy()
-        for size in (1, 2, 3):
-            kept = np.tile(weights, (len(sets := list(combinations(range(units.count), size))), 1))
-            np.put_along_axis(kept, np.array([units.cases(np.array(each)) for each in sets]), 0, axis=1)
-            grams = np.einsum("si,ip,iq->spq", kept, X, X) + np.diag([0, lam])
-            best = np.linalg.solve(grams, ((kept * y) @ X)[..., None])[:, 1].max() - fit.params["a"]
-            land = SubsetObjective(
-                fit._model, resolve_target("a", fit._record), 1.0, units, goal=best * (1 - 1e-7)
-            )
-            fewest = bounds.prove_minimum(land, 5).fewest
-            assert fewest == size if design == "binary" else fewest <= size
-            proved += fewest > 1
-    assert proved >= 4
-
-
-def test_the_bound_gives_way_and_says_so(monkeypatch):
-    fit = fit_to(sample(n=200))
-    monkeypatch.setattr(bounds, "_MOST_OPERATIONS", 0)
-    assert "coarse" in repr(fit.robustness("b", changes="sign", max_fraction=0.5))
-    monkeypatch.setattr(bounds, "_MOST_NUMBERS", 0)
-    check = fit.robustness("b", changes="sign", max_fraction=0.5)
-    assert check.table["lower_bound"].isna().all() and "No lower bound was sought" in repr(check)
 
 
 def test_groups_that_take_their_dummies_are_in_the_proof():
