@@ -17,7 +17,6 @@ from glmdiag.diagnostics.proofs.strata import Stratum
 from glmdiag.diagnostics.proofs.sums import extreme_sums, largest, row_blocks, top, top_sums
 
 _MOST_STORED = 4e7  # numbers in the tables of all the rows; larger ones are made again for each pass
-_BLOCK_NUMBERS = 2**18
 _MOST_PAIRED = 300  # rows of a level; in a larger one the mean moves too little to matter
 _PRICES = (0.3, 0.5, 0.7, 0.85)  # Lagrange multipliers to try, as shares of the limit so far
 _WEIGHTS = (0.08, 0.25, 0.6)  # of the constraint on the scores, against that on the number of rows
@@ -117,9 +116,9 @@ class PairedControls(CoarseControls):
     def _tables(self) -> Iterator[tuple[slice, list[Array]]]:
         """By block of rows i and by stratum, (2, count, level, i): at least ``D(P_i, u)``, and ``-D(P_i, u)``."""
         n, cells = len(self._u), sum(each.inverse_kept.size for each in self._strata)
-        self._budget.spend(n * (n * (18 + self._Q.shape[1] / 10) + 25 * cells))
+        self._budget.spend(n * (n * (18 + self._Q.shape[1] / 10 + len(self._strata) / 2) + 25 * cells))
         parts = [(each, self._Q[each.rows.ravel()].T, each.sums(self._u[each.rows])) for each in self._strata]
-        for block in row_blocks(n, n, _BLOCK_NUMBERS):
+        for block in row_blocks(n, n / 4):  # larger blocks, since each is split among the strata
             tables = []
             for each, columns, of_u in parts:
                 P = (self._Q[block] @ columns).reshape(-1, *each.rows.shape)
@@ -154,7 +153,7 @@ class PairedControls(CoarseControls):
             self._budget.spend(30 * each.rows.size * count)
             vectors = each.loadings[..., None] * self._Q[each.rows]
             squares = np.zeros((count + 1, len(vectors)))  # by the number of rows summed
-            for block in row_blocks(len(vectors), count**2, _BLOCK_NUMBERS):
+            for block in row_blocks(len(vectors), count**2):
                 by_row = top_sums(vectors[block] @ vectors[block].swapaxes(1, 2), count)
                 squares[1:, block] = [largest(sums, m + 1).sum(axis=1) for m, sums in enumerate(by_row)]
             # Without a penalty the sum over a level is 0, so the rows kept have the same sum as those deleted.

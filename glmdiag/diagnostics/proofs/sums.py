@@ -44,7 +44,7 @@ def _running(ordered: Array) -> Array:
     return sums
 
 
-def row_blocks(rows: int, width: int, numbers: int = _BLOCK_NUMBERS) -> Iterator[slice]:
-    """Cut a matrix that is never formed whole into blocks of about so many numbers."""
-    step = max(numbers // max(width, 1), 1)
+def row_blocks(rows: int, width: float) -> Iterator[slice]:
+    """Cut a matrix that is never formed whole into blocks that stay in cache."""
+    step = max(int(_BLOCK_NUMBERS / max(width, 1)), 1)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -128,6 +128,11 @@ def _draw(rng):
         traits.append(trait)
         return True
 
+    if has("two cells", 0.06):
+        n = rng.integers(8, 15)
+        X, y = np.column_stack([np.arange(n) < rng.integers(2, n), np.ones(n)]), rng.standard_t(2, n).round(1)
+        given = LeastSquares(X, y, 1 + X[:, 0] * rng.integers(2), np.ones(n))
+        return Awkward(tuple(traits), given, X, np.array([1.0, rng.choice([0, 0, 1, -2])]), None)
     grouped = has("groups", 0.25)
     n = int(rng.integers(24, 60) if grouped else rng.integers(10, 21))
     freedom = 1 if has("heavy tails", 0.3) else 8
@@ -173,7 +178,7 @@ def _draw(rng):
     prior = np.exp(rng.choice([0.5, 3]) * rng.standard_normal(n)) if has("weights", 0.35) else np.ones(n)
     case = np.ones(n)
     if has("frequencies", 0.15):
-        case = rng.choice([0, 1, 1, 2, 3] if absorbed else [0, 0.5, 1, 1, 2], n) * 1.0
+        case = rng.choice([0, 1, 1, 2, 3] if absorbed else [0, 0.125, 0.5, 1, 2], n) * 1.0
     groups = rng.integers(rng.integers(6, 16), size=n) if grouped else None
     if grouped and levels and levels[0].max() > 5 and has("nested", 0.6):
         groups = levels[0] % rng.integers(6, 16)

@@ -2,12 +2,17 @@
 
 from collections import Counter
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
+from scipy import stats
 
+from glmdiag.diagnostics.proofs import controls, knapsack, sums
 from glmdiag.diagnostics.proofs.branching import candidates
 from glmdiag.diagnostics.proofs.budget import Budget
 from glmdiag.diagnostics.proofs.conditions import Beyond, Insignificant, Significant, TTest
+from glmdiag.diagnostics.proofs.controls import CoarseControls, PairedControls
+from glmdiag.diagnostics.proofs.knapsack import best_total, priced_total
 from glmdiag.diagnostics.proofs.levels import LevelBound
 from glmdiag.diagnostics.proofs.maximum import prove_maximum
 from glmdiag.diagnostics.proofs.minimum import prove_minimum
@@ -21,7 +26,18 @@ HAIR = 1e-9  # by which the best set passes, relatively
 
 
 def examine(seed):
-    """Assert that no bound is false, and count what was checked."""
+    """Assert that no bound is false, and count what was checked. Every third seed takes the routes for large data."""
+    if seed % 3:
+        return _examine(seed)
+    with (
+        patch.multiple(sums, _BLOCK_NUMBERS=128),
+        patch.multiple(controls, _MOST_STORED=0, _MOST_PAIRED=4),
+        patch.multiple(knapsack, _MOST_LEVELS=2),
+    ):
+        return _examine(seed)
+
+
+def _examine(seed):
     awkward, tally = draw(seed), Counter()
     problem, fits = Problem(awkward.given, awkward.contrast, awkward.groups), awkward.fits
     prover = Prover(problem, fits.estimate[0], Budget(1e13))
@@ -34,6 +50,7 @@ def examine(seed):
         ]
     except IllConditioned:
         return Counter(declined=1)
+    _check_degrees_of_freedom(awkward, prover.root, size)
     place_of = {chosen: place for place, chosen in enumerate(awkward.sets)}
 
     def read(values, chosen):
@@ -92,6 +109,14 @@ def _questions(awkward, problem, size, sign):
         )
 
 
+def _check_degrees_of_freedom(awkward, root, size):
+    fits, problem = awkward.fits, root.regression.problem
+    df = fits.df[(awkward.sizes <= size) & (fits.df > 0.5) & np.isfinite(fits.estimate)]
+    rho, test = 1 / np.sqrt(1 + df / stats.t.ppf(0.975, df) ** 2), TTest(problem, 0.95, fits.df[0])
+    assert (rho <= test.largest_rho(root, size)).all(), "a set leaves fewer degrees of freedom"
+    assert problem.ridge.any() or (rho >= test.smallest_rho(root, size)).all(), "a set leaves more of them"
+
+
 def _true_falls(awkward, root, form):
     """By set, what it takes from the form."""
     fits = awkward.fits
@@ -109,6 +134,7 @@ def _check_falls(awkward, root, form, falls, size):
     assert (totals + slack >= falls)[allowed].all(), "pairs: a set takes more than its scores"
     if awkward.groups is None:
         barely = form._replace(margin=worst)
+        _check_level_parts(awkward, root, form, size)
         bounds = {
             "levels, coarse": LevelBound(root, barely, awkward.sizes[-1], budget, paired=False).fall(size),
             "levels, paired": LevelBound(root, barely, awkward.sizes[-1], budget, paired=True).fall(size),
@@ -119,3 +145,45 @@ def _check_falls(awkward, root, form, falls, size):
         assert bound + slack >= worst, f"{name}: a set takes {worst}, and the bound is {bound}"
     bounds["pairs of rows" if awkward.groups is None else "pairs of groups"] = totals[allowed].max()
     return [name for name, bound in bounds.items() if bound < 1e6]
+
+
+def _check_level_parts(awkward, root, form, size):
+    """The level bound has slack enough to hide a false step, so each step is checked on its own."""
+    bound, rng = LevelBound(root, form, size, Budget(np.inf), paired=False), np.random.default_rng(0)
+    Q, u, w, strata = root.blocks[:, 0, :-2], bound._u, bound._w, bound._strata
+    labels, sets = root.regression.problem.labels, awkward.sets[: np.count_nonzero(awkward.sizes <= size)]
+    gone = np.array([[label in chosen for label in labels.tolist()] for chosen in sets]) * 1.0
+    effects = (root.levels[:, None] == np.arange(len(root.totals))) * root.loadings[:, None]
+    kept = 1 - gone @ effects**2
+    if ((kept > 1e-14) & (kept < 1e-4)).any():
+        return  # the formula below would lose too many digits
+    shifts = gone[..., None] * effects / np.sqrt(np.where(kept > 1e-14, kept, np.inf))[:, None]
+    D = gone[..., None] * np.eye(len(u)) + shifts @ shifts.swapaxes(1, 2)
+    slack = 1e-9 + 1e4 * form.error
+
+    made_up = rng.standard_normal(len(u)) * rng.choice([0.02, 0.3])
+    made_up -= effects @ (effects.T @ made_up)
+    scores = [bound._scores(each, np.array([made_up, -made_up]), 3.0, size) for each in strata]
+    totals = sum(
+        np.take_along_axis(
+            np.pad(table, ((1, 0), (0, 0))), gone[:, each.rows].sum(axis=2).astype(int), 0
+        ).sum(1)
+        for each, table in zip(strata, scores, strict=True)
+    )
+    exact = D @ u @ (u + made_up) - D @ w @ w + 3.0 * D @ made_up @ made_up
+    assert (totals + slack >= exact).all(), "levels: a set takes more than its scores"
+    assert best_total(scores, size) + slack >= totals.max(), "levels: the knapsack's total is too small"
+    assert priced_total(scores, size)[0] + slack >= totals.max(), "levels: Lagrange's bound is false"
+
+    if not root.width:
+        return
+    f, needed = D @ u @ Q @ Q.T, np.quantile(totals, 0.97)
+    for kind in (CoarseControls, PairedControls):
+        part = kind(Q, u, strata, size, Budget(np.inf))
+        assert part.eigenvalue(size) + slack >= np.linalg.eigvalsh(Q.T @ D @ Q).max(), "levels: |T| is larger"
+        limits = part.limits(size)
+        assert (limits + slack >= [f.max(axis=0), -f.min(axis=0)]).all(), "levels: f passes its limits"
+    limits, f = part.tightened(limits, scores, needed, size), f[totals >= needed]
+    assert np.all(limits + slack >= np.array([f.max(axis=0), -f.min(axis=0)])), (
+        "levels: f passes its tighter limits"
+    )

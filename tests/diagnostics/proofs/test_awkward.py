@@ -8,7 +8,7 @@ import pytest
 from glmdiag.diagnostics.proofs import conditions, controls, pairs, sums
 from tests.diagnostics.proofs.examine import examine
 
-SEEDS = range(20)
+SEEDS = range(15)
 
 
 def test_no_bound_is_false_and_every_one_is_tried():
