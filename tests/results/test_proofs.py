@@ -82,7 +82,9 @@ def test_a_panel_has_a_large_bound_where_pairs_give_none():
     x, noise = rng.standard_normal((2, 240))
     data = pd.DataFrame({"state": state, "year": year, "x": x, "y": 0.4 * x + noise + state})
     for formula, share in (("y ~ x + C(state)", 0.9), ("y ~ x + C(year) + C(state)", 0.6)):
-        row = gd.lm(formula, data).robustness("x", changes="sign", max_fraction=0.3, effort=0.5).table.iloc[0]
+        row = (
+            gd.lm(formula, data).robustness("x", changes="sign", max_fraction=0.3, effort=0.25).table.iloc[0]
+        )
         assert 10 < share * row["n_dropped"] <= row["lower_bound"] <= row["n_dropped"]
 
 

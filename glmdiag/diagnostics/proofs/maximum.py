@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from glmdiag._typing import IntArray
@@ -33,60 +34,52 @@ def prove_maximum(
         with prover.budget.attempt():
             found = max(found, change_of(chosen)) if change_of else found
         return max(furthest - sign * prover.estimate, found + tolerance)
-    return _Maximum(prover, sign, size, found, tolerance, change_of).run()
+    return _Maximum(prover, sign, size, tolerance, change_of, found + tolerance).run()
 
 
+@dataclass
 class _Maximum:
-    def __init__(
-        self,
-        prover: Prover,
-        sign: float,
-        size: int,
-        found: float,
-        tolerance: float,
-        change_of: Callable[[IntArray], float] | None,
-    ) -> None:
-        self.prover, self.sign, self.size, self.tolerance, self.change_of = (
-            prover,
-            sign,
-            size,
-            tolerance,
-            change_of,
-        )
-        self._root, self._budget = prover.root, prover.budget
-        self._floor, self._bound = found + tolerance, math.inf
+    """The bounds in the order of their cost. Each lowers `bound` towards `floor`, the best change known."""
+
+    prover: Prover
+    sign: float
+    size: int
+    tolerance: float
+    change_of: Callable[[IntArray], float] | None
+    floor: float
+    bound: float = math.inf
 
     def run(self) -> float:
-        prover, budget = self.prover, self._budget
-        has_pairs = prover.affords_pairs(self._beyond(self._floor), self.size)
-        self._branch(self._floor, 0.1)
-        if not (has_pairs and self._root.width):
+        prover, budget = self.prover, self.prover.budget
+        has_pairs = prover.affords_pairs(self._beyond(self.floor), self.size)
+        self._branch(self.floor, 0.1)
+        if not (has_pairs and prover.root.width):
             with budget.attempt(0.5 if has_pairs else 1.0):
                 self._lower_by(prover.in_linear_time)
         if has_pairs:
             with budget.attempt():
                 self._lower_by(prover.by_pairs)
             with budget.attempt(prover.level_share):
-                for fit in prover.by_factor() if self._bound > self._floor else ():
+                for fit in prover.by_factor() if self.bound > self.floor else ():
                     self._lower_by(partial(prover.by_levels, fit))
-        gap = min(self._bound - self._floor, 4 * self._floor)
+        gap = min(self.bound - self.floor, 4 * self.floor)
         for left, share in _STEPS:
-            if not self._branch(self._floor + left * gap, share):
+            if not self._branch(self.floor + left * gap, share):
                 break
-        return self._bound
+        return self.bound
 
     def _beyond(self, change: float) -> Beyond:
         return Beyond(self.prover.estimate + self.sign * change, self.sign)
 
     def _lower_by(self, ratio_at: Callable[[Condition, int], float]) -> None:
         """The secant method. The ratio is nearly linear in the reciprocal of the change."""
-        change, last, failed = self._floor * _NEAR, (0.0, 0.0), self._floor
+        change, last, failed = self.floor * _NEAR, (0.0, 0.0), self.floor
         for _ in range(_SECANT_STEPS):
-            if self._bound <= failed * _NEAR**2:
+            if self.bound <= failed * _NEAR**2:
                 break
             value = ratio_at(self._beyond(change), self.size)
             if value < 1:
-                self._bound = change
+                self.bound = change
             elif value < 1e12:
                 failed = change
             else:
@@ -95,19 +88,19 @@ class _Maximum:
             last = 1 / change, value
             reciprocal = 1 / change + (1 / _NEAR - value) / slope if slope > 0 else 0.0
             change = 1 / reciprocal if reciprocal > 0 else 8 * change
-            if not failed < change < self._bound:
-                change = min(math.sqrt(failed * self._bound), 8 * failed)
+            if not failed < change < self.bound:
+                change = min(math.sqrt(failed * self.bound), 8 * failed)
 
     def _branch(self, change: float, share: float) -> bool:
         """Try to rule out a larger change than this, or than that of a better set if one turns up."""
-        if self.change_of is None or self._bound <= change:
-            return self._bound <= change
+        if self.change_of is None or self.bound <= change:
+            return self.bound <= change
         condition = self._beyond(change)
-        with self._budget.attempt(share):
-            for chosen in candidates(self._root, condition, self.size, self._budget):
-                self._floor = max(self._floor, self.change_of(chosen) + self.tolerance)
-                change = max(change, self._floor)
+        with self.prover.budget.attempt(share):
+            for chosen in candidates(self.prover.root, condition, self.size, self.prover.budget):
+                self.floor = max(self.floor, self.change_of(chosen) + self.tolerance)
+                change = max(change, self.floor)
                 condition.threshold = self._beyond(change).threshold
-            self._bound = change
+            self.bound = change
             return True
         return False

@@ -46,13 +46,8 @@ class _Minimum:
         meets: Callable[[IntArray], bool],
         ruled_out: int,
     ) -> None:
-        self.prover, self.condition, self.most, self.meets, self.ruled_out = (
-            prover,
-            condition,
-            most,
-            meets,
-            ruled_out,
-        )
+        self.prover, self.condition, self.meets = prover, condition, meets
+        self.ruled_out, self.most = ruled_out, most
         self._root, self._budget = prover.root, prover.budget
         self._branched = ruled_out, 0.0  # the last size that branching ruled out, and at what cost
 

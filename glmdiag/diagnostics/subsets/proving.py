@@ -47,13 +47,8 @@ class Proofs:
     """The proofs of one call about one linear target. They share a budget."""
 
     def __init__(self, model: Model, term: Linear, units: Units, proving: Proving, budget: Budget) -> None:
-        self._model, self._term, self._units, self._proving, self._budget = (
-            model,
-            term,
-            units,
-            proving,
-            budget,
-        )
+        self._model, self._term, self._units = model, term, units
+        self._proving, self._budget = proving, budget
 
     @classmethod
     @contextmanager
@@ -88,19 +83,15 @@ class Proofs:
         if not (self._proving.effort and self._proving.valid_below):
             return Proof(obstacle="relearnt" if self._proving.effort else "skipped")
         most = int(min(most, self._proving.valid_below - 1))
+
+        def meets(chosen: IntArray) -> bool:
+            return self._change_of(objective, chosen) > objective.goal
+
         with self._budget.attempt(share):
             try:
                 if isinstance(condition := self._condition(objective, change, level), str):
                     return Proof(obstacle=condition)
-                return Proof(
-                    prove_minimum(
-                        self._prover,
-                        condition,
-                        most,
-                        lambda chosen: self._change_of(objective, chosen) > objective.goal,
-                        ruled_out,
-                    )
-                )
+                return Proof(prove_minimum(self._prover, condition, most, meets, ruled_out))
             except IllConditioned:
                 return Proof(obstacle="rounding")
         return Proof(obstacle="costly")
@@ -127,10 +118,8 @@ class Proofs:
         if wald is None or wald.kind != "model" or not math.isfinite(wald.df):
             return "sandwich"
         prover = self._prover
-        test, is_loss = (
-            TTest(prover.problem, level, wald.df),
-            change == "significance" and sign * prover.estimate < 0,
-        )
+        test = TTest(prover.problem, level, wald.df)
+        is_loss = change == "significance" and sign * prover.estimate < 0
         if prover.problem.ridge.any():
             return Insignificant(test) if is_loss else Beyond(0.0, sign) if change == "both" else "penalty"
         variance = (prover.root.lengths[1] / prover.root.lengths[0]) ** 2 / wald.df

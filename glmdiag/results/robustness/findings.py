@@ -49,7 +49,7 @@ class Outcome:
 
 
 PROOF_NOTES = {
-    "attained": "Each lower bound is proved, and the search has met it.",
+    "attained": "Each lower bound is proved: fewer cannot do it.",
     "proved": "Each lower bound is proved: fewer cannot do it. It need not be attainable, and a larger effort= may "
     "raise it.",
     "sandwich": "There is no proof for significance with sandwich errors, only with the model's own.",

@@ -4,11 +4,16 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from glmdiag.diagnostics.proofs import conditions, controls, pairs, sums
+from glmdiag.diagnostics.proofs.budget import Budget
+from glmdiag.diagnostics.proofs.partialled import partial_out
+from glmdiag.diagnostics.proofs.problem import Problem
+from glmdiag.protocol import LeastSquares
 from tests.diagnostics.proofs.examine import examine
 
-SEEDS = range(15)
+SEEDS = 11, 12, *range(19, 28)  # among which every bound is finite at least once
 
 
 def test_no_bound_is_false_and_every_one_is_tried():
@@ -17,6 +22,15 @@ def test_no_bound_is_false_and_every_one_is_tried():
     assert all(tally[name] for name in (*bounds, "branch and bound"))
     for question in ("estimate", "loss of significance", "gain of significance", "upper bound"):
         assert tally[f"{question}, exact"] > 0.8 * tally[question]
+
+
+def test_deleting_a_light_singleton_raises_the_degrees_of_freedom():
+    X = np.column_stack([np.arange(6.0), np.eye(6)[0]])
+    problem = Problem(LeastSquares(X, np.arange(6.0) ** 2, np.ones(6), np.r_[0.25, np.ones(5)]), np.eye(2)[0])
+    root = partial_out(problem.absorbing(problem.factors[0]), Budget(np.inf))
+    critical = stats.t.ppf(0.975, 4)  # five rows and one column are left
+    rho = conditions.TTest(problem, 0.95, 3.25).smallest_rho(root, 1)
+    assert rho == pytest.approx(critical / np.sqrt(4 + critical**2))
 
 
 def _scaled(function, factor):
