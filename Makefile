@@ -16,7 +16,7 @@ PYTHON_newest ?= 3.13
 VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3" "pyparsing>=3.2,<3.3"
 VERSIONS_newest := --resolution highest --upgrade
 
-.PHONY: demo test test-torch test-versions test-lowest test-newest lint docs language-models benchmarks
+.PHONY: demo test test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
 
 demo: $(VENV)/.base
 	$(BIN)/python vignettes/demo.py build
@@ -34,6 +34,12 @@ test-lowest test-newest: test-%: $(VENV)/.uv
 
 test-torch: $(VENV)/.torch
 	$(BIN)/pytest -q tests/torch glmdiag/adapters/torch
+
+# from_pyfixest and from_linearmodels, in an environment where those libraries constrain no other test.
+test-peers: $(VENV)/.uv
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(VENV)-peers
+	$(BIN)/uv pip install -q --python $(VENV)-peers -e . pytest "pyfixest>=0.60" "linearmodels>=7.1"
+	$(ONE_THREAD) $(VENV)-peers/bin/pytest -q tests/adapters/test_pyfixest.py tests/adapters/test_linearmodels.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -53,7 +59,7 @@ language-models: $(VENV)/.torch
 
 benchmarks: $(VENV)/.base
 	$(BIN)/pip install -q glum scikit-learn
-	for name in glm svm subsets wide; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
+	for name in glm svm subsets proofs wide; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
