@@ -380,6 +380,11 @@ class Model(ABC):
         refuse("complexity()", "complexity")
 
     @property
+    def largest_lam(self) -> float | None:
+        """The least penalty beyond which the fit no longer changes; None if there is none."""
+        return None
+
+    @property
     def refit_cost(self) -> float:
         """Roughly how many elementary operations a warm refit and its `deletion_effects` take."""
         return 2e7  # a guess, at which a stage of a search makes 100 refits

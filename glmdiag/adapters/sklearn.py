@@ -12,12 +12,14 @@ from glmdiag._checks import listing
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array
 from glmdiag._work import Work
+from glmdiag.adapters._lasso import adopt_lasso
 from glmdiag.adapters._optimum import NEGLIGIBLE, Gap, describe, gap_to, warn_of_aliases
 from glmdiag.errors import ConvergenceWarning, DataError, FitError, UnsupportedError, warn
 from glmdiag.formula import Design, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
 from glmdiag.models.glm.spec import check_spec
+from glmdiag.models.lasso.result import LassoResult
 from glmdiag.models.svm import api as svm_api
 from glmdiag.models.svm.result import SVMResult
 from glmdiag.results.estimates import record_of
@@ -25,6 +27,8 @@ from glmdiag.results.estimates import record_of
 _FAMILIES = {
     "LinearRegression": "gaussian",
     "Ridge": "gaussian",
+    "Lasso": "gaussian",
+    "ElasticNet": "gaussian",
     "LogisticRegression": "binomial",
     "PoissonRegressor": "poisson",
 }
@@ -33,6 +37,8 @@ _ADVICE = {
     "LinearSVC": "It penalises the intercept and, by default, squares the hinge. Fit SVC(kernel='linear').",
     "LogisticRegressionCV": "Fit LogisticRegression with the alpha or C that it chose.",
     "RidgeCV": "Fit Ridge with the alpha that it chose.",
+    "LassoCV": "Fit Lasso with the alpha that it chose.",
+    "ElasticNetCV": "Fit ElasticNet with the alpha and l1_ratio that it chose.",
     "GridSearchCV": "Pass its best_estimator_.",
     "RandomizedSearchCV": "Pass its best_estimator_.",
 }
@@ -44,16 +50,18 @@ _DEFAULT_TOL = 1e-4  # scikit-learn's, for every iterative GLM solver
 _SCORE_TOLERANCE = 0.03  # libsvm stops when margins are within 0.001 of their conditions
 
 
-def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -> GLMResult | SVMResult:
+def from_sklearn(
+    estimator: Any, X: Any, y: Any, *, sample_weight: Any = None
+) -> GLMResult | LassoResult | SVMResult:
     """Take over a fitted scikit-learn estimator, having checked that it is at the optimum for these data.
 
-    The model is solved again exactly, as ``sum_i w_i loss_i + lam/2 |b|^2``. `lam` is ``1 / C`` or `alpha`,
-    whichever the estimator takes, and ``alpha sum(w)`` for PoissonRegressor; it stays fixed when cases are
-    deleted, and so do class weights and gamma. R has no counterpart.
+    The model is solved again exactly, as ``sum_i w_i loss_i + lam/2 |b|^2``, or with `lasso`'s penalty if it has an L1
+    part. `lam` is ``1 / C`` or `alpha`, whichever the estimator takes, and ``alpha sum(w)`` for PoissonRegressor, Lasso
+    and ElasticNet; it stays fixed when cases are deleted, and so do class weights and gamma. R has no counterpart.
 
     Parameters
     ----------
-    estimator : LinearRegression, Ridge, LogisticRegression, PoissonRegressor or SVC
+    estimator : LinearRegression, Ridge, Lasso, ElasticNet, LogisticRegression, PoissonRegressor or SVC
         Fitted to one response, with two classes if it is a classifier. It is neither changed nor kept.
     X : array_like, DataFrame or scipy.sparse matrix
         The predictors that it was fitted to. A DataFrame gives the row labels and the column names.
@@ -64,14 +72,14 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
 
     Returns
     -------
-    GLMResult or SVMResult
+    GLMResult, LassoResult or SVMResult
         Its `predict` takes rows like those of `X`. For LogisticRegression it gives the probability of
         ``classes_[1]``.
 
     Raises
     ------
     UnsupportedError
-        For other estimators, and for L1 penalties, a penalised intercept or more than two classes.
+        For other estimators, and for a penalised intercept or more than two classes.
     FitError
         If the estimator is not fitted, has not converged, or was fitted to other data.
 
@@ -91,11 +99,16 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
     design = _design_of(estimator, X, y, sample_weight, intercept=bool(estimator.fit_intercept))
     if getattr(estimator, "class_weight", None) is not None:
         design = _weighted_by_class(design, _logistic_class_weights(estimator, design))
-    spec = check_spec(_FAMILIES[kind], None, None, _lam_of(estimator, kind, design), None, clustered=False)
-    fit = fit_glm(design, spec)
     intercept = np.ravel(estimator.intercept_) if design.has_intercept else np.zeros(0)
-    coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
-    _require_same_optimum(estimator, kind, gap_to(fit, np.r_[intercept, np.ravel(coef)]), _is_sparse(X))
+    coef = np.r_[
+        intercept,
+        np.ravel(estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_),
+    ]
+    lam = _lam_of(estimator, kind, design)
+    if ratio := _l1_ratio(estimator):
+        return adopt_lasso(design, _FAMILIES[kind], lam, ratio, coef, kind, _CHECK_THE_INPUT)
+    fit = fit_glm(design, check_spec(_FAMILIES[kind], None, None, lam, None, clustered=False))
+    _require_same_optimum(estimator, kind, gap_to(fit, coef), _is_sparse(X))
     warn_of_aliases(fit, "scikit-learn")
     return fit
 
@@ -125,12 +138,12 @@ def _refuse_options(estimator: Any, kind: str) -> None:
         )
     if not _strength(estimator):
         return
-    penalty = getattr(estimator, "penalty", "deprecated")
-    if penalty == "l1" or (penalty != "l2" and getattr(estimator, "l1_ratio", 0)):
-        raise UnsupportedError(f"This {kind} has an L1 penalty. glmdiag has only L2: use l1_ratio=0.")
-    if estimator.solver == "liblinear" and estimator.fit_intercept:
+    if kind == "PoissonRegressor" and _l1_ratio(estimator):
+        raise UnsupportedError(f"This {kind} has an L1 penalty. Fit it with gd.lasso(..., family='poisson').")
+    if getattr(estimator, "solver", None) == "liblinear" and estimator.fit_intercept:
         raise UnsupportedError(
-            "solver='liblinear' penalises the intercept, which glmdiag does not. Fit with solver='lbfgs'."
+            "solver='liblinear' penalises the intercept, which glmdiag does not. Fit with solver='lbfgs', or "
+            "'saga' for an L1 penalty."
         )
 
 
@@ -143,8 +156,15 @@ def _strength(estimator: Any) -> float:
     return float(np.ravel(getattr(estimator, "alpha", 0.0))[0])
 
 
+def _l1_ratio(estimator: Any) -> float:
+    penalty = getattr(estimator, "penalty", "deprecated")
+    if penalty == "l2" or not _strength(estimator):
+        return 0.0
+    return 1.0 if penalty == "l1" else float(getattr(estimator, "l1_ratio", 0) or 0)
+
+
 def _lam_of(estimator: Any, kind: str, design: Design) -> float:
-    if kind != "PoissonRegressor":  # the only one whose loss is a mean
+    if kind not in ("PoissonRegressor", "Lasso", "ElasticNet"):  # those whose loss is a mean
         return _strength(estimator)
     return _strength(estimator) * (len(design.rows) if design.weights is None else design.weights.sum())
 
@@ -252,7 +272,7 @@ def _is_within_tolerance(estimator: Any, kind: str, gap: Gap, is_sparse: bool) -
     if _FAMILIES[kind] != "gaussian":
         return gap.errors <= NEGLIGIBLE or gap.gradient <= 2 * _DEFAULT_TOL
     factorises = not is_sparse and getattr(estimator, "solver_", "svd") in ("svd", "cholesky")
-    if factorises and estimator.coef_.dtype == np.float64:
+    if factorises and kind not in ("Lasso", "ElasticNet") and estimator.coef_.dtype == np.float64:
         return gap.errors <= NEGLIGIBLE / 100
     return gap.errors <= NEGLIGIBLE or gap.relative <= 10 * _DEFAULT_TOL
 

@@ -9,6 +9,7 @@ import pandas as pd
 from glmdiag._checks import listing
 from glmdiag._typing import Array, IntArray
 from glmdiag.adapters._differences import SAME_ERRORS, Reasons, warn_of_other_errors, warn_of_other_tests
+from glmdiag.adapters._lasso import from_regularized, is_regularized
 from glmdiag.adapters._live_data import placement
 from glmdiag.adapters._new_rows import MappedEncoding, Source, formula_encoding
 from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, model_of, warn_of_aliases
@@ -17,6 +18,7 @@ from glmdiag.formula import Design, Environment, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
 from glmdiag.models.glm.spec import GlmSpec, check_spec
+from glmdiag.models.lasso.result import LassoResult
 
 _MODELS = {
     "OLS": ("gaussian", "identity"),
@@ -33,7 +35,7 @@ _ADVICE = {
 }
 
 
-def from_statsmodels(result: Any) -> GLMResult:
+def from_statsmodels(result: Any, *, alpha: Any = None, L1_wt: float = 1.0) -> GLMResult | LassoResult:
     """Take over a fitted statsmodels model, having checked that it is at the optimum.
 
     The model is solved again from its own arrays. `var_weights` and WLS's weights become prior weights,
@@ -45,17 +47,20 @@ def from_statsmodels(result: Any) -> GLMResult:
     result : statsmodels results
         What ``fit()`` returned for OLS, WLS, GLM, Logit, Probit or Poisson, with `cov_type` "nonrobust", "HC0"
         to "HC3", or "cluster" with one or two groupings. It is neither changed nor kept.
+    alpha, L1_wt : optional
+        For what ``fit_regularized()`` returned, the penalty that it was given, which statsmodels does not keep. The
+        result is then a `lasso`. One `alpha` penalises the constant too; an array may give that 0.
 
     Returns
     -------
-    GLMResult
+    GLMResult or LassoResult
         With the model's row labels and column names; a constant column comes first. Its `predict` takes a data
         frame for a formula fit, and otherwise rows like those of `exog`.
 
     Raises
     ------
     UnsupportedError
-        For other models and covariances, and for regularised or constrained fits.
+        For other models and covariances, and for constrained fits.
     FitError
         If the fit has not converged.
 
@@ -73,9 +78,15 @@ def from_statsmodels(result: Any) -> GLMResult:
     ('HC1', 131, [6545.0])
     """
     model = _model_of(result)
-    cov, cluster = _covariance_of(result)
+    cov, cluster = ("model", None) if is_regularized(result) else _covariance_of(result)
     order = _constant_first(model.exog)
     design = _design_of(result, order, cluster, Environment({"np": np, **Environment.capture(1).names}))
+    if is_regularized(result):
+        return from_regularized(result, design, order, _family_of(model, cov), alpha, L1_wt)
+    if alpha is not None or L1_wt != 1:
+        raise UnsupportedError(
+            "alpha= and L1_wt= are for fit_regularized() without refit=True. Leave them out."
+        )
     frequencies = _unless_ones(getattr(model, "freq_weights", None))
     if frequencies is not None and not (frequencies >= 0).all():
         raise DataError("freq_weights has negative or missing values. Use frequencies of 0 or more.")
@@ -104,10 +115,6 @@ def _model_of(result: Any) -> Any:
     if not type(model).__module__.startswith("statsmodels.") or kind not in _MODELS:
         advice = _ADVICE.get(kind, f"It takes the fitted result of {', '.join(_MODELS)}.")
         raise UnsupportedError(f"from_statsmodels cannot represent {kind}. {advice}")
-    if type(getattr(result, "_results", result)).__name__.startswith(("Regularized", "L1")):
-        raise UnsupportedError(
-            "from_statsmodels cannot represent fit_regularized(). For a ridge penalty use gd.glm(..., lam=)."
-        )
     if getattr(result, "regularized", False) and not (chosen := np.asarray(result.params) != 0).all():
         raise UnsupportedError(
             "from_statsmodels cannot represent fit_regularized(refit=True), which holds "
@@ -140,9 +147,13 @@ def _covariance_of(result: Any) -> tuple[str, Array | None]:
     )
 
 
+def _family_of(model: Any, cov: str, *, clustered: bool = False) -> GlmSpec:
+    family, link = _MODELS[type(model).__name__]
+    return check_spec(family or model.family, link, None, 0.0, cov, clustered=clustered)
+
+
 def _spec_of(result: Any, cov: str, *, clustered: bool) -> GlmSpec:
-    family, link = _MODELS[type(result.model).__name__]
-    spec = check_spec(family or result.model.family, link, None, 0.0, cov, clustered=clustered)
+    spec = _family_of(result.model, cov, clustered=clustered)
     if spec.family in ("binomial", "poisson") and result.scale != 1:  # as after fit(scale="X2")
         return replace(spec, family=f"quasi{spec.family}")
     return spec

@@ -1,5 +1,7 @@
 """Choosing the penalty by exact leave-one-out."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -8,19 +10,22 @@ import pandas as pd
 from glmdiag._checks import number, one_of
 from glmdiag._keys import State
 from glmdiag._typing import Array
-from glmdiag._work import Work
+from glmdiag._work import Progress, Work
 from glmdiag.diagnostics.deletion import held_out_scores
-from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, warn
+from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, quietly, warn
 from glmdiag.protocol import CaseLoss, Model, Predictor, Status, required
-from glmdiag.report.document import Facts, Note, Summary, Table
+from glmdiag.report.document import Facts, Note, Paragraph, Summary, Table
 from glmdiag.results.display import Shown
 from glmdiag.results.estimates import record_of
 from glmdiag.results.fit import Fit
 from glmdiag.results.labels import marked
+from glmdiag.results.record import Record
 from glmdiag.results.storage import Stored
 
 _TITLES = {"loss": "Leave-one-out loss", "error": "Leave-one-out error rate"}
 _ROUNDING = 1e-12
+_FLAT = 1e-4  # a relative change of the loss that is not worth another decade of penalties
+_MOST_DECADES = 10
 
 
 def is_weighted(model: Model) -> bool:
@@ -58,14 +63,14 @@ class Tuning(Shown, Stored):
     def table(self) -> pd.DataFrame:
         """By `lam`: the weighted mean `loss` and, for a classifier, `error`, with standard errors.
 
-        `undefined` counts the cases whose deletion leaves no fit.
+        `undefined` counts the cases whose deletion leaves no fit, and `complexity` is the fit's own.
         """
         return marked(
             pd.DataFrame(self._columns, copy=True).astype({"undefined": int}).set_index("lam"), exact=True
         )
 
     def plot(self, *, ax: Any = None) -> Any:
-        """Draw the criterion against `lam`, with one standard error either side.
+        """Draw the criterion against `lam`, with one standard error either side and the complexity along the top.
 
         Parameters
         ----------
@@ -80,7 +85,14 @@ class Tuning(Shown, Stored):
         from glmdiag.report.plots import tuning_curve
 
         values, errors = self.table[self.criterion], self.table[f"{self.criterion}_se"]
-        return tuning_curve(values, best=self.lam, ylabel=self._title, se=errors, ax=ax)
+        return tuning_curve(
+            values,
+            best=self.lam,
+            ylabel=self._title,
+            se=errors,
+            complexity=self.table.get("complexity"),
+            ax=ax,
+        )
 
     @property
     def _title(self) -> str:
@@ -98,9 +110,10 @@ class Tuning(Shown, Stored):
             f"Each value is a {'weighted ' * is_weighted(model)}mean over the cases left out in turn. Its standard "
             "error treats them as independent, which they are not, so it is only a guide."
         )
+        edge = _edge_remark(self.table.reset_index(), self.table.index.get_loc(self.lam), self.criterion)
         return Summary(
             "Penalty chosen by exact leave-one-out",
-            [facts, Table(table, formats={"undefined": "count"}), note],
+            [facts, Table(table, formats={"undefined": "count"}), *[Paragraph(edge)] * bool(edge), note],
         )
 
     def _state(self) -> State:
@@ -113,7 +126,7 @@ class Tuning(Shown, Stored):
 
 def tune(
     fit: Any,
-    lam: Any,
+    lam: Any = None,
     *,
     criterion: str | None = None,
     n_jobs: int | None = None,
@@ -126,9 +139,11 @@ def tune(
     Parameters
     ----------
     fit : result
-        A GLM or an SVM. Its model matrix, scaling, kernel and theta are kept.
-    lam : sequence of float
-        The penalties to try.
+        Any fit that takes a `lam`. Its model matrix, scaling, kernel and theta are kept.
+    lam : sequence of float, optional
+        The penalties to try. By default, for a lasso, six to a decade over the two decades below the least that selects
+        nothing; otherwise three to a decade over the four around the fit's own, or around 1. That grid is extended
+        while its best value is at an edge and still improving.
     criterion : {"loss", "error"}, optional
         The model's own loss, which is a GLM's default; or the share misclassified, which is an SVM's. Ties go
         to the smaller loss, then to the larger penalty.
@@ -140,56 +155,151 @@ def tune(
     Tuning
         `lam`, the `fit` there, a `table` and `plot()`.
 
+    Warns
+    -----
+    GlmdiagWarning
+        If the best of several penalties is at an edge of the grid, other than 0.
+
     Examples
     --------
     >>> gd.tune(gd.lm("STACKLOSS ~ .", gd.datasets.load("stackloss")), lam=[1, 10, 100, 1000]).lam
     10.0
+    >>> tuned = gd.tune(gd.lasso("progression ~ .", gd.datasets.load("diabetes"), lam=1))
+    >>> round(tuned.lam), tuned.fit.complexity()
+    (429, 8.0)
     """
     if not isinstance(fit, Fit):
         raise UnsupportedError(f"tune needs a model that was fitted in memory, not a {type(fit).__name__}.")
-    model, with_lam = record_of(fit).model, required(record_of(fit).with_lam, "tune", "penalty")
-    loss, predictor = required(model.loss, "tune", "loss"), required(model.predictor, "tune", "predictor")
+    curve = _Curve(record_of(fit), criterion, n_jobs)
+    given = None if lam is None else _checked_grid(lam)
+    with Work(n_jobs, progress).bar("Tuning", given and len(given)) as bar:
+        if given:
+            curve.add(given, bar)
+        else:
+            _explore(curve, bar)
+    table, best = curve.table(), curve.best()
+    if undefined := table["undefined"][best]:
+        warn(
+            f"{undefined:,.0f} of the cases leave no fit when deleted, at any lam; the means leave them out."
+        )
+    if remark := _edge_remark(table, best, curve.criterion):
+        warn(remark)
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    return Tuning(curve.with_lam(float(table["lam"][best])), columns, curve.criterion)
+
+
+def _checked_grid(lam: Any) -> list[float]:
     grid = sorted({number("lam", each, 0) for each in np.ravel(np.array(lam, dtype=object)).tolist()})
     if not grid:
-        raise GlmdiagError("lam is empty. Give the penalties to try, such as np.logspace(-2, 2, 9).")
-    default = "error" if loss.piecewise_linear and predictor.signs is not None else "loss"
-    criterion = one_of("criterion", default if criterion is None else criterion, _TITLES)
-    if criterion == "error":
-        required(predictor.signs, "criterion='error'", "classes", "Use criterion='loss'.")
-
-    work = Work(n_jobs, progress)
-    scores = []
-    with work.bar("Tuning", len(grid)) as bar:
-        for each in grid:
-            scores.append(_held_out(record_of(with_lam(each)).model, Work(n_jobs, False)))
-            bar.advance()
-    table = pd.DataFrame(_assess(loss, predictor, model.total_weights, np.array(scores))).assign(lam=grid)
-    # Means over different cases cannot be compared, so a penalty that leaves more of them undefined is out.
-    eligible = table[table["undefined"] == table["undefined"].min()].dropna(subset=criterion)
-    if eligible.empty:
-        raise FitError("At every lam tried, the leave-one-out fits do not exist. Include larger values.")
-    for key in (criterion, "loss"):
-        least = eligible[key].min()
-        eligible = eligible[eligible[key] <= least + _rounding(least, model)]
-    best = eligible.iloc[-1]
-    if best["undefined"]:
-        warn(
-            f"{best['undefined']:,.0f} of the cases leave no fit when deleted, at any lam; the means leave them out."
+        raise GlmdiagError(
+            "lam is empty. Give the penalties to try, such as np.logspace(-2, 2, 9), or leave it out."
         )
-    return Tuning(
-        with_lam(float(best["lam"])), {name: column.to_numpy() for name, column in table.items()}, criterion
+    return grid
+
+
+class _Curve:
+    """The held-out scores and the complexity at the penalties tried so far."""
+
+    def __init__(self, fit: Record, criterion: str | None, n_jobs: int | None) -> None:
+        self.fit, self.with_lam, self._work = (
+            fit,
+            required(fit.with_lam, "tune", "penalty"),
+            Work(n_jobs, False),
+        )
+        self._loss = required(fit.model.loss, "tune", "loss")
+        self._predictor = required(fit.model.predictor, "tune", "predictor")
+        default = "error" if self._loss.piecewise_linear and self._predictor.signs is not None else "loss"
+        self.criterion = one_of("criterion", default if criterion is None else criterion, _TITLES)
+        if self.criterion == "error":
+            required(self._predictor.signs, "criterion='error'", "classes", "Use criterion='loss'.")
+        self._points: dict[float, tuple[Array, float]] = {}
+
+    def add(self, grid: Iterable[float], bar: Progress) -> None:
+        for lam in grid:
+            model, complexity = record_of(self.with_lam(lam)).model, np.nan
+            scores = np.full(len(model.active), np.nan)
+            if model.status == Status.OK:
+                scores = held_out_scores(model, self._work)[1]
+                with suppress(UnsupportedError):
+                    complexity = model.complexity()
+            self._points[lam] = scores, complexity
+            bar.advance()
+
+    def table(self) -> pd.DataFrame:
+        grid = sorted(self._points)
+        scores, complexity = zip(*map(self._points.__getitem__, grid), strict=True)
+        means = _assess(self._loss, self._predictor, self.fit.model.total_weights, np.array(scores))
+        return pd.DataFrame(means).assign(complexity=complexity, lam=grid)
+
+    def best(self) -> int:
+        """Its row in the table."""
+        if (eligible := _eligible(self.table(), self.criterion)).empty:
+            raise FitError("At every lam tried, the leave-one-out fits do not exist. Include larger values.")
+        for key in (self.criterion, "loss"):
+            least = eligible[key].min()
+            eligible = eligible[eligible[key] <= least + _rounding(least, self.fit.model)]
+        return int(eligible.index[-1])
+
+
+def _eligible(table: pd.DataFrame, criterion: str) -> pd.DataFrame:
+    """Means over different cases cannot be compared, so a penalty that leaves more of them undefined is out."""
+    return table[table["undefined"] == table["undefined"].min()].dropna(subset=criterion)
+
+
+def _explore(curve: _Curve, bar: Progress) -> None:
+    """Try a geometric grid, and extend it by a decade at a time."""
+    largest = curve.fit.model.largest_lam
+    anchor, steps = (largest, 6) if largest else (curve.fit.result().lam or 1.0, 3)
+    ends = {-1: -2, 1: 0 if largest else 2}  # in decades from the anchor, by direction
+
+    def add(first: int, last: int) -> None:
+        for step in range(first, last + 1):
+            with suppress(FitError), quietly():  # the caller did not choose this penalty
+                curve.add([anchor * 10 ** (step / steps)], bar)
+
+    add(ends[-1] * steps, ends[1] * steps)
+    for _ in range(_MOST_DECADES):
+        losses, best = curve.table()["loss"].to_numpy(), curve.best()
+        ways = [
+            way
+            for way, edge, decade in (
+                (-1, 0, losses[: steps + 1]),
+                (1, len(losses) - 1, losses[-steps - 1 :]),
+            )
+            if (_is_flat(losses) and not largest) or (best == edge and not _is_flat(decade))
+        ]
+        for way in ways:
+            add(*sorted([ends[way] * steps + way, (ends[way] + way) * steps]))
+            ends[way] += way
+        if not ways:
+            break
+
+
+def _is_flat(losses: Array) -> bool:
+    return bool(np.ptp(losses) <= _FLAT * losses.max())
+
+
+def _edge_remark(table: pd.DataFrame, best: int, criterion: str) -> str:
+    """Empty if the best penalty has been compared with one on either side."""
+    compared, lam = _eligible(table, criterion).index, table["lam"][best]
+    if len(table) == 1 or compared[0] < best < compared[-1] or (lam == 0 and len(compared) > 1):
+        return ""
+    if best == len(table) - 1:
+        return (
+            f"The best lam, {lam:g}, is the largest tried, at the edge of the grid. A larger one may be better, or the "
+            "predictors may be of no use."
+        )
+    if best == 0:
+        return f"The best lam, {lam:g}, is the smallest tried, at the edge of the grid. A smaller one may be better."
+    return (
+        f"The best lam, {lam:g}, is at the edge of those that can be compared: beyond it, more deletions leave no "
+        "prediction. See the column 'undefined'."
     )
 
 
 def _rounding(means: Any, model: Model) -> Any:
     """The rounding error of mean losses. A hinge is a difference of numbers near 1, however small it is."""
     return _ROUNDING * (abs(means) + (model.loss is not None and model.loss.piecewise_linear))
-
-
-def _held_out(model: Model, work: Work) -> Array:
-    return (
-        held_out_scores(model, work)[1] if model.status == Status.OK else np.full(len(model.active), np.nan)
-    )
 
 
 def _assess(loss: CaseLoss, predictor: Predictor, weights: Array, scores: Array) -> dict[str, Array]:

@@ -58,7 +58,9 @@ MODELS = {
     "linear svm": partial(gd.svm, "binary ~ a + b", scale=False, lam=8.0, weights="w"),
     "kernel svm": partial(gd.svm, "binary ~ a + b", scale=False, kernel="rbf"),
     "lasso": partial(gd.lasso, "y ~ a + b + z", lam=1.5, scale=False, weights="w"),
-    "logistic net": partial(gd.lasso, "binary ~ a + b", family="binomial", lam=0.4, l1_ratio=0.5, scale=False),
+    "logistic net": partial(
+        gd.lasso, "binary ~ a + b", family="binomial", lam=0.4, l1_ratio=0.5, scale=False
+    ),
     "function": partial(gd.from_function, slopes),
     "function with errors": partial(gd.from_function, ordinary),
     "function with weights": partial(gd.from_function, logistic),

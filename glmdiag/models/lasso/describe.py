@@ -93,8 +93,8 @@ class LassoDescription(Description):
         findings = [" ".join(findings_of(self.record, self._switches))]
         findings += describe_losses(labels, np.where(self._switches.status == status, 0, status))
         headlines = [
-            f"The scores move most without case {label_text(labels[case])}: by {format_number(distances[case] ** 0.5, 3)}, "
-            "as a root mean square."
+            f"The scores move most without case {label_text(labels[case])}: by "
+            f"{format_number(distances[case] ** 0.5, 3)}, as a root mean square."
             for case in cases[status[cases] == 0][:1]
         ]
         return CaseSection(pd.DataFrame(columns, labels[cases]), _NOTE, findings, headlines)

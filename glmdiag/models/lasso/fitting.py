@@ -96,10 +96,11 @@ def explain_problem(design: Design, model: LassoModel) -> str:
     """What is wrong with a fit, or not unique in it; empty if nothing is."""
     name = design.response.name
     if model.status == Status.OK and model.fit.open.any():
+        tied = listing(compress(design.names, model.fit.open), 8)
         return (
-            f"The optimum is not unique: columns are linearly dependent, so {listing(compress(design.names, model.fit.open), 8)} "
-            "can take other values with the same fitted values and penalty. params holds one optimum, and their "
-            "influence is NaN. Remove the redundant columns, or use l1_ratio < 1."
+            f"The optimum is not unique: some columns are linearly dependent, so {tied} can take other values with "
+            "the same fitted values and penalty. params holds one optimum, and the influence on those is NaN. Remove "
+            "the redundant columns, or use l1_ratio < 1."
         )
     return {
         Status.OK: "",

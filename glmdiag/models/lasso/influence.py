@@ -56,7 +56,7 @@ class LassoInfluence(Influence):
             slopes = super()._target_derivatives(target)
         if not slopes.any():
             warn(
-                f"Every derivative of {target.name} is 0, as it is for a column that is not selected, though a deletion "
-                "may still move it. See dfbeta and selection()."
+                f"Every derivative of {target.name} is 0, as it is for a column that is not selected, though a "
+                "deletion may still move it. See dfbeta and selection()."
             )
         return slopes

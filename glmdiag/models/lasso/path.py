@@ -18,7 +18,7 @@ from glmdiag.report.labels import label_text
 from glmdiag.results.path import CaseWeightPath
 
 _EVENTS_SHOWN = 10
-_SAME_OMEGA = 1e-9
+_SAME_OMEGA = 1e-8
 
 
 class LassoPath(CaseWeightPath):

@@ -26,6 +26,7 @@ from glmdiag.report.plots._canvas import (
 from glmdiag.report.plots._points import complete, floats
 
 _MOST_MARKERS = 40
+_MOST_TICKS = 10
 _BAND: dict[str, Any] = {"color": BLUE, "alpha": 0.16, "linewidth": 0}
 
 
@@ -95,7 +96,13 @@ def robustness_curve(
 
 
 def tuning_curve(
-    error: pd.Series, *, best: float, ylabel: str, se: pd.Series | None = None, ax: Axes | None = None
+    error: pd.Series,
+    *,
+    best: float,
+    ylabel: str,
+    se: pd.Series | None = None,
+    complexity: pd.Series | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw an error against the penalty, which is the index, with one standard error to either side."""
     ax = one_axes(ax)
@@ -113,6 +120,16 @@ def tuning_curve(
         keys.append((ax.fill_between(lam, value - spread, value + spread, **_BAND), "±1 standard\nerror"))
     add_legend(ax, keys)
     name_axes(ax, "Penalty lam", ylabel)
+    if complexity is not None and len(known := complexity.sort_index().dropna()):
+        shown = known.iloc[:: -(-len(known) // _MOST_TICKS)]
+        top = ax.secondary_xaxis("top")
+        top.set_xticks(
+            floats(shown.index),
+            [f"{value:,.{0 if value >= 100 or not value % 1 else 1}f}" for value in shown],
+        )
+        top.set_xticks([], minor=True)
+        top.tick_params(labelsize="small")
+        top.set_xlabel("Complexity (degrees of freedom)")
     return ax
 
 

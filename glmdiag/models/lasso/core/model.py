@@ -51,14 +51,16 @@ class LassoModel(Model):
         return np.nan if self.status else self.fit.problem.total * self.fit.problem.objective(self.fit.beta)
 
     @property
-    def largest_lam(self) -> float:
-        """The least penalty that selects no column."""
+    def largest_lam(self) -> float | None:
         empty = self
         while empty.selected.any():
             empty = empty.with_lam(1e3 * empty.fit.lam)
         problem, penalised = empty.fit.problem, ~self.fit.problem.free
-        correlations = np.abs(empty.fit.solution.correlations) * (problem.Z[problem.used] != 0).any(axis=0)
-        return empty.fit.lam * float((correlations[penalised] / problem.l1[penalised]).max())
+        correlations = np.abs(empty.fit.solution.correlations)
+        correlations[correlations <= empty.fit.problem.rounding(empty.fit.beta, empty.fit.solution.terms)] = (
+            0.0
+        )
+        return empty.fit.lam * float((correlations[penalised] / problem.l1[penalised]).max()) or None
 
     def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:
         if not gradient.any():
@@ -104,10 +106,10 @@ class LassoModel(Model):
         return 2e7 + self.fit.problem.Z.size * (100.0 + self.selected.sum())
 
     def continued(self, target: Any, side: float) -> Any:
-        if isinstance(target, Linear) and not target.constant and np.count_nonzero(target.contrast) == 1:
-            if not target.contrast @ self.fit.problem.free:
-                return BeyondThreshold(target.name, target.contrast, side)
-        return target
+        if not isinstance(target, Linear) or target.constant or np.count_nonzero(target.contrast) != 1:
+            return target
+        is_intercept = target.contrast[self.fit.problem.free].any()
+        return target if is_intercept else BeyondThreshold(target.name, target.contrast, side)
 
     def confounded(self, rows: Matrix) -> BoolArray:
         if self.status or not self.fit.open.any():

@@ -71,26 +71,24 @@ class LassoPaths:
     def representatives(self, cases: IntArray) -> IntArray:
         return np.where(self.fit.problem.used[cases], cases, -1)
 
-    def at(self, cases: IntArray, omega: Array) -> LassoShifts:
-        shifts, certified = self.certified_at(cases, omega)
+    def at(self, cases: IntArray, omega: Array, *, check_ties: bool = True) -> LassoShifts:
+        shifts, certified = self.certified_at(cases, omega, check_ties=check_ties)
         for j in np.flatnonzero(~certified):
             self._fill(shifts, j, self.fit.reweighted(cases[j], omega[j] * self.fit.case_weights[cases[j]]))
         return shifts
 
     def certified_at(
-        self, cases: IntArray, omega: Array, scales: Array | None = None
+        self, cases: IntArray, omega: Array, scales: Array | None = None, *, check_ties: bool = True
     ) -> tuple[LassoShifts, BoolArray]:
         """The batched route alone, and which of its fits hold. See `Reweighting.solve` for `scales`."""
         fit = self.fit
         if not fit.tableau.exists:
             return self._blank(len(cases)), np.zeros(len(cases), bool)
         with np.errstate(all="ignore"):
-            changes, signs, certified = Reweighting(fit.problem, fit.tableau, cases, omega).solve(
-                fit.ties, scales
-            )
-        tied = np.zeros(changes.shape, bool) | fit.open
-        shifts = LassoShifts(self, np.zeros(len(cases), np.int8), changes, tied, signs)
-        return shifts, certified & ~self._dominant[cases]
+            solved = Reweighting(fit.problem, fit.tableau, cases, omega).solve(fit.ties, scales)
+        status, tied = np.zeros(len(cases), np.int8), np.tile(fit.open, (len(cases), 1))
+        certified = solved.optimal & (solved.untied | (not check_ties)) & ~self._dominant[cases]
+        return LassoShifts(self, status, solved.changes, tied, solved.signs), certified
 
     def without(self, sets: Sequence[IntArray]) -> LassoShifts:
         shifts = self._blank(len(sets))
@@ -110,7 +108,7 @@ class LassoPaths:
     def kinks(self, cases: IntArray) -> tuple[IntArray, Array]:
         return self.events(cases, 1e-5)[:2]
 
-    def events(self, cases: IntArray, width: float = 1e-11) -> Events:
+    def events(self, cases: IntArray, width: float = 1e-10) -> Events:
         """Where each path's selection changes: exactly for least squares, and otherwise to within `width`."""
         fit, left = self.fit, np.arange(len(cases))
         events = Events.joined([])
@@ -125,22 +123,20 @@ class LassoPaths:
         return events.at(np.lexsort((-events.omega, events.path)))
 
     def _bisected(self, cases: IntArray, width: float) -> Events:
-        """Halve each interval whose ends select different columns."""
-        owner = np.repeat(np.arange(len(cases)), len(_GRID) - 1)
-        top, bottom = np.tile(_GRID[:-1], len(cases)), np.tile(_GRID[1:], len(cases))
-        below = self._signs(cases[owner], bottom)
-        above = np.where(
-            (top == 1)[:, None], np.sign(self.fit.beta).astype(np.int8), np.roll(below, 1, axis=0)
-        )
+        """Keep cutting each interval whose ends select different columns."""
+        owner, omega = np.arange(len(cases)), np.tile(_GRID, (len(cases), 1))
+        first = np.sign(self.fit.beta).astype(np.int8)
+        signs = np.insert(self._signs(cases, omega[:, 1:]), 0, first, axis=1)
         while True:
-            differ = ((above != below) & ~self.fit.problem.free).any(axis=1)
-            owner, top, bottom, above, below = (each[differ] for each in (owner, top, bottom, above, below))
-            middle = (top + bottom) / 2
+            row, place = np.nonzero((np.diff(signs, axis=1) * ~self.fit.problem.free).any(axis=2))
+            owner, top, bottom = owner[row], omega[row, place], omega[row, place + 1]
+            above, below = signs[row, place], signs[row, place + 1]
             if not len(owner) or (top - bottom).max() <= width or np.bincount(owner).max() > _MOST_INTERVALS:
                 break
-            between = self._signs(cases[owner], middle)
-            owner, top, bottom = np.r_[owner, owner], np.r_[top, middle], np.r_[middle, bottom]
-            above, below = np.r_[above, between], np.r_[between, below]
+            omega = np.linspace(top, bottom, 1 + max(2, 16 // len(owner)), axis=1)
+            between = self._signs(cases[owner], omega[:, 1:-1])
+            signs = np.concatenate([above[:, None], between, below[:, None]], axis=1)
+        middle = (top + bottom) / 2
         parts = []
         for entered, signs in ((False, above), (True, below)):
             found, columns = np.nonzero((above != below) & (signs != 0) & ~self.fit.problem.free)
@@ -148,8 +144,11 @@ class LassoPaths:
         return Events.joined(parts)
 
     def _signs(self, cases: IntArray, omega: Array) -> Array:
-        parts = np.array_split(np.arange(len(cases)), -(-len(cases) // self.batch_size))
-        return np.concatenate([self.at(cases[part], omega[part]).signs for part in parts])
+        """Those of beta, for each case at each of its row of `omega`."""
+        asked, at = np.repeat(cases, omega.shape[1]), omega.ravel()
+        parts = np.array_split(np.arange(len(at)), -(-len(at) // self.batch_size))
+        signs = [self.at(asked[part], at[part], check_ties=False).signs for part in parts]
+        return np.concatenate(signs).reshape(*omega.shape, -1)
 
     def _slopes(self, pulls: Array) -> LassoShifts:
         shifts = self._blank(len(pulls))

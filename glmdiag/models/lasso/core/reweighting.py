@@ -16,7 +16,8 @@ from glmdiag.models.lasso.core.ties import NEAR, Ties
 
 _TOLERANCE = 1e-10  # on the optimality conditions, relative to the case's own term in the gradient
 _LEAST_SLACK = 1e-6  # of 1 - leverage at the end of a path
-_PASSES = 40
+_PASSES = 30
+_SLOWEST = 0.6  # of the residual, left by a pass; beyond this a refit is quicker
 
 
 class Events(NamedTuple):
@@ -34,6 +35,13 @@ class Events(NamedTuple):
 
     def at(self, chosen: Array) -> "Events":
         return Events(*(each[chosen] for each in self))
+
+
+class Solved(NamedTuple):
+    changes: Array  # of beta
+    signs: Array
+    optimal: BoolArray  # the certificate: whether the optimality conditions hold
+    untied: BoolArray  # whether it is seen to have no ties but those of the full fit
 
 
 class Reweighting:
@@ -75,25 +83,24 @@ class Reweighting:
             )
         return Events.joined(events)
 
-    def solve(self, ties: Ties, scales: Array | None = None) -> tuple[Array, Array, BoolArray]:
-        """The changes of beta, its signs, and which fits are certified to be optimal, with no ties but those of the full fit.
-
-        `scales` gives each fit its own penalty, as `LassoData.scale` does.
-        """
+    def solve(self, ties: Ties, scales: Array | None = None) -> Solved:
+        """`scales` gives each fit its own penalty, as `LassoData.scale` does."""
         tableau, paths, count = self._tableau, self._paths, len(self._cases)
         self.follow_expansion()
         downdate = self._lost * self._curvature
         slack = 1 - downdate * self._spread
         paths.failed |= ~(slack > _LEAST_SLACK)
-        more_l2, own = None, self._lost * np.abs(self._pull) * self._sizes
+        more_l2, own = None, _TOLERANCE * self._lost * np.abs(self._pull) * self._sizes
         if scales is not None:
             l1, l2 = self._problem.penalties(scales)
             paths.set_penalties(l1 / tableau.root)
             more_l2 = l2 / tableau.root**2 - tableau.l2
+        # A residual says less about the scores where the Hessian is nearly singular, so the passes go further.
+        aim = 1.0 if self._problem.is_quadratic else min(1.0, 10 / np.sqrt(tableau.inflation))
 
-        changes, certified = np.zeros(paths.values.shape), np.zeros(count, bool)
+        changes, (optimal, untied) = np.zeros(paths.values.shape), np.zeros((2, count), bool)
         which, before = np.arange(count), np.full(count, np.inf)
-        for number in range(_PASSES):
+        for number in range(_PASSES + 1):
             at = which if number else slice(None)
             values, selected, l1 = paths.values[at], paths.selected(at), paths.l1[at]
             beta = values * selected
@@ -101,26 +108,20 @@ class Reweighting:
             residual = self._correlations(at, changes[at]) - (values - beta) - l1 * paths.signs[at]
             if more_l2 is not None:
                 residual -= more_l2[at] * beta
-            allowed = (
-                2 * NEAR * tableau.tolerance * ties.waiting
-                + 2 * tableau.tolerance
-                + _TOLERANCE * own[at, None]
-            )
-            worst = (np.abs(residual) / (allowed + 1e-300)).max(axis=1)
-            done = worst <= 1
+            tolerance = 2 * tableau.tolerance + 1e-300 + own[at, None]
+            worst = (np.abs(residual) / tolerance / (1 + NEAR * ties.waiting)).max(axis=1)
+            optimal[at] = (worst <= 1) & ~paths.failed[at]
             # A coefficient near 0, or a correlation near the penalty, may be a tie.
-            near = np.abs(np.abs(values) - l1 * ~selected) <= NEAR * (
-                tableau.tolerance + _TOLERANCE * own[at, None]
-            )
-            certified[at] = done & ~paths.failed[at] & _has_no_new_ties(near & ~tableau.free, selected, ties)
-            going = ~done & ~paths.failed[at] & (worst < before[at] * (1 if number > 3 else np.inf))
+            near = np.abs(np.abs(values) - l1 * ~selected) <= NEAR * tolerance
+            untied[at] = _has_no_new_ties(near & ~tableau.free, selected, ties)
+            going = (worst > aim) & ~paths.failed[at] & ((worst < _SLOWEST * before[at]) | (number < 4))
             before[at], which = worst, which[going]
-            if not len(which):
+            if not len(which) or number == _PASSES:
                 break
             if not number:
                 paths.subtract(which, self._rates[which], (downdate / slack)[which])
             paths.follow(which, residual[going])
-        return changes / tableau.root, paths.signs, certified
+        return Solved(changes / tableau.root, paths.signs, optimal, untied)
 
     def _correlations(self, at: IntArray | slice, changes: Array) -> Array:
         """Those of the reweighted problems, from their definition and not from the sweeps."""

@@ -1,6 +1,6 @@
 """An exact fit: proximal Newton steps, each solved by an active-set method."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,6 +12,7 @@ from glmdiag.numerics.canonical import Terms
 DEPENDENT = 1e-12  # the squared sine of the angle below which a column is in the span of others
 _TOLERANCE = 1e-11  # of a column's penalty
 _NEWTON_STEPS = 100
+_SETTLED = 1e-5
 _SAFE_STEP = 0.5  # a Newton step that moves no score by more than this lowers the objective
 
 
@@ -35,11 +36,12 @@ class Solution(NamedTuple):
 def solve(problem: Problem, start: Array | None = None) -> Solution:
     """The optimum, with as few columns as its scores need; failing that, the last iterate."""
     with np.errstate(all="ignore"):
-        if start is not None and problem.objective(start) <= problem.objective(problem.start()):
-            if (solution := _newton(problem, start)).certified:
+        cold = problem.start()
+        warm = start is not None and problem.objective(start) <= problem.objective(cold)
+        for beta in [start, cold] if warm else [cold]:
+            if (solution := _newton(problem, cast(Array, beta))).certified:
                 return _without_traces(problem, solution)
-        solution = _newton(problem, problem.start())
-        return _without_traces(problem, solution) if solution.certified else solution
+    return solution
 
 
 def hessian_of(problem: Problem, curvature: Array, columns: IntArray) -> Array:
@@ -61,9 +63,11 @@ def solved(factor: Array, right: Array) -> Array:
 
 
 def _newton(problem: Problem, beta: Array) -> Solution:
+    reach = 0.0
     for _ in range(_NEWTON_STEPS):
         solution = Solution.at(problem, beta)
-        if solution.certified or not np.isfinite(solution.tolerance).all():
+        # After a long step, the conditions can hold while a nearly singular Hessian leaves some scores unsettled.
+        if (solution.certified and reach <= _SETTLED) or not np.isfinite(solution.tolerance).all():
             break
         target = _minimise_quadratic(problem, solution)
         if not problem.is_quadratic:

@@ -62,6 +62,11 @@ class Tableau:
         return self.Z @ weights
 
     @cached_property
+    def inflation(self) -> float:
+        """The largest variance inflation factor among the selected columns."""
+        return float(np.max(-self._swept_rows[:, self._held].diagonal(), initial=1.0))
+
+    @cached_property
     def leverages(self) -> Array:
         """The hat values of the selected columns."""
         held = self.Z[:, self._held]
