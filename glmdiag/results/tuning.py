@@ -25,6 +25,7 @@ from glmdiag.results.storage import Stored
 _TITLES = {"loss": "Leave-one-out loss", "error": "Leave-one-out error rate"}
 _ROUNDING = 1e-12
 _FLAT = 1e-4  # a relative change of the loss that is not worth another decade of penalties
+_CLOSE = 1.001  # times the best loss: at an edge, the curve may yet fall below that
 _MOST_DECADES = 10
 
 
@@ -143,7 +144,7 @@ def tune(
     lam : sequence of float, optional
         The penalties to try. By default, for a lasso, six to a decade over the two decades below the least that selects
         nothing; otherwise three to a decade over the four around the fit's own, or around 1. That grid is extended
-        while its best value is at an edge and still improving.
+        while the loss at an edge is the best, or nearly so, and still changing.
     criterion : {"loss", "error"}, optional
         The model's own loss, which is a GLM's default; or the share misclassified, which is an SVM's. Ties go
         to the smaller loss, then to the larger penalty.
@@ -166,13 +167,13 @@ def tune(
     10.0
     >>> tuned = gd.tune(gd.lasso("progression ~ .", gd.datasets.load("diabetes"), lam=1))
     >>> round(tuned.lam), tuned.fit.complexity()
-    (429, 8.0)
+    (29, 10.0)
     """
     if not isinstance(fit, Fit):
         raise UnsupportedError(f"tune needs a model that was fitted in memory, not a {type(fit).__name__}.")
     curve = _Curve(record_of(fit), criterion, n_jobs)
     given = None if lam is None else _checked_grid(lam)
-    with Work(n_jobs, progress).bar("Tuning", given and len(given)) as bar:
+    with Work(n_jobs, progress).bar("Tuning", len(given) if given else None) as bar:
         if given:
             curve.add(given, bar)
         else:
@@ -266,7 +267,8 @@ def _explore(curve: _Curve, bar: Progress) -> None:
                 (-1, 0, losses[: steps + 1]),
                 (1, len(losses) - 1, losses[-steps - 1 :]),
             )
-            if (_is_flat(losses) and not largest) or (best == edge and not _is_flat(decade))
+            if (_is_flat(losses) and not largest)
+            or ((best == edge or losses[edge] <= _CLOSE * losses[best]) and not _is_flat(decade))
         ]
         for way in ways:
             add(*sorted([ends[way] * steps + way, (ends[way] + way) * steps]))

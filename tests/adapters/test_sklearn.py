@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import (
-    Lasso,
+    LassoCV,
     LinearRegression,
     LogisticRegression,
     LogisticRegressionCV,
@@ -172,12 +172,11 @@ def test_special_cases():
 @pytest.mark.parametrize(
     ("estimator", "y", "message"),
     [
-        (Lasso(), REAL, "represent Lasso"),
+        (LassoCV(cv=2), REAL, "Fit Lasso with the alpha"),
         (LinearSVC(), LABELS, "squares the hinge"),
         (LogisticRegressionCV(Cs=2, cv=2), LABELS, "C that it chose"),
         (make_pipeline(StandardScaler(), SVC()), LABELS, "last step"),
-        (logistic(1, l1_ratio=1, solver="saga"), LABELS, "L1"),
-        (logistic(1, l1_ratio=0.3, solver="saga"), LABELS, "L1"),
+        (logistic(1, l1_ratio=1, solver="liblinear"), LABELS, "'saga' for an L1"),
         (LogisticRegression(solver="liblinear"), LABELS, "penalises the intercept"),
         (LogisticRegression(), np.arange(N) % 3, "3 classes"),
         (SVC(), np.arange(N) % 3, "3 classes"),

@@ -82,7 +82,19 @@ def _run(objective: SubsetObjective, size: int, method: str) -> tuple[IntArray, 
         optimal = enumerate_sets(objective, size)
     else:
         chosen = greedy(objective.root, size, objective.refits).chosen
+        chosen = _past_zero(objective, chosen, size)
         if method == "greedy":
             return chosen, False
         optimal = improve(objective, size)
     return objective.by_importance(objective.best(size).chosen), optimal
+
+
+def _past_zero(objective: SubsetObjective, chosen: IntArray, size: int) -> IntArray:
+    """Where the search has stopped because the target stays at 0, follow its continuation instead."""
+    model, sign, stopped = objective.model, objective.sign, objective.visit(chosen)
+    continued = model.continued(objective.target, sign)
+    if continued is objective.target or objective.before + sign * stopped.change != 0:
+        return chosen
+    guide = SubsetObjective(model, continued, sign, objective.units, work=objective.work)
+    other = objective.visit(greedy(guide.root, size, guide.refits).chosen)
+    return other.chosen if other.beats(stopped) else chosen

@@ -67,8 +67,8 @@ def lasso_data(design: Design, spec: LassoSpec, scale: Array | None = None) -> L
 def fit_design(design: Design, spec: LassoSpec, case_weights: Array | None = None) -> LassoModel:
     if len(design.names) == design.has_intercept:
         raise FormulaError("A lasso needs at least one predictor on the right of the ~.")
+    _require_squares(design)
     data = lasso_data(design, spec)
-    _require_squares(design, data)
     model = LassoModel(
         LassoFit(data, np.ones(len(data.y)) if case_weights is None else case_weights, spec.lam, None)
     )
@@ -83,8 +83,9 @@ def rescaled(design: Design, spec: LassoSpec, fit: LassoFit, case_weights: Array
     return LassoFit(replace(fit.data, scale=scale), case_weights, spec.lam, fit)
 
 
-def _require_squares(design: Design, data: LassoData) -> None:
-    sizes = np.r_[np.maximum(data.X.max(axis=0), -data.X.min(axis=0)), np.abs(data.y).max()]
+def _require_squares(design: Design) -> None:
+    X = design.X
+    sizes = np.r_[np.maximum(X.max(axis=0), -X.min(axis=0)), np.abs(design.response.values).max()]
     if (extreme := (sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))).any():
         raise DataError(
             f"The values of {listing(compress([*design.names, design.response.name], extreme))} are beyond 1e100 or "

@@ -129,7 +129,7 @@ class LassoResult(Fit):
         --------
         >>> fit = gd.lasso("progression ~ .", gd.datasets.load("diabetes"), lam=1400)
         >>> fit.selection().terms["n_deletions"].loc[lambda count: count > 0].to_dict()
-        {}
+        {'cholesterol': 44, 'ldl': 29, 'glucose': 2}
         """
         record, work = self._using(n_jobs, progress)
         record.model.require_optimum("the selection")

@@ -12,6 +12,7 @@ from glmdiag._keys import State
 from glmdiag._typing import BoolArray, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.subsets.fewest import overturn
+from glmdiag.diagnostics.subsets.proving import Proving
 from glmdiag.errors import GlmdiagError
 from glmdiag.formula import index_from_state, index_to_state
 from glmdiag.models.lasso.core.model import LassoModel
@@ -130,7 +131,7 @@ class SelectionChanges(Shown, Stored):
         --------
         >>> changes = gd.lasso("progression ~ .", gd.datasets.load("diabetes"), lam=2000).selection()
         >>> changes.fewest("sex")["n_dropped"].tolist()
-        [4]
+        [8]
         """
         labelled = LabelledUnits.of(self._fit.cases, self._model.active, self._switches.groups)
         limit = min(deletion_limit(max_fraction, labelled.units.count, self._noun), labelled.units.count - 1)
@@ -167,9 +168,8 @@ class SelectionChanges(Shown, Stored):
         side = np.sign(fit.beta[column] or fit.solution.correlations[column]) or 1.0
         target = BeyondThreshold(name, np.eye(1, len(fit.beta), column)[0], side)
         confirm = partial(self._confirmed, Relearner(self._fit), target)
-        found = overturn(
-            self._model, cast(Any, target), ["sign"], 0.95, labelled.units, limit, work, confirm
-        )["sign"]
+        question = cast(Any, target), ["sign"], 0.95, labelled.units, limit
+        found = overturn(self._model, *question, work, confirm, Proving(0.0, 0))["sign"]
         if not found.reached or (fresh := confirm(labelled.units.cases(found.chosen))) is None:
             return []
         # A coefficient can pass through 0 to the other sign, and so be selected still.
@@ -233,7 +233,9 @@ class SelectionChanges(Shown, Stored):
         notes.append(f"Each {noun} was deleted exactly, at the same lam.")
         if learnt := learnt_by(self._fit):
             notes.append(
-                f"Each fit {'learns again' if switches.relearnt else 'holds fixed'} {joined(learnt)}."
+                f"Each fit learns {joined(learnt)} again."
+                if switches.relearnt
+                else f"Each fit keeps {joined(learnt)}."
             )
         return Summary(f"Which {noun}s decide the selection", [*blocks, Note(" ".join(notes))])
 

@@ -1,7 +1,7 @@
 """Curves: against the number dropped, the penalty and the sample size."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,6 @@ from glmdiag.report.plots._canvas import (
 from glmdiag.report.plots._points import complete, floats
 
 _MOST_MARKERS = 40
-_MOST_TICKS = 10
 _BAND: dict[str, Any] = {"color": BLUE, "alpha": 0.16, "linewidth": 0}
 
 
@@ -121,16 +120,23 @@ def tuning_curve(
     add_legend(ax, keys)
     name_axes(ax, "Penalty lam", ylabel)
     if complexity is not None and len(known := complexity.sort_index().dropna()):
-        shown = known.iloc[:: -(-len(known) // _MOST_TICKS)]
-        top = ax.secondary_xaxis("top")
-        top.set_xticks(
-            floats(shown.index),
-            [f"{value:,.{0 if value >= 100 or not value % 1 else 1}f}" for value in shown],
-        )
-        top.set_xticks([], minor=True)
-        top.tick_params(labelsize="small")
-        top.set_xlabel("Complexity (degrees of freedom)")
+        _complexity_above(ax, known)
     return ax
+
+
+def _complexity_above(ax: Axes, complexity: pd.Series) -> None:
+    """As in glmnet's plots, with those left out that would overlap."""
+    places = ax.xaxis.get_transform().transform(floats(complexity.index))
+    last, above = (
+        -np.inf,
+        {"xycoords": ax.get_xaxis_transform(), "textcoords": "offset points", "ha": "center"},
+    )
+    for place, (lam, value) in zip(places, complexity.items(), strict=True):
+        if place - last >= 0.085 * np.ptp(places):
+            text = f"{value:,.{0 if value >= 100 or not value % 1 else 1}f}"
+            ax.annotate(text, (lam, 1), (0, 4), fontsize="small", **cast(Any, above))
+            last = place
+    ax.set_title("Complexity (degrees of freedom)", fontsize="medium", pad=19)
 
 
 def convergence_plot(

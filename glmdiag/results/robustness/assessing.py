@@ -55,8 +55,8 @@ def assess_robustness(
 
     if "sign" in changes and abs(estimate) <= 1e-12 * typical_change(model, target):
         raise FitError(
-            f"The estimate for {target.name} is 0 up to rounding, so it has no sign to change. Ask for "
-            "changes=['significance']."
+            f"The estimate for {target.name} is 0 up to rounding, so it has no sign to change."
+            + " Ask for changes=['significance']." * (model.wald is not None)
         )
 
     relearner = Relearner(fit)

@@ -13,6 +13,8 @@ from glmdiag.protocol import Status
 
 
 class LassoFit:
+    beta: Array
+
     def __init__(
         self, data: LassoData, case_weights: Array, lam: float, near: "LassoFit | Array | None"
     ) -> None:

@@ -73,7 +73,7 @@ class LassoPaths:
 
     def at(self, cases: IntArray, omega: Array, *, check_ties: bool = True) -> LassoShifts:
         shifts, certified = self.certified_at(cases, omega, check_ties=check_ties)
-        for j in np.flatnonzero(~certified):
+        for j in np.flatnonzero(~certified).tolist():
             self._fill(shifts, j, self.fit.reweighted(cases[j], omega[j] * self.fit.case_weights[cases[j]]))
         return shifts
 

@@ -157,6 +157,6 @@ def _has_no_new_ties(near: BoolArray, selected: BoolArray, ties: Ties) -> BoolAr
     """The full fit's ties carry over, and change no score, so long as their selected columns stay selected."""
     old = ties.waiting & ties.columns
     if not old.any():
-        return ~near.any(axis=1)
+        return np.asarray(~near.any(axis=1))
     intact = (selected == ~old)[:, ties.columns].all(axis=1)
     return ~(near & ~(old & intact[:, None])).any(axis=1)

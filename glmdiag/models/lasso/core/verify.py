@@ -16,7 +16,8 @@ _OBJECTIVE_LIMIT = 1e-9
 
 def points_of(fit: LassoFit, case: int, omega: Array) -> list[tuple[Problem, Array] | None]:
     """At each omega, the reweighted problem and the path's solution of it; None where there is no fit."""
-    shifts, points = LassoPaths(fit).at(np.full(len(omega), case), omega), []
+    shifts = LassoPaths(fit).at(np.full(len(omega), case), omega)
+    points: list[tuple[Problem, Array] | None] = []
     for weight, change, signs in zip(omega, shifts.changes, shifts.signs, strict=True):
         weights = fit.data.prior * fit.case_weights
         weights[case] *= weight
