@@ -31,6 +31,7 @@ CAPABILITIES = {
     "one_step": "a one-step approximation to deletion",
     "likelihood": "a likelihood",
     "quadratic": "a Hessian",
+    "hessian": "a Hessian in all its parameters",
     "weights": "fractional case weights",
     "instruments": "an endogenous regressor with instruments",
     "regression": "a family and a link",
@@ -261,6 +262,10 @@ class Quadratic(Protocol):
     @property
     def can_whiten(self) -> bool:
         """Whether a factor of the Hessian is within reach. `leverages` and `expand` need one."""
+
+    @property
+    def most_cases(self) -> float:
+        """About how many cases `expand` should be given, where its cost grows faster than their number."""
 
     def last_of_a_column(self, cases: IntArray, among: BoolArray) -> BoolArray:
         """Which of `cases`, deleted in this order, would empty one of some columns: a loss that is cheap to see."""

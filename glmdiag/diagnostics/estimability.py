@@ -11,6 +11,8 @@ from glmdiag.protocol import Model
 
 def needs_of(target: Target, model: Model) -> Matrix:
     """Rows R such that the target depends on the coefficients through ``R @ coef`` alone."""
+    if (inner := getattr(target, "target", None)) is not None:
+        return needs_of(inner, model)
     if (contrast := getattr(target, "contrast", None)) is not None:
         return contrast[None]
     if isinstance(target, WaldStatistic):

@@ -15,6 +15,7 @@ from glmdiag.formula.environment import Environment
 from glmdiag.formula.evaluate import Evaluator, blaming
 from glmdiag.formula.frames import Table, to_frame
 from glmdiag.formula.memory import Memory
+from glmdiag.formula.screening import warn_of_twins
 from glmdiag.formula.storage import value_from_state, value_to_state
 from glmdiag.formula.syntax import Node, parse_expression
 
@@ -36,6 +37,8 @@ class Effect:
         for node in nodes:
             with blaming(node):
                 factor = as_factor(columns[node.text])
+            if factor.kind == "text":
+                warn_of_twins(factor.levels, node.text)
             variables.append(Variable(node.text, factor.levels))
             count = len(factor.levels)
             codes, keys = pd.factorize(codes * count + factor.codes[rows], sort=True)

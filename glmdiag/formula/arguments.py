@@ -18,6 +18,7 @@ from glmdiag.formula.environment import captured_from_state, captured_to_state
 from glmdiag.formula.evaluate import Evaluator
 from glmdiag.formula.expressions import Expressions, is_expression
 from glmdiag.formula.frames import Table, checked_weights, per_row, subject, subset_mask
+from glmdiag.formula.screening import warn_of_twins
 
 _CALL_KEYS = Keys("weights offset cluster subset drop sparse coding captured")
 
@@ -99,6 +100,8 @@ class CaseArguments:
             for place, way in enumerate(ways):
                 series, name = per_row(way, "cluster", table), subject("cluster", way) + " " * place
                 codes, groups = sorted_groups(series, name)
+                if groups.inferred_type == "string":
+                    warn_of_twins(groups.tolist(), name.strip(), "use numbers")
                 self.cluster[name] = Factor(codes, tuple(range(len(groups))))
                 names.append("cluster" if series.name is None else str(series.name))
             self.cluster_name = " and ".join(names)

@@ -36,6 +36,20 @@ class CaseIndex:
         levels = [groups[cells[:, k]] for k, (_, groups) in enumerate(coded)]
         return codes.ravel(), pd.MultiIndex.from_arrays(levels)
 
+    def row_groups(self, by: Any) -> IntArray | None:
+        """Codes for every row of the frame, -1 where unknown; None unless `by` also groups rows that are not cases."""
+        if by is None or len(self.rows) == len(self.frame):
+            return None
+        names, rows = list(by) if isinstance(by, list | tuple) else [by], np.arange(len(self.frame))
+        if all(isinstance(name, str) and name in self.frame.columns for name in names):
+            rows = np.flatnonzero(self.frame[names].notna().all(axis=1))
+        codes = np.full(len(self.frame), -1)
+        try:
+            codes[rows] = CaseIndex(self.frame.index[rows], rows, 0, self.frame).groups(by)[0]
+        except DataError:  # it has values for the cases alone
+            return None
+        return codes
+
     def _group_codes(self, by: Any, argument: str, table: Table) -> tuple[IntArray, Any]:
         series = per_row(by, argument, table, self.rows)
         codes, groups = sorted_groups(series, subject(argument, by))

@@ -72,14 +72,16 @@ class Design(ModelData):
         return self._relearner.learnt
 
     def relearnt(self, keep: BoolArray) -> "Design":
-        """The design that the same call gives once the cases outside the mask `keep` are deleted from the data.
+        """The design that the same call gives once the cases, or rows, outside the mask `keep` are deleted.
 
         Its `frame` lacks those rows, and its `rows` are positions there. With a term such as `x.shift(1)`, its
         cases may be other than those kept. It raises what that call would, but repeats no warning.
         """
         keep = np.asarray(keep)
-        if keep.dtype != bool or keep.shape != self.rows.shape:
+        if keep.dtype != bool or keep.shape not in (self.rows.shape, (len(self.frame),)):
             raise DataError(f"keep must be True or False for each of the {len(self.rows):,} cases.")
+        if len(keep) < len(self.frame):
+            keep = ~np.isin(np.arange(len(self.frame)), self.rows[~keep])
         return Design.of(self._relearner.keeping(keep))
 
     @cached_property

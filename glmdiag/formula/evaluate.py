@@ -30,6 +30,7 @@ from glmdiag.formula.transforms import Transform
 from glmdiag.formula.vectors import MAKE_VECTORS, elements
 
 _UNKNOWN = object()
+_EVENT_STUDY = " For fixest's i(f, x, ref = r), write x + x:relevel(factor(f), 'r')."
 
 
 class Unlearnt(Exception):
@@ -153,7 +154,7 @@ class Evaluator:
                     )
             return self.refuse_vector(value, node)
         if called:
-            known = suggestion(node.value, FUNCTIONS)
+            known = _EVENT_STUDY if node.value == "i" else suggestion(node.value, FUNCTIONS)
             raise node.error(f"There is no function {node.value!r}, built in or among your variables.{known}")
         raise node.error(self.table.no_column(node.value))
 

@@ -43,7 +43,7 @@ class Relearner:
         return frozenset(again.memory.learnt if again else (node.function_name for node in self._calls))
 
     def keeping(self, keep: BoolArray) -> ModelData:
-        """See `Design.relearnt`."""
+        """See `Design.relearnt`. `keep` is by row of the frame."""
         data = self.data
         if formula_of(data.encoding) is None:
             return _in_same_columns(data, keep)
@@ -63,7 +63,7 @@ class Relearner:
         data = self.data
         try:
             again = self._learn(
-                np.ones(len(data.rows), dtype=bool), None, probe=self._encoding.memory.format_1
+                np.ones(len(data.frame), dtype=bool), None, probe=self._encoding.memory.format_1
             )
         except GlmdiagError:
             return None
@@ -81,7 +81,7 @@ class Relearner:
 
     def _learn(self, keep: BoolArray, known: FormulaEncoding | None, *, probe: bool) -> ModelData:
         data, call, before = self.data, self._call, (known or self._encoding).memory
-        left = _rows_left(data, keep)
+        left = np.flatnonzero(keep)
         require_rows(len(left), len(left))
         table = Table(data.frame.iloc[left])
         names = {**call.captured, **before.captured}
@@ -192,10 +192,6 @@ def _knows_other_rows(data: ModelData) -> bool:
     return not isinstance(data.encoding, MappedEncoding) or data.encoding.computes_response
 
 
-def _rows_left(data: ModelData, keep: BoolArray) -> IntArray:
-    return np.delete(np.arange(len(data.frame)), data.rows[~keep])
-
-
 def _cut(value: Any, rows: IntArray, n_rows: int) -> Any:
     """A caller's variable at `rows`, if it has a value for each row or is a dict of such."""
     if isinstance(value, dict):
@@ -220,7 +216,7 @@ def _close(first: Matrix | None, second: Matrix | None) -> bool:
 
 def _in_same_columns(data: ModelData, keep: BoolArray) -> ModelData:
     """For a ready-made matrix: only the response's levels and the clusters can change."""
-    left, part = _rows_left(data, keep), data.take(np.flatnonzero(keep))
+    left, part = np.flatnonzero(keep), data.take(np.flatnonzero(keep[data.rows]))
     require_rows(len(part.rows), len(part.rows))
     if part.weights is not None:
         checked_weights(part.weights, "weights", part.labels)

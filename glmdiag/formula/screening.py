@@ -148,7 +148,7 @@ def _screen_text(column: Factor, name: str) -> None:
             f"{name} holds numbers as text; {shown}. Convert the column with pd.to_numeric, or read the file "
             f"again with decimal=, thousands= or na_values=. {as_levels}"
         )
-    _warn_of_twins(levels, name)
+    warn_of_twins(levels, name)
 
 
 def _are_codes_and_words(column: Factor) -> bool:
@@ -188,7 +188,7 @@ def warn_of_polynomials(column: Factor, name: str) -> None:
         )
 
 
-def _warn_of_twins(levels: Sequence[str], name: str) -> None:
+def warn_of_twins(levels: Sequence[str], name: str, advice: str = "") -> None:
     """Levels that read alike stay apart, as in R, but are more often a slip of typing than meant."""
     spellings: dict[str, list[str]] = {}
     for level in levels:
@@ -197,7 +197,7 @@ def _warn_of_twins(levels: Sequence[str], name: str) -> None:
     if twins := next((group for group in spellings.values() if len(group) > 1), None):
         warn(
             f"{name} has levels that differ only in case, spaces, a final stop or Unicode form: "
-            f"{listing(twins)}. Merge them, or write factor({name}) if they are meant to differ."
+            f"{listing(twins)}. Merge them, or {advice or f'write factor({name})'} if they are meant to differ."
         )
 
 

@@ -25,6 +25,7 @@ from glmdiag.results.leave_out import LeaveOut, leave_each_out
 from glmdiag.results.path import CaseWeightPath
 from glmdiag.results.prediction import leave_one_out, score_rows
 from glmdiag.results.record import Record
+from glmdiag.results.relearning import with_masked_rows
 from glmdiag.results.reporting import write_report
 from glmdiag.results.robustness import Robustness, assess_robustness
 from glmdiag.results.storage import Stored
@@ -164,7 +165,9 @@ class Fit(Analysis, Stored):
         if not model.takes_weights and np.any(weights * (1 - weights)):
             refuse("case_weights=", "weights", "Use drop=, or give the function a weights argument.")
         if flag("relearn", relearn):
-            return required(self._record.relearn, "relearn=True", "refit")(weights)
+            return required(self._record.relearn, "relearn=True", "refit")(
+                with_masked_rows(cases, weights, drop)
+            )
         changed: IntArray = np.flatnonzero(weights != model.case_weights)
         return self._record.wrap(model.refit(changed, weights[changed]))
 
@@ -319,6 +322,7 @@ class Fit(Analysis, Stored):
         term: Any,
         *,
         changes: Any = None,
+        null: float = 0.0,
         level: float = 0.95,
         max_fraction: float = 0.1,
         by: Any = None,
@@ -335,11 +339,14 @@ class Fit(Analysis, Stored):
 
         Parameters
         ----------
-        term : str or array_like
-            A coefficient's name, or a linear combination.
+        term : str, array_like, callable or target
+            A coefficient's name, a linear combination, a function of `params` (tested by the delta method), or one
+            of `gd.targets`, such as a joint test or a marginal effect.
         changes : sequence of {"sign", "significance", "both"}, optional
             Change the sign; lose or gain significance; be significant with the opposite sign. By default all
-            three, or the sign alone for a fit without standard errors.
+            three; the sign alone without standard errors, and significance alone for a joint test.
+        null : float, default 0
+            The value that the target is tested against. "sign" is then that of the difference.
         level : float, default 0.95
             The confidence level. Standard errors are of the fit's own kind.
         max_fraction : float, default 0.1
@@ -371,6 +378,7 @@ class Fit(Analysis, Stored):
             "max_fraction": max_fraction,
             "by": by,
             "effort": effort,
+            "null": null,
         }
         return Robustness(*assess_robustness(record, term, **options, work=work))
 
@@ -379,6 +387,7 @@ class Fit(Analysis, Stored):
         h: Any,
         by: Any = None,
         *,
+        null: float = 0.0,
         level: float = 0.95,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -396,6 +405,8 @@ class Fit(Analysis, Stored):
             `gd.targets`. A function's standard error is the delta method's, ``sqrt(g' V g)`` for its gradient g.
         by : str, list of str, array_like or Series, optional
             Leave out whole groups.
+        null : float, default 0
+            The value that the target is tested against, such as 1 for a ratio.
         level : float, default 0.95
             The confidence level. Standard errors are of the fit's own kind.
         n_jobs, progress : optional
@@ -413,7 +424,7 @@ class Fit(Analysis, Stored):
         (131, 1501)
         """
         record, work = self._using(n_jobs, progress)
-        return LeaveOut(*leave_each_out(record, h, by, level, work))
+        return LeaveOut(*leave_each_out(record, h, by, null, level, work))
 
     def case_influence_graph(
         self,

@@ -208,7 +208,7 @@ class Influence(Shown, Stored):
         >>> round(float(value["LI"][0]), 1), round(float(error["LI"][0]), 1)
         (-10.0, 11.1)
         """
-        refuse("at()", "quadratic", "Use on(gd.targets.prediction(newdata)).")
+        refuse("at()", "hessian", "Use on(gd.targets.prediction(newdata))." * bool(self._fit.model.predictor))
 
     def solve(self, v: Any) -> Solution:
         """Solve ``H x = v`` with this object's solver, H being the observed mean Hessian.
@@ -229,7 +229,7 @@ class Influence(Shown, Stored):
         >>> fit.influence(solver="cg").solve([1, 0]).x.round(2).tolist()
         [8.98, -1.36]
         """
-        refuse("solve()", "quadratic", "Use on(h).")
+        refuse("solve()", "hessian", "Use on(h).")
 
     def to_frame(self) -> pd.DataFrame:
         """Gather the statistics in one table.

@@ -30,7 +30,7 @@ class Record:
     predictions: Callable[[Array], Any] = np.asarray  # scores on the scale of the response
     with_lam: Callable[[float], Any] | None = None  # the result at another penalty
     draw_rows: Callable[[str, IntArray, Any], Any] | None = None  # a term's data, cases to mark, and axes
-    # From case weights to the result of the same call on the data without the rows of weight 0.
+    # The result of the same call without the rows of weight 0, from weights by case or by row of the frame.
     relearn: Callable[[Array], Any] | None = None
     learnt: tuple[str, ...] = ()  # in words, what that call learns again and a refit holds fixed
     regression: Regression | None = None

@@ -1,29 +1,41 @@
 """The fit that someone gets who deletes some rows and runs the same call."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.subsets.objective import without
-from glmdiag.diagnostics.targets import Linear
 from glmdiag.errors import GlmdiagError, UnsupportedError, quietly, warn
-from glmdiag.formula import Design
-from glmdiag.protocol import Model
+from glmdiag.formula import CaseIndex, Design
 from glmdiag.results.estimates import record_of
 from glmdiag.results.record import Record
 
 _SAME_SPAN = r"(?:scale|poly|center|standardize)\([^()]*\)"  # with an intercept, whatever they learn
 
 
-def relearnt_design(design: Design, case_weights: Array) -> tuple[Design, Array]:
-    """The design without the rows of weight 0, and the case weights of its own cases."""
-    by_row = np.ones(len(design.frame))
-    by_row[design.rows] = case_weights
-    fresh = design.relearnt(case_weights > 0)
+def relearnt_design(design: Design, weights: Array) -> tuple[Design, Array]:
+    """The design without the rows of weight 0, and the case weights of its own cases. See `Record.relearn`."""
+    by_row = weights if len(weights) == len(design.frame) else weights_by_row(design, weights)
+    fresh = design.relearnt(by_row > 0)
     return fresh, by_row[by_row > 0][fresh.rows]
+
+
+def weights_by_row(cases: CaseIndex, case_weights: Array) -> Array:
+    by_row = np.ones(len(cases.frame))
+    by_row[cases.rows] = case_weights
+    return by_row
+
+
+def with_masked_rows(cases: CaseIndex, case_weights: Array, drop: Any) -> Array:
+    """A mask over the whole frame also drops rows that are not cases, from which a formula can learn."""
+    count = len(cases.frame)
+    if np.shape(drop) != (count,) or len(cases.rows) == count or pd.api.types.infer_dtype(drop) != "boolean":
+        return case_weights
+    dropped = CaseIndex(cases.frame.index, np.arange(count), 0, cases.frame).case_values(drop, "drop")
+    return weights_by_row(cases, case_weights) * (1 - dropped)
 
 
 def learnt_by(fit: Record) -> list[str]:
@@ -57,8 +69,9 @@ def agrees_below(fit: Record, contrast: Array, *, grouped: bool) -> float:
 class Relearner:
     """Such fits for one fit, without their warnings. The latest few are remembered."""
 
-    def __init__(self, fit: Record) -> None:
-        self.fit = fit
+    def __init__(self, fit: Record, row_groups: IntArray | None = None) -> None:
+        """With `CaseIndex.row_groups`, a deleted group takes along its rows that are not cases."""
+        self.fit, self.row_groups = fit, row_groups
         self._known: dict[bytes, Record | None] = {}
         self._obstacle, self._has_warned = "", False
 
@@ -66,6 +79,9 @@ class Relearner:
         """It raises and warns as that call would."""
         fit, weights = self.fit, self.fit.model.case_weights.copy()
         weights[cases] = 0.0
+        if (groups := self.row_groups) is not None:
+            weights = weights_by_row(fit.cases, weights)
+            weights[np.isin(groups, groups[fit.cases.rows[cases]])] = 0.0
         if fit.relearn is not None and not self._obstacle:
             try:
                 return fit.relearn(weights)
@@ -86,13 +102,3 @@ class Relearner:
             self._has_warned = True
             warn(f"{self._obstacle} Until then, findings are for the columns as they stand.")
         return self._known[key]
-
-    def term_without(self, term: Linear, cases: IntArray) -> tuple[Model, Linear] | None:
-        """That fit, and the term in its coefficients; None unless it determines the term."""
-        if (fresh := self.without(cases)) is None:
-            return None
-        weights = {name: weight for name, weight in zip(self.fit.terms, term.contrast, strict=True) if weight}
-        contrast = np.array([weights.pop(name, 0.0) for name in fresh.terms])
-        if weights or not fresh.model.determines(contrast[None]):
-            return None
-        return fresh.model, replace(term, contrast=contrast)

@@ -285,3 +285,20 @@ def test_columns_are_aliased_at_their_own_precision(family, sparse):
     assert len(fit.most_influential_subset(h="a", size=1).cases) == 1
     data["r"] += np.float32(1e-4) * data["b"].astype("float32")
     assert gd.glm("y ~ a + p + q + r", data, family).params.notna().all()
+
+
+def test_a_deleted_group_takes_its_incomplete_rows_along():
+    data = sample(n=60)
+    data["y"] = data["y"].where(np.arange(60) % 4 > 0)
+    fit = gd.lm("y ~ scale(b) + ns(a, 3)", data)
+    table, found = (
+        fit.leave_out("scale(b)", by="k").table,
+        fit.robustness("scale(b)", by="k", max_fraction=0.7),
+    )
+    for group in table.index:
+        fresh = gd.lm(fit.formula, data[data["k"] != group])
+        assert_allclose(table.loc[group, "pvalue"], fresh.pvalues["scale(b)"])
+        assert_allclose(fit.refit(drop=data["k"] == group, relearn=True).params, fresh.params)
+    fresh = gd.lm(fit.formula, data[~data["k"].isin(found.cases["significance"])])
+    assert_allclose(found.table.loc["significance", "estimate"], fresh.params["scale(b)"])
+    assert_allclose(pickle.loads(pickle.dumps(found)).refit("significance").params, fresh.params)

@@ -247,6 +247,7 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         term: Any,
         *,
         changes: Any = None,
+        null: float = 0.0,
         level: float = 0.95,
         max_fraction: float = 0.1,
         by: Any = None,
@@ -257,7 +258,7 @@ class DaskGLMResult(GlmEstimates, Unsaved):
         """Find how few of the leading rows overturn a result; see `GLMResult.robustness`. It proves no bound."""
         _refuse_groups(by)
         number("effort", effort, 0)
-        return self._search().robustness(term, changes, level, max_fraction, Work(n_jobs, progress))
+        return self._search().robustness(term, changes, null, level, max_fraction, Work(n_jobs, progress))
 
     @property
     def _record(self) -> Record:

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import number, one_of
+from glmdiag._checks import one_of
 from glmdiag._typing import IntArray
 from glmdiag._work import Work
 from glmdiag.adapters.dask.cases import Cases
@@ -23,7 +23,6 @@ from glmdiag.adapters.dask.totals import Derivatives
 from glmdiag.diagnostics.subsets.linear import allowance, share_of
 from glmdiag.diagnostics.subsets.methods import METHODS
 from glmdiag.diagnostics.targets import Target
-from glmdiag.diagnostics.wald import WaldTest
 from glmdiag.errors import DataError
 from glmdiag.formula import Design
 from glmdiag.models.glm.core.model import GlmModel
@@ -31,12 +30,12 @@ from glmdiag.protocol import refuse
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import learnt_by
 from glmdiag.results.robustness import Robustness, assess_robustness
-from glmdiag.results.robustness.assessing import checked_changes, deletion_limit
+from glmdiag.results.robustness.assessing import checked_claim, deletion_limit
 from glmdiag.results.storage import Unsaved
 from glmdiag.results.subset import Subset, SubsetQuestion, find_subset, selection_of
 from glmdiag.results.subset.finding import FoundSubset
 from glmdiag.results.subset.selection import LabelledUnits
-from glmdiag.results.targets import contrast_of, resolve_target
+from glmdiag.results.targets import resolve_target
 
 _SPARE_CANDIDATES = 2_000
 _MOST_NUMBERS = 1 << 23  # of the model matrix, in the rows that a robustness check may delete
@@ -116,14 +115,12 @@ class Search:
         return DaskSubset(found._replace(facts=facts), self.source.starts)
 
     def robustness(
-        self, term: Any, changes: Any, level: float, max_fraction: float, work: Work
+        self, term: Any, changes: Any, null: float, level: float, max_fraction: float, work: Work
     ) -> Robustness:
         model = cast(GlmModel, self.fit.model)
-        changes, level = checked_changes(changes, model), number("level", level, 0, 1, strict=True)
-        model.require_optimum("a robustness check")
-        target = contrast_of(term, self.fit.params, "term")
-        test = WaldTest.of(model, target.contrast, level)
-        size, reach = abs(test.estimate), test.half_width
+        claim, changes = checked_claim(self.fit.determined_part, term, changes, null, level)
+        target, test = claim.target, claim.test(model)
+        size, reach = abs(test.estimate - null), test.half_width if not claim.is_joint else 0.0
         distances = {"sign": size, "significance": abs(size - reach), "both": size + reach}
         most = min(deletion_limit(max_fraction, self.n_active, "case"), _MOST_NUMBERS // len(model.coef))
         leaders, limit = self._enough_leaders(target, max(distances[change] for change in changes), most)
@@ -131,6 +128,7 @@ class Search:
         options = {
             "changes": changes,
             "level": level,
+            "null": null,
             "max_fraction": min((limit + 0.5) / len(leaders.cases), 1.0),
         }
         question, outcomes, evidence = assess_robustness(

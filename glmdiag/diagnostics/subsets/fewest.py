@@ -1,60 +1,28 @@
-"""The fewest deletions that overturn a conclusion about a linear combination of coefficients."""
+"""The fewest deletions that overturn a conclusion about a target."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 
-from glmdiag._typing import Array, IntArray
+from glmdiag._typing import IntArray
 from glmdiag._work import Work
+from glmdiag.diagnostics.subsets.claims import CHANGES, Aim, Claim
 from glmdiag.diagnostics.subsets.greedy import greedy
 from glmdiag.diagnostics.subsets.objective import SubsetObjective
 from glmdiag.diagnostics.subsets.proving import Proof, Proofs, Proving
 from glmdiag.diagnostics.subsets.search import improve, weakest_last
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.subsets.updates import updates_at
-from glmdiag.diagnostics.targets import Linear, Target
-from glmdiag.diagnostics.wald import critical_value
-from glmdiag.errors import UnsupportedError
+from glmdiag.diagnostics.targets import Target
 from glmdiag.protocol import Model, Status
-
-CHANGES = ("sign", "significance", "both")
 
 _CLEARLY = 1e-10  # of a target's size: it must pass 0 by more than rounding
 _AGREEMENT = 1e-7
 _CORRECTIONS = 8
+_MOST_SUSPECTS = 4
 _ALLOWANCES = 2  # how many searches' worth of effort may go into shrinking a set
-
-
-@dataclass(frozen=True, eq=False)
-class ConfidenceLimit:
-    """The estimate plus `side` times the half-width of its interval. Significance changes where it is 0."""
-
-    name: str
-    contrast: Array
-    side: float
-    level: float
-    must_cover: bool = False  # NaN once the whole interval is past 0, where significance is not lost
-
-    def value(self, model: Any) -> float:
-        estimate, variance = float(self.contrast @ model.coef), model.wald.variance(self.contrast)
-        reach = critical_value(model.wald, self.level) * np.sqrt(variance) if variance > 0 else np.nan
-        return np.nan if self.must_cover and self.side * estimate > reach else estimate + self.side * reach
-
-    def partials(self, model: Any) -> tuple[Array, Array]:
-        # Some covariances have no derivative. The estimate then guides the search, and refits still judge it.
-        with suppress(UnsupportedError):
-            by_coef, by_weight = model.wald.variance_derivatives(self.contrast)
-            rate = (
-                self.side
-                * critical_value(model.wald, self.level)
-                / (2 * np.sqrt(model.wald.variance(self.contrast)))
-            )
-            return self.contrast + rate * by_coef, rate * by_weight
-        return self.contrast, np.zeros(len(model.active))
 
 
 @dataclass(frozen=True)
@@ -65,17 +33,17 @@ class Overturn:
     reached: bool
     proof: Proof
     rejected: frozenset[Status]
+    indispensable: IntArray  # some units, each of whose deletion alone leaves no target
 
 
-# From the cases to delete to the same call's fit without them, and the term in its coefficients; or None.
-Relearn = Callable[[IntArray], tuple[Model, Linear] | None]
+# From the cases to delete to the same call's fit without them, and the target in its coefficients; or None.
+Relearn = Callable[[IntArray], tuple[Model, Target] | None]
 
 
 def overturn(
     model: Model,
-    term: Linear,
+    claim: Claim,
     changes: Sequence[str],
-    level: float,
     units: Units,
     limit: int,
     work: Work,
@@ -85,11 +53,13 @@ def overturn(
     """For each change, look for the fewest units, up to `limit`, whose deletion makes it in the relearnt fit."""
     searches: dict[str, _Confirmed] = {}
     proved: dict[str, Proof] = {}
+    term, scale = claim.difference(claim.target), claim.typical_change(model)
     with work.bar("Refitting") as bar, Proofs.of(model, term, units, proving, work) as proofs:
         for kind in sorted(changes, key=CHANGES.index):
-            target, sign = _aim(model, term, kind, level)
+            aim = claim.aim(model, kind)
+            target, sign = aim.of(claim.target), aim.sign
             distance = -sign * target.value(model)
-            goal = distance + _CLEARLY * (distance + typical_change(model, term))
+            goal = distance + _CLEARLY * (distance + scale)
             objective = SubsetObjective(
                 model, target, sign, units, goal=goal, work=work, on_refit=bar.advance
             )
@@ -100,12 +70,12 @@ def overturn(
                 proof = proved["sign"]
             else:
                 most, share = _next_size(objective, limit), 1 / (len(changes) - len(proved))
-                proof = proofs.fewest(objective, kind, level, most, share=share, ruled_out=ruled_out)
+                proof = proofs.fewest(objective, kind, claim.level, most, share=share, ruled_out=ruled_out)
             enumerated = _shrink(objective, limit, proof.fewest or 1)
             if proof.fewest and enumerated:
                 proof = Proof(int(min(enumerated, proving.valid_below)))
             proved[kind] = proof
-            searches[kind] = _Confirmed(objective, relearn)
+            searches[kind] = _Confirmed(objective, aim, relearn)
             searches[kind].search(limit)
         # A set that was found for one change may make another too, and with fewer than that one's own.
         for search, other in permutations(searches.values(), 2):
@@ -121,7 +91,8 @@ class _Confirmed:
     discrepancy at the set that it found, and it searches on.
     """
 
-    def __init__(self, objective: SubsetObjective, relearn: Relearn) -> None:
+    def __init__(self, objective: SubsetObjective, aim: Aim, relearn: Relearn) -> None:
+        self._aim = aim
         self._objective, self._relearn, self._goal = objective, relearn, objective.goal
         self.smallest: IntArray | None = None
         self._judged: set[bytes] = set()
@@ -134,8 +105,7 @@ class _Confirmed:
         objective, change = self._objective, np.nan
         self._judged.add(np.sort(chosen).tobytes())
         if relearnt := self._relearn(objective.units.cases(chosen)):
-            target: Any = objective.target
-            value = replace(target, contrast=relearnt[1].contrast).value(relearnt[0])
+            value = self._aim.of(relearnt[1]).value(relearnt[0])
             change = objective.sign * (value - objective.before)
         if change > self._goal and self.is_smaller(chosen) and objective.visit(chosen).exists:
             self.smallest = chosen
@@ -193,25 +163,15 @@ class _Confirmed:
         if self.smallest is not None and len(self.smallest) < (proof.fewest or 0):
             proof = Proof(obstacle="rounding")  # a refit's own rounding has carried a tie over the goal
         chosen = objective.best(limit).chosen if self.smallest is None else self.smallest
-        return Overturn(
-            objective.by_importance(chosen), self.smallest is not None, proof, frozenset(objective.rejected)
+        rejected, suspects = (
+            frozenset(objective.rejected),
+            np.isinf(objective.root.gains) & objective.units.eligible,
         )
-
-
-def typical_change(model: Model, term: Linear) -> float:
-    """A scale for the estimate that does not vanish with it."""
-    return 0.0 if model.refits_only else float(np.linalg.norm(model.case_derivatives(term.contrast)))
-
-
-def _aim(model: Any, term: Linear, kind: str, level: float) -> tuple[Target, float]:
-    """The quantity that must cross 0 for a change, and the way in which it must move."""
-    side = 1.0 if term.value(model) >= 0 else -1.0
-    if kind == "sign":
-        return term, -side
-    if kind == "both":
-        return ConfidenceLimit(term.name, term.contrast, side, level), -side
-    inner = ConfidenceLimit(term.name, term.contrast, -side, level, must_cover=True)
-    return inner, -side if side * inner.value(model) > 0 else side
+        tried = np.flatnonzero(suspects)[:_MOST_SUSPECTS]
+        indispensable = tried[np.isinf(objective.measure(tried[:, None]))]
+        return Overturn(
+            objective.by_importance(chosen), self.smallest is not None, proof, rejected, indispensable
+        )
 
 
 def _shrink(objective: SubsetObjective, limit: int, fewest: int = 1) -> int | None:

@@ -88,7 +88,9 @@ class SubsetObjective:
         self.model, self.target, self.sign, self.units, self.goal = model, target, sign, units, goal
         quadratic = model.quadratic
         self.can_update = quadratic is not None and quadratic.can_whiten
-        self.can_score = model.one_step is not None and (quadratic is None or self.can_update)
+        self.can_score = model.one_step is not None and (
+            quadratic is None or self.can_update or model.exact_cases < np.inf
+        )
         # Whether rank-one updates predict every refit exactly.
         self.exact = bool(
             quadratic and quadratic.can_whiten and quadratic.exact and isinstance(target, Linear)

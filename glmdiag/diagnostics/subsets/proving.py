@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from glmdiag.diagnostics.proofs.problem import Problem
 from glmdiag.diagnostics.proofs.prover import Prover
 from glmdiag.diagnostics.subsets.objective import SubsetObjective
 from glmdiag.diagnostics.subsets.units import Units
-from glmdiag.diagnostics.targets import Linear
+from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.protocol import Model, Status
 
 _REFIT_OVERHEAD = 1e6
@@ -32,7 +32,9 @@ class Proof:
     """No set of fewer than `fewest` units makes the change. If that is None, `obstacle` may say why."""
 
     fewest: int | None = None
-    obstacle: str | None = None  # "skipped", "relearnt", "sandwich", "penalty", "costly" or "rounding"
+    obstacle: str | None = (
+        None  # "skipped", "relearnt", "nonlinear", "sandwich", "penalty", "costly" or "rounding"
+    )
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,14 @@ class Proving:
 class Proofs:
     """The proofs of one call about one linear target. They share a budget."""
 
-    def __init__(self, model: Model, term: Linear, units: Units, proving: Proving, budget: Budget) -> None:
-        self._model, self._term, self._units = model, term, units
+    def __init__(self, model: Model, term: Target, units: Units, proving: Proving, budget: Budget) -> None:
+        self._model, self._term, self._units = model, cast(Linear, term), units
+        self._applies = model.least_squares is not None and isinstance(term, Linear)
         self._proving, self._budget = proving, budget
 
     @classmethod
     @contextmanager
-    def of(cls, model: Model, term: Linear, units: Units, proving: Proving, work: Work) -> Iterator[Self]:
+    def of(cls, model: Model, term: Target, units: Units, proving: Proving, work: Work) -> Iterator[Self]:
         """With a progress bar."""
         given, operations = model.least_squares, 0.0
         if given is not None:
@@ -63,9 +66,16 @@ class Proofs:
 
     @cached_property
     def _prover(self) -> Prover:
-        assert self._model.least_squares is not None
-        problem = Problem(self._model.least_squares, self._term.contrast, self._units.codes)
-        return Prover(problem, self._term.value(self._model) - self._term.constant, self._budget)
+        """Without a penalty, the target's constant goes into the offset, so that its null value is 0."""
+        given, term = self._model.least_squares, self._term
+        assert given is not None
+        estimate = term.value(self._model)
+        if np.any(given.ridge):
+            estimate -= term.constant
+        elif term.constant:
+            shift = term.contrast * term.constant / (term.contrast @ term.contrast)
+            given = replace(given, offset=given.offset - given.X @ shift)
+        return Prover(Problem(given, term.contrast, self._units.codes), estimate, self._budget)
 
     def fewest(
         self,
@@ -78,8 +88,8 @@ class Proofs:
         ruled_out: int = 0,
     ) -> Proof:
         """Rule out sizes up to `most`. A smaller set than the objective has seen, if one turns up, is visited."""
-        if self._model.least_squares is None:
-            return Proof()
+        if not self._applies:
+            return Proof(obstacle=None if self._model.least_squares is None else "nonlinear")
         if not (self._proving.effort and self._proving.valid_below):
             return Proof(obstacle="relearnt" if self._proving.effort else "skipped")
         most = int(min(most, self._proving.valid_below - 1))
@@ -99,11 +109,7 @@ class Proofs:
     def furthest(self, objective: SubsetObjective, size: int, tolerance: float, *, search: bool) -> float:
         """A bound on the change of any set of up to `size`, or NaN. With `search`, better sets are visited."""
         bound = math.inf
-        if (
-            self._model.least_squares is not None
-            and self._proving.effort
-            and size < self._proving.valid_below
-        ):
+        if self._applies and self._proving.effort and size < self._proving.valid_below:
             change_of = partial(self._change_of, objective) if search else None
             found = objective.best(size).change
             with self._budget.attempt():
@@ -121,6 +127,8 @@ class Proofs:
         test = TTest(prover.problem, level, wald.df)
         is_loss = change == "significance" and sign * prover.estimate < 0
         if prover.problem.ridge.any():
+            if self._term.constant:
+                return "penalty"
             return Insignificant(test) if is_loss else Beyond(0.0, sign) if change == "both" else "penalty"
         variance = (prover.root.lengths[1] / prover.root.lengths[0]) ** 2 / wald.df
         if not math.isclose(variance, wald.variance(self._term.contrast), rel_tol=_SAME_ERROR):

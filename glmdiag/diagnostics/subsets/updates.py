@@ -31,7 +31,9 @@ def updates_at(candidate: Candidate, steps: int) -> "RankOneUpdates | None":
         return None
     quadratic, width = candidate.model.quadratic, len(candidate.model.coef)
     assert quadratic is not None
-    room = max(_POOL_NUMBERS // width, 3 * steps + 500)
+    if len(candidate) + steps > quadratic.most_cases:
+        return None
+    room = int(max(min(_POOL_NUMBERS // width, quadratic.most_cases), 3 * steps + 500))
     if objective.units.count <= room:
         pool = np.flatnonzero(objective.units.eligible)
     else:

@@ -4,10 +4,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from glmdiag._checks import listing
+from glmdiag.diagnostics.batches import members_of
 from glmdiag.formula import Design
 from glmdiag.models.panel.core.model import PanelModel
 from glmdiag.models.panel.first_stage import first_stage_findings, first_stage_of
 from glmdiag.models.panel.fitting import alias_note, explain_status
+from glmdiag.numerics.rows import squared_norms
 from glmdiag.numerics.sandwich import REPAIRED
 from glmdiag.report.document import Note, Paragraph, SummaryBlock
 from glmdiag.report.numbers import count_of, format_count, format_number
@@ -15,9 +18,10 @@ from glmdiag.results.description import CaseSection, Description, FactList, NewA
 from glmdiag.results.doubts import Doubt, few_clusters, overdispersion
 from glmdiag.results.labels import ranked
 from glmdiag.results.leaders import delete_leaders
-from glmdiag.results.wording import describe_counts, joined
+from glmdiag.results.wording import describe_counts, joined, listed_labels
 
 _DELETE_ALL_UP_TO = 1_000
+_MOST_SUSPECTS = 10
 
 
 class PanelDescription(Description):
@@ -44,13 +48,42 @@ class PanelDescription(Description):
             doubts += overdispersion(
                 "Poisson", pearson, fit.df_resid, "cov='HC1' or cluster=", weighted=weighted
             )
-        return doubts
+        return doubts + self._lone_clusters()
+
+    def _lone_clusters(self) -> list[Doubt]:
+        """A regressor that one cluster identifies has residuals that sum to 0 there, as with one treated state."""
+        cluster, name, model = self.design.cluster, self.design.cluster_name, self.model
+        if (
+            cluster is None
+            or cluster.ndim > 1
+            or self.fit.cov_type not in ("HC0", "HC1")
+            or not self.has_cases()
+        ):
+            return []
+        codes, labels = self.design.groups(name if name in self.design.frame.columns else cluster + 1)
+        sets = members_of(codes, len(labels))
+        # Such a cluster holds much of the variation that the effects leave.
+        shares = np.bincount(codes, model.fit.regression.weights * squared_norms(model.fit.regression.fitted))
+        suspects = ranked(shares, _MOST_SUSPECTS)
+        lost = np.isnan(model.one_step.without([sets[each] for each in suspects]).coef())
+        if not lost.any():
+            return []
+        named = listed_labels(labels[suspects[lost.any(axis=1)]], "or", noun="cluster")
+        terms = listing(np.array(self.design.names)[lost.any(axis=0)])
+        return [
+            Doubt(
+                f"Without {named} there is no estimate for {terms}. Where one cluster identifies an effect, its "
+                "clustered standard error can be far too small.",
+                "Test it by placebo treatments of the other clusters.",
+            )
+        ]
 
     def counts(self) -> str:
         fit, design = self.model.fit, self.design
         rows = len(design.frame), len(design.rows) + design.n_missing, len(design.rows)
         weighted = map(np.count_nonzero, (fit.case_weights, fit.case_weights * fit.data.prior))
-        dropped = {"dropped as singletons": fit.singletons, "dropped in levels with only zeros": fit.zeros}
+        singletons = "dropped as singleton" + "s" * bool(fit.singletons.sum() > 1)
+        dropped = {singletons: fit.singletons, "dropped in levels with only zeros": fit.zeros}
         return describe_counts(
             self.whole.nobs,
             *rows,

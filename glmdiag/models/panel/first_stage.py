@@ -120,8 +120,9 @@ def _carried_by_few(fit: Record, term: str, statistic: float) -> str:
         found = greedy(SubsetObjective(fit.model, target, -1.0, labelled.units, goal=goal).root, size, size)
         if found.change > goal:
             named = labelled.select(found.chosen).named("case" if by is None else "cluster")
+            how = "rests on little" if statistic - found.change < WEAK else "is concentrated"
             return (
-                f"The first stage of {term} rests on little: without {named}, F falls from "
+                f"The first stage of {term} {how}: without {named}, F falls from "
                 f"{format_number(statistic, 3)} to {format_number(statistic - found.change, 3)}."
             )
     return ""

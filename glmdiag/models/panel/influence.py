@@ -1,15 +1,17 @@
 """Influence with absorbed effects or instruments: the shared statistics, with leverages and residuals."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from glmdiag._work import Work
 from glmdiag.errors import UnsupportedError, warn
 from glmdiag.models.panel.core.model import PanelModel
 from glmdiag.numerics.sandwich import LEVERAGE_ONE
 from glmdiag.results.influence import Influence
 from glmdiag.results.labels import marked, side_by_side
+from glmdiag.results.record import Record
 
 
 class PanelInfluence(Influence):
@@ -21,6 +23,13 @@ class PanelInfluence(Influence):
     >>> round(float(fit.influence().hat.sum()))
     61
     """
+
+    def __init__(self, fit: Record, exact: bool | None, solver: Any, by: Any, work: Work) -> None:
+        if solver != "auto":
+            raise UnsupportedError(
+                "solver= does not apply to a formula with |, which has its own. Leave it out."
+            )
+        super().__init__(fit, exact, solver, by, work)
 
     def _classical(self, name: str) -> pd.Series:
         model = cast(PanelModel, self._fit.model)

@@ -246,7 +246,7 @@ class PanelResult(Fit):
     def first_stage(self) -> FirstStage:
         """Test the excluded instruments in the regression of each endogenous regressor: ``F = b' V^-1 b / m``.
 
-        V is of the fit's own kind. R: ``fixest::fitstat(fit, ~ ivwald + ivf)``.
+        V and the degrees of freedom are those of the fit's own tests. R: ``fixest::fitstat(fit, ~ ivwald + ivf)``.
 
         Returns
         -------

@@ -53,10 +53,11 @@ def subset_curve(
 def robustness_curve(
     curve: pd.DataFrame,
     *,
-    term: str,
+    ylabel: str,
     unit: str,
     marks: Mapping[str, int],
     others: Mapping[str, tuple[int, float, float]] | None = None,
+    null: float = 0.0,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw an `estimate` between its `lower` and `upper` limits, against the number of `unit` dropped.
@@ -67,8 +68,10 @@ def robustness_curve(
     ax = one_axes(ax)
     dropped = floats(curve.index)
     band = ax.fill_between(dropped, floats(curve["lower"]), floats(curve["upper"]), **_BAND)
-    keys: list[Key] = [(_curve(ax, curve["estimate"]), "Estimate"), (band, "Interval")]
-    ax.axhline(0, color="black", linewidth=0.8)
+    keys: list[Key] = [(_curve(ax, curve["estimate"]), "Estimate")]
+    keys += [(band, "Interval")] * bool(curve["lower"].notna().any())
+    if not np.isnan(null):
+        ax.axhline(null, color="black", linewidth=0.8)
     points: dict[tuple[int, float], list[str]] = {}
     if marks and len(known := curve["estimate"].dropna()):
         for name, count in marks.items():
@@ -90,7 +93,7 @@ def robustness_curve(
     across, up = np.reshape(places, (-1, 2)).T
     call_out(ax, across, up, texts, clearance=2)
     add_legend(ax, keys)
-    _dropped_axis(ax, unit, f"Coefficient of {term}")
+    _dropped_axis(ax, unit, ylabel)
     return ax
 
 

@@ -39,12 +39,12 @@ class Setting(NamedTuple):
     learnt: tuple[str, ...]
     lost: tuple[str, ...]  # the other coefficients that some deletion takes with it
     caveat: str
-    has_unfitted_rows: bool
+    null: float
     has_sign: bool  # a joint test's statistic has none
 
 
-def changes_sign(full: Line, lines: pd.DataFrame) -> BoolArray:
-    return np.asarray(lines["estimate"] * full.estimate < 0)
+def changes_sign(full: Line, lines: pd.DataFrame, null: float) -> BoolArray:
+    return np.asarray((lines["estimate"] - null) * (full.estimate - null) < 0)
 
 
 def changes_significance(full: Line, lines: pd.DataFrame, level: float) -> BoolArray:
@@ -58,7 +58,9 @@ def changes_significance(full: Line, lines: pd.DataFrame, level: float) -> BoolA
 def sentences(setting: Setting, full: Line, lines: pd.DataFrame) -> str:
     """The range, and which deletions change a conclusion or leave no estimate."""
     noun, estimates = setting.noun, lines["estimate"].to_numpy()
-    tested = "" if np.isnan(full.pvalue) else f" (p-value {format_pvalue(full.pvalue)})"
+    against = f", against {setting.null:g}" * (not np.isnan(full.se))
+    idle = np.count_nonzero(lines["size"] == 0)
+    tested = "" if np.isnan(full.pvalue) else f" (p-value {format_pvalue(full.pvalue)}{against})"
     said = [f"With every {noun}, {setting.target} is {format_number(full.estimate)}{tested}."]
     if not np.isnan(estimates).all():
         low, high = (
@@ -66,14 +68,17 @@ def sentences(setting: Setting, full: Line, lines: pd.DataFrame) -> str:
             for place in (np.nanargmin(estimates), np.nanargmax(estimates))
         )
         said.append(
-            f"Leaving out each of {count_of(len(lines), noun)} in turn, it runs from {low} to {high}."
+            f"Leaving out each of {count_of(len(lines) - idle, noun)} in turn, it runs from {low} to {high}."
         )
         if setting.has_sign:
-            said.append(_effect(lines, changes_sign(full, lines), noun, "changes the sign"))
+            effect = f"takes it past {setting.null:g}" if setting.null else "changes the sign"
+            said.append(_effect(lines, changes_sign(full, lines, setting.null), noun, effect))
         if tested and lines["pvalue"].notna().any():
             verb = "removes the significance" if full.pvalue < 1 - setting.level else "makes it significant"
             effect = f"{verb} at the {100 * (1 - setting.level):.6g}% level"
             said.append(_effect(lines, changes_significance(full, lines, setting.level), noun, effect))
+        if idle:
+            said.append(f"The table has {idle:,} more that the fit does not use, and that change nothing.")
     status = lines["status"].to_numpy()
     for code in np.unique(status[status != Status.OK]):
         said.append(f"Without {_any_of(lines, status == code, noun)}, {_REASONS[Status(code).name.lower()]}.")
@@ -84,8 +89,6 @@ def sentences(setting: Setting, full: Line, lines: pd.DataFrame) -> str:
 
 def notes(setting: Setting, lines: pd.DataFrame) -> list[str]:
     learning = f"Each refit learns {joined(setting.learnt)} again." if setting.learnt else ""
-    if learning and setting.has_unfitted_rows and setting.noun == "group":
-        learning += " A group's rows that have missing values, or lie outside the subset, stay in the data."
     losing = lines["loses"].to_numpy()
     losses = loss_note(_any_of(lines, losing, setting.noun), setting.lost) if losing.any() else ""
     return list(filter(None, [learning, losses, setting.caveat]))

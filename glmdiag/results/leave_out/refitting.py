@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import confidence_level
+from glmdiag._checks import confidence_level, number
 from glmdiag._typing import IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import members_of
@@ -18,7 +18,7 @@ from glmdiag.diagnostics.subsets.objective import without
 from glmdiag.diagnostics.targets import FirstStageF, Target, WaldStatistic
 from glmdiag.diagnostics.wald import WaldTest
 from glmdiag.errors import quietly
-from glmdiag.formula import CaseIndex, Design
+from glmdiag.formula import Design
 from glmdiag.protocol import Model, Status
 from glmdiag.results.leave_out.findings import Line, Setting
 from glmdiag.results.record import Record
@@ -33,20 +33,23 @@ Outcome = tuple[Line, IntArray]  # with the places of the other coefficients tha
 
 
 def leave_each_out(
-    fit: Record, h: Any, by: Any, level: float, work: Work
+    fit: Record, h: Any, by: Any, null: float, level: float, work: Work
 ) -> tuple[Setting, Line, pd.DataFrame]:
     """Give the arguments of `LeaveOut`."""
     model, level, part = fit.model, confidence_level("level", level), fit.determined_part
+    null = number("null", null)
     part.model.require_optimum("leave_out")
     target = resolve_target(h, part)
     require_identified(target, part, "h")
-    labels, codes = _units(fit.cases, by)
+    labelled = LabelledUnits.of(fit.cases, None, by)
+    labels, codes = labelled.labels, labelled.units.codes
+    codes = np.arange(len(labels)) if codes is None else codes
     sets = members_of(codes, len(labels))
 
-    reading = _Reading(target, needs_of(target, part.model), level)
+    reading = _Reading(target, needs_of(target, part.model), level, null)
     full = reading.line(model)
     if _relearns(fit):
-        outcomes = _relearnt_outcomes(Relearner(fit), h, reading, sets, work)
+        outcomes = _relearnt_outcomes(Relearner(fit, labelled.row_groups), h, reading, sets, work)
     else:
         outcomes = _refitted_outcomes(model, reading, sets, work)
 
@@ -66,23 +69,10 @@ def leave_each_out(
         learnt=tuple(learnt_by(fit)) if fit.relearn else (),
         lost=tuple(compress(fit.names or (), lost)),
         caveat=wald.caveat if wald else "",
-        has_unfitted_rows=len(fit.cases.rows) < len(fit.cases.frame),
+        null=null,
         has_sign=not isinstance(target, WaldStatistic | FirstStageF),
     )
     return setting, full, lines
-
-
-def _units(cases: CaseIndex, by: Any) -> tuple[pd.Index, IntArray]:
-    """The labels of the lines, and each case's line. A column's groups count even if none of their rows is a case."""
-    if by is None:
-        return cases.labels, np.arange(len(cases.rows))
-    names, frame, among = list(by) if isinstance(by, list | tuple) else [by], cases.frame, cases
-    if names and all(isinstance(name, str) and name in frame.columns for name in names):
-        rows = np.union1d(cases.rows, np.flatnonzero(frame[names].notna().all(axis=1)))
-        among = CaseIndex(frame.index[rows], rows, 0, frame)
-    labelled = LabelledUnits.of(among, None, by)
-    assert labelled.units.codes is not None
-    return labelled.labels, labelled.units.codes[np.searchsorted(among.rows, cases.rows)]
 
 
 def _relearns(fit: Record) -> bool:
@@ -104,9 +94,10 @@ class _Reading:
     target: Target
     needs: Matrix
     level: float
+    null: float
 
     def line(self, model: Model) -> Line:
-        test = WaldTest.of_target(model, self.target, self.level, needs=self.needs)
+        test = WaldTest.of_target(model, self.target, self.level, self.null, self.needs)
         if not np.isnan(test.estimate):
             return Line(*test, nobs=model.nobs)
         if model.status == Status.OK and model.determines(self.needs):
@@ -173,5 +164,5 @@ def _relearnt_outcome(
     if (found := relearnt_target(relearner, h, reading.target, cases)) is None:
         return _no_line(fresh.model), nothing
     model, target = found
-    again = _Reading(target, needs_of(target, model.determined_part), reading.level)
+    again = _Reading(target, needs_of(target, model.determined_part), reading.level, reading.null)
     return _outcome(again.line(model), lost)

@@ -35,7 +35,7 @@ _HEADINGS = {
 _FORMATS = {"p-value": "pvalue", "Observations": "count", "Size": "count"}
 _SHOWN_WHOLE, _EXTREMES = 60, 10  # lines
 
-_SETTING_KEYS = Keys("target noun level errors learnt lost caveat has_unfitted_rows", has_sign=True)
+_SETTING_KEYS = Keys("target noun level errors learnt lost caveat null", has_sign=True)
 _LINE_KEYS = Keys("estimate se pvalue half_width nobs status")
 
 
@@ -146,6 +146,7 @@ class LeaveOut(Shown, Stored):
         return forest_plot(
             rows,
             xlabel=setting.target + interval,
+            null=setting.null if setting.has_sign else np.nan,
             ylabel=f"{', '.join(names) or setting.noun.capitalize()} left out",
             reference=(
                 "Full fit",
@@ -163,7 +164,9 @@ class LeaveOut(Shown, Stored):
     @property
     def _overturns(self) -> BoolArray:
         full, lines = self._full, self._lines
-        return changes_sign(full, lines) | changes_significance(full, lines, self._setting.level)
+        return changes_sign(full, lines, self._setting.null) | changes_significance(
+            full, lines, self._setting.level
+        )
 
     def _order(self) -> IntArray:
         """From the lowest estimate to the highest, and then the lines that have none."""

@@ -5,22 +5,29 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from glmdiag._checks import confidence_level, listing, number, one_of
+from glmdiag._typing import IntArray
 from glmdiag._work import Work
-from glmdiag.diagnostics.subsets.fewest import CHANGES, Overturn, overturn, typical_change
+from glmdiag.diagnostics.subsets.claims import CHANGES, Claim
+from glmdiag.diagnostics.subsets.fewest import Overturn, overturn
 from glmdiag.diagnostics.subsets.linear import count_from_alpha
 from glmdiag.diagnostics.subsets.objective import without
 from glmdiag.diagnostics.subsets.proving import Proving
-from glmdiag.diagnostics.wald import WaldTest
+from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Linear
 from glmdiag.errors import FitError, GlmdiagError
 from glmdiag.protocol import Model, required
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import Relearner, agrees_below, learnt_by
+from glmdiag.results.relearnt_targets import relearnt_target
 from glmdiag.results.robustness.evidence import Evidence
 from glmdiag.results.robustness.findings import Outcome, Question
 from glmdiag.results.subset.selection import LabelledUnits, lost_terms
-from glmdiag.results.targets import contrast_of, require_identified
+from glmdiag.results.targets import contrast_of, require_identified, resolve_target
+from glmdiag.results.wording import listed_labels
+from glmdiag.targets import TargetRequest
 
 
 def assess_robustness(
@@ -32,73 +39,112 @@ def assess_robustness(
     max_fraction: float,
     by: Any,
     effort: float,
+    null: float,
     work: Work,
 ) -> tuple[Question, dict[str, Outcome], Evidence]:
     """Give the arguments of `Robustness`."""
     whole, fit = fit.model, fit.determined_part
     model = fit.model
-    changes, level = checked_changes(changes, model), confidence_level("level", level)
     effort = number("effort", effort, 0)
-    model.require_optimum("a robustness check")
+    claim, changes = checked_claim(fit, term, changes, null, level)
+    target = claim.target
     labelled = LabelledUnits.of(fit.cases, model.active, by)
     units = labelled.units
     total = replace(units, active=whole.active).count
     limit = min(deletion_limit(max_fraction, total, labelled.noun), units.count - 1)
-    target = contrast_of(term, fit.params, "term")
-    require_identified(target, fit, "term")
-    estimate, se, pvalue, _ = WaldTest.of(model, target.contrast, level)
-    if changes != ["sign"] and not se > 0:
-        raise FitError(
-            f"The standard error of {target.name} is {se:.3g}, so significance means nothing here. Ask for "
-            "changes=['sign'], or check for a perfect fit or, under HC2 and HC3, a case of leverage 1."
-        )
+    estimate, se, pvalue, _ = claim.test(model)
+    _require_something_to_change(claim, model, changes)
 
-    if "sign" in changes and abs(estimate) <= 1e-12 * typical_change(model, target):
-        raise FitError(
-            f"The estimate for {target.name} is 0 up to rounding, so it has no sign to change. Ask for "
-            "changes=['significance']."
-        )
-
-    relearner = Relearner(fit)
-    proving = Proving(effort, agrees_below(fit, target.contrast, grouped=units.grouped))
-    found = overturn(
-        model, target, changes, level, units, limit, work, partial(relearner.term_without, target), proving
+    relearner, valid_below = Relearner(fit, labelled.row_groups), 0.0
+    if isinstance(target, Linear):
+        valid_below = agrees_below(fit, target.contrast, grouped=units.grouped)
+    relearn = partial(relearnt_target, relearner, term, target)
+    found = overturn(model, claim, changes, units, limit, work, relearn, Proving(effort, valid_below))
+    evidence = Evidence(
+        relearner, term, claim, units, {change: each.chosen for change, each in found.items()}
     )
-    chosen = {change: each.chosen for change, each in found.items()}
-    evidence = Evidence(relearner, target.contrast, level, units, chosen)
     outcomes = {change: _outcome(change, each, labelled, evidence) for change, each in found.items()}
     rejected = sorted({status for each in found.values() for status in each.rejected})
     proof, *obstacles = _standing(found, outcomes, limit)
     question = Question(
         term=target.name,
-        level=level,
+        level=claim.level,
         noun=labelled.noun,
         total=total,
         limit=limit,
         estimate=estimate,
         se=se,
         pvalue=pvalue,
-        errors="" if model.wald is None else model.wald.kind,
+        errors=model.wald.kind if model.wald and claim.has_test else "",
         proof=proof,
         rejected=tuple(STATUS_NAMES[status] for status in rejected),
         learnt=tuple(learnt_by(fit)),
         caveat="" if model.wald is None or changes == ["sign"] else model.wald.caveat,
         obstacles=tuple(filter(None, obstacles)),
+        null=claim.null,
+        kind="joint" if claim.is_joint else "coefficient" if _is_combination(term) else "other",
+        indispensable=_named(labelled, found[changes[0]].indispensable),
     )
     return question, outcomes, evidence
 
 
-def checked_changes(changes: Any, model: Model) -> list[str]:
-    """One name or several, without repeats; by default all that the model can judge."""
-    if changes is None:
-        return ["sign"] if model.wald is None else list(CHANGES)
-    given = list(changes) if isinstance(changes, Iterable) and not isinstance(changes, str) else [changes]
-    if not given:
-        raise GlmdiagError(f"changes is empty; give one or more of {listing(CHANGES)}.")
-    checked = list(dict.fromkeys(one_of("changes", each, CHANGES) for each in given))
-    if checked != ["sign"]:
-        required(model.wald, "Significance", "wald", "Ask for changes=['sign'].")
-    return checked
+def checked_claim(fit: Record, term: Any, changes: Any, null: Any, level: Any) -> tuple[Claim, list[str]]:
+    """With the changes: one name or several, without repeats; by default all that can be judged."""
+    model, null, level = fit.model, number("null", null), confidence_level("level", level)
+    if changes is not None:
+        given = list(changes) if isinstance(changes, Iterable) and not isinstance(changes, str) else [changes]
+        if not given:
+            raise GlmdiagError(f"changes is empty; give one or more of {listing(CHANGES)}.")
+        changes = list(dict.fromkeys(one_of("changes", each, CHANGES) for each in given))
+        if changes != ["sign"]:
+            required(model.wald, "Significance", "wald", "Ask for changes=['sign'].")
+    model.require_optimum("a robustness check")
+    target = contrast_of(term, fit.params, "term") if _is_combination(term) else resolve_target(term, fit)
+    require_identified(target, fit, "term")
+    claim = Claim(target, null, level)
+    if claim.is_joint and null:
+        raise GlmdiagError(
+            "null= is for one quantity. Give a joint test its values as gd.targets.wald(terms, null=)."
+        )
+    if isinstance(target, FirstStageF | HeldOutLoss) and null <= 0:
+        raise GlmdiagError(
+            f"The {target.name} is never negative. Give the value that it should cross, as in null=10."
+        )
+    possible = (
+        ["significance"] if claim.is_joint else list(CHANGES) if model.wald and claim.has_test else ["sign"]
+    )
+    if wrong := [each for each in changes or () if each not in possible]:
+        raise GlmdiagError(
+            f"changes={wrong} has no meaning for the {target.name}. Ask for changes={possible}."
+        )
+    return claim, changes or possible
+
+
+def _is_combination(term: Any) -> bool:
+    return not (isinstance(term, TargetRequest) or callable(term))
+
+
+def _require_something_to_change(claim: Claim, model: Model, changes: list[str]) -> None:
+    target, (estimate, se, pvalue, _) = claim.target, claim.test(model)
+    if np.isnan(estimate):
+        raise FitError(
+            f"The {target.name} has no value here. With G clusters, test at most G - 1 restrictions together."
+        )
+    if changes != ["sign"] and np.isnan(pvalue):
+        raise FitError(
+            f"The standard error of {target.name} is {se:.3g}, so significance means nothing here. Ask for "
+            "changes=['sign'], or check for a perfect fit or, under HC2 and HC3, a case of leverage 1."
+        )
+    size = abs(target.contrast) @ model.coefficient_sizes() if isinstance(target, Linear) else 0.0
+    if "sign" in changes and abs(estimate - claim.null) <= 1e-12 * claim.typical_change(model) + 1e-14 * size:
+        raise FitError(
+            f"The estimate for {target.name} is {claim.null:g} up to rounding, so it has no sign to change."
+            + " Ask for changes=['significance']." * bool(model.wald)
+        )
+
+
+def _named(labelled: LabelledUnits, units: IntArray) -> str:
+    return listed_labels(labelled.labels[units], "or", noun=labelled.noun) if len(units) else ""
 
 
 def deletion_limit(max_fraction: float, n: int, noun: str) -> int:

@@ -26,6 +26,9 @@ class Question:
     learnt: tuple[str, ...] = ()  # what each refit learnt again
     caveat: str = ""
     obstacles: tuple[str, ...] = ()  # further keys, where only some changes have a proof
+    null: float = 0.0
+    kind: str = "coefficient"  # or a combination of them; otherwise "joint", for a joint test, or "other"
+    indispensable: str = ""  # in words, the units without any one of which there is no estimate
 
     @property
     def significant(self) -> bool:
@@ -53,7 +56,8 @@ PROOF_NOTES = {
     "proved": "Each lower bound is proved: fewer cannot do it. It need not be attainable, and a larger effort= may "
     "raise it.",
     "sandwich": "There is no proof for significance with sandwich errors, only with the model's own.",
-    "penalty": "There is no proof for a gain of significance under a penalty.",
+    "penalty": "Under a penalty, the only proof about significance is for its loss, with the null value 0.",
+    "nonlinear": "No lower bound is known: there is a proof only for a linear combination of coefficients.",
     "skipped": "No lower bound was sought, because effort=0.",
     "costly": "No lower bound was sought: the proof would take too long for data of this size.",
     "rounding": "A lower bound is missing because rounding error leaves it in doubt. Centre the columns, or remove "
@@ -92,8 +96,15 @@ def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
             changes = [each for each in changes if each != "both" or "sign" not in proved]
             effects = " or ".join(_effect(question, change) for change in changes)
             clauses.append(wording.format(_share(question, question.limit, whole=not clauses), effects))
-    estimate = format_number(question.estimate) + (f" ({_p(question.pvalue)})" if question.errors else "")
-    return f"The estimate for {question.term} is {estimate}; {'; '.join(clauses)}."
+    against = f", against {question.null:g}" * (bool(question.null) or question.kind == "other")
+    estimate = format_number(question.estimate) + f" ({_p(question.pvalue)}{against})" * bool(question.errors)
+    subject = f"The {question.term}" if question.kind == "joint" else f"The estimate for {question.term}"
+    if question.indispensable:
+        clauses.insert(
+            0, f"without {question.indispensable} there is none, and among the sets that leave one"
+        )
+        clauses[:2] = [", ".join(clauses[:2])]
+    return f"{subject} is {estimate}; {'; '.join(clauses)}."
 
 
 def _success(question: Question, change: str, outcome: Outcome, *, first: bool) -> str:
@@ -114,14 +125,21 @@ def _share(question: Question, count: int, *, whole: bool) -> str:
 
 
 def _effect(question: Question, change: str) -> str:
+    level = f"at the {100 * (1 - question.level):.6g}% level"
+    if question.null:
+        own, other = ("above", "below")[:: 1 if question.estimate > question.null else -1]
+        if change == "significance" and question.significant:
+            return f"leaves it not significantly {own} {question.null:g} {level}"
+        if change == "sign":
+            return f"takes it {other} {question.null:g}"
+        return f"puts it significantly {other if change == 'both' else own} {question.null:g} {level}"
     if change == "sign":
         return "changes its sign"
-    level = f"at the {100 * (1 - question.level):.6g}% level"
     if change == "both":
         return f"makes it significant {level} with the opposite sign"
     if question.significant:
         return f"removes its significance {level}"
-    return f"makes it significant {level} with the same sign"
+    return f"makes it significant {level}" + " with the same sign" * (question.kind != "joint")
 
 
 def _p(pvalue: float) -> str:

@@ -31,7 +31,13 @@ _HEADINGS = {
 _FORMATS = {"Dropped": "count", "Share": "percent", "p-value": "pvalue", "At least": "count"}
 
 _QUESTION_KEYS = Keys(
-    "term level noun total limit estimate se pvalue errors proof rejected", learnt=(), caveat="", obstacles=()
+    "term level noun total limit estimate se pvalue errors proof rejected",
+    learnt=(),
+    caveat="",
+    obstacles=(),
+    null=0.0,
+    kind="coefficient",
+    indispensable="",
 )
 _OUTCOME_KEYS = Keys("selection estimate se pvalue lower_bound", lost=())
 
@@ -133,6 +139,9 @@ class Robustness(Shown, Stored):
         table = self.table.rename(columns=_HEADINGS).rename_axis("Change")
         if not question.errors:
             del facts[1], table["Std. error"], table["p-value"]
+        elif question.kind == "joint":
+            facts[:2] = [("Statistic", question.estimate), ("Standard errors", question.errors)]
+            table = table.drop(columns="Std. error").rename(columns={"Estimate": "Statistic"})
         blocks: list[SummaryBlock] = [
             Paragraph(sentence(question, self._outcomes)),
             Facts(facts),
@@ -152,7 +161,7 @@ class Robustness(Shown, Stored):
         """Draw the estimate and its interval as a set is dropped, and beside it the data with the set marked.
 
         A change that another set makes is a point off the curve, with its own interval. The second panel
-        is an added-variable plot. It is drawn for one coefficient of a GLM.
+        is an added-variable plot. It is drawn for one coefficient of a regression.
 
         Parameters
         ----------
@@ -183,20 +192,19 @@ class Robustness(Shown, Stored):
         with Work().bar("Refitting"):
             curve, marks = self._evidence.curve(change), self._marks(change)
             others = {
-                each: self._point(each) for each in outcomes if outcomes[each].count and each not in marks
+                each: (len(self.cases[each]), *self._evidence.end(each))
+                for each in outcomes
+                if outcomes[each].count and each not in marks
             }
+        name = f"Coefficient of {question.term}" if question.kind == "coefficient" else question.term
+        null = np.nan if question.kind == "joint" else question.null
         first = robustness_curve(
-            curve, term=question.term, unit=f"{question.noun}s", marks=marks, others=others, ax=axes[0]
+            curve, ylabel=name, null=null, unit=f"{question.noun}s", marks=marks, others=others, ax=axes[0]
         )
         if not both:
             return first
         self._evidence.draw_rows(change, axes[1])
         return axes
-
-    def _point(self, change: str) -> tuple[int, float, float]:
-        """The size of a change's own set, and the estimate and the half-width of its interval without it."""
-        test = self._evidence.test_without(self._evidence.chosen[change])
-        return len(self.cases[change]), test.estimate, test.half_width
 
     def _marks(self, change: str) -> dict[str, int]:
         """The changes whose sets lie on the way to this one's. The others are not on its curve."""

@@ -1,7 +1,6 @@
 """From the arguments of `most_influential_subset`, through a search on arrays, to a `Subset`."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -19,15 +18,15 @@ from glmdiag.diagnostics.subsets.objective import along, value_at, without
 from glmdiag.diagnostics.subsets.proving import Proving
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Linear, Target
-from glmdiag.errors import GlmdiagError, quietly, warn
+from glmdiag.errors import warn
 from glmdiag.protocol import Model, refuse
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import Relearner, agrees_below, learnt_by
+from glmdiag.results.relearnt_targets import relearnt_target
 from glmdiag.results.subset.result import SubsetFacts
 from glmdiag.results.subset.selection import LabelledUnits, Selection, lost_terms, rejection_note
 from glmdiag.results.targets import require_identified, resolve_target
-from glmdiag.targets import TargetRequest
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +104,11 @@ def find_subset(
     )
     if len(found.chosen) and fit.relearn and (learnt := learnt_by(fit)):
         facts = replace(
-            facts, learnt=tuple(learnt), relearnt=_relearnt_value(fit, target, h, units.cases(found.chosen))
+            facts,
+            learnt=tuple(learnt),
+            relearnt=_relearnt_value(
+                Relearner(fit, question.labelled.row_groups), target, h, units.cases(found.chosen)
+            ),
         )
     if facts.rejected and not len(found.chosen):
         warn(f"The subset is empty. {rejection_note(facts.rejected)}")
@@ -120,17 +123,10 @@ def _provable_below(fit: Record, target: Target, *, grouped: bool) -> float:
     return 0 if learnt_by(fit) else np.inf
 
 
-def _relearnt_value(fit: Record, target: Target, h: Any, cases: IntArray) -> float:
+def _relearnt_value(relearner: Relearner, target: Target, h: Any, cases: IntArray) -> float:
     """The target for someone who deletes the cases and runs the same call; NaN if that gives none."""
-    relearner = Relearner(fit)
-    if isinstance(target, Linear) and not isinstance(h, TargetRequest):
-        relearnt = relearner.term_without(target, cases)
-        return np.nan if relearnt is None else relearnt[1].value(relearnt[0])
-    if fresh := relearner.without(cases):
-        with suppress(GlmdiagError), quietly():
-            again = resolve_target(h, fresh.determined_part)
-            return value_at(fresh.model, again, needs_of(again, fresh.model.determined_part))
-    return np.nan
+    relearnt = relearnt_target(relearner, h, target, cases)
+    return np.nan if relearnt is None else relearnt[1].value(relearnt[0])
 
 
 def _trace(model: Model, target: Target, units: Units, order: IntArray, predicted: Array) -> pd.DataFrame:

@@ -66,13 +66,14 @@ class LabelledUnits:
     units: Units
     labels: pd.Index
     cases: CaseIndex
+    row_groups: IntArray | None = None  # see `CaseIndex.row_groups`
 
     @classmethod
     def of(cls, cases: CaseIndex, active: Any, by: Any) -> Self:
         codes, labels = Groups.of(cases, by)
         if codes is not None and labels.names == [None]:
             labels = labels.rename(UNNAMED_GROUPS)  # so that they cannot pass for row labels
-        return cls(Units(active, codes), labels, cases)
+        return cls(Units(active, codes), labels, cases, cases.row_groups(by))
 
     @property
     def noun(self) -> str:

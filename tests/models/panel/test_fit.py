@@ -9,6 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmdiag as gd
+from glmdiag.diagnostics.targets import Linear
+from glmdiag.diagnostics.wald import WaldTest
+from glmdiag.results.estimates import record_of
 from tests.models.panel.dummies import fit_of
 from tests.samples import panel
 
@@ -27,6 +30,7 @@ DATA = panel(120, 4)
         ("y ~ x | unit * year", "interaction such as a\\^b"),
         ("y ~ x | unit - year", "joined by"),
         ("y ~ x | unit[year]", "factor\\(g\\):x"),
+        ("y ~ i(year, x, ref=0) | unit", "x:relevel"),
         ("y ~ x | unti", "Did you mean 'unit'"),
         ("y ~ x + (1 | unit)", "from_function"),
         ("y ~ 1 | unit", "no regressor"),
@@ -90,7 +94,7 @@ def test_what_is_dropped_is_counted_and_named():
     )
     text = " ".join(fit.summary().as_text().split())
     assert f"{(totals == 0).sum()} rows dropped in levels with only zeros" in text
-    assert fit.nobs == ((totals > 0) & (sizes > 1)).sum() and "dropped as singletons" in text
+    assert fit.nobs == ((totals > 0) & (sizes > 1)).sum() and "dropped as singleton" in text
     assert fit.params.isna().tolist() == [False, False, True, True] and fit.status == "ok"
     with pytest.raises(gd.FitError, match="x is not identified"):
         fit.robustness("x")
@@ -216,3 +220,46 @@ def test_levels_of_any_type_are_stored():
     assert_allclose(loaded.predict(data[:5]), fit.fittedvalues[:5])
     pd.testing.assert_series_equal(loaded.fixef()["day"], fit.fixef()["day"])
     assert_allclose(loaded.refit(drop=[1, 2], relearn=True).bse, fit.refit(drop=[1, 2], relearn=True).bse)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(4))
+def test_proofs_are_those_of_enumeration_with_singletons_and_a_null(seed):
+    data, null = panel(24, seed).assign(year=lambda d: d["year"] % 3), [0.0, 1.0][seed % 2]
+    fit = gd.lm("y ~ x | unit + year", data, weights="w")
+    table = fit.robustness("x", null=null, max_fraction=2.5 / fit.nobs).table
+    side, was = np.sign(fit.params["x"] - null), fit.contrast("x", null=null).table["pvalue"].item() < 0.05
+    model, fewest = record_of(fit).model, dict.fromkeys(table.index, 3)
+    for rows in [*combinations(range(24), 2), *combinations(range(24), 1)]:
+        estimate, _, p, _ = WaldTest.of_target(
+            model.refit(list(rows), 0.0), Linear("", np.ones(1)), 0.95, null
+        )
+        flipped = side * (estimate - null) < 0
+        made = {
+            "sign": flipped,
+            "both": flipped and p < 0.05,
+            "significance": p >= 0.05 if was else p < 0.05 and not flipped,
+        }
+        fewest |= {change: len(rows) for change in made if made[change]}
+    assert table["lower_bound"].tolist() == table["n_dropped"].fillna(3).tolist() == list(fewest.values())
+
+
+def test_one_treated_cluster_is_named_first():
+    data = DATA.assign(post=1.0 * ((DATA["region"] == 3) & (DATA["year"] > 1)))
+    fit = gd.lm("y ~ post + x | unit + year", data, cluster="region")
+    assert "Without cluster 3 there is no estimate for 'post'" in " ".join(fit.summary().as_text().split())
+    found = fit.robustness("post", by="region", changes="sign", max_fraction=0.2)
+    assert "without group 3 there is none" in " ".join(repr(found).split())
+
+
+@pytest.mark.parametrize("options", [{"formula": "y ~ x | name"}, {"formula": "y ~ x", "cluster": "name"}])
+def test_a_stray_space_in_an_identifier_is_noticed(options):
+    data = DATA.assign(name=DATA["region"].map("r{}".format) + np.where(DATA.index == 5, " ", ""))
+    with pytest.warns(gd.GlmdiagWarning, match="differ only in case, spaces"):
+        gd.lm(data=data, **options)
+
+
+def test_a_saved_fit_with_two_effects_has_its_diagnostics():
+    """Under protocol 4, an array of more than 1,000 bytes comes back on memory that it does not own."""
+    fit = gd.lm("y ~ x | unit + year", panel(200))
+    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(fit, 4)).cooks_distance(), fit.cooks_distance())

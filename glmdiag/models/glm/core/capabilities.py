@@ -124,6 +124,8 @@ class ScoringStep(_OfCases):
 
 
 class GlmQuadratic(_OfCases):
+    most_cases = np.inf
+
     @property
     def exact(self) -> bool:
         return self._fit.loss.quadratic and self._cases.complete

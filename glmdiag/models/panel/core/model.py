@@ -11,10 +11,12 @@ from glmdiag.diagnostics.jackknife import Jackknife
 from glmdiag.models.panel.core.covariance import PanelWald
 from glmdiag.models.panel.core.fit import PanelFit
 from glmdiag.models.panel.core.paths import Closed, LeastSquaresPaths, PoissonPaths
+from glmdiag.models.panel.core.quadratic import PanelQuadratic
 from glmdiag.models.panel.core.regression import Regression
 from glmdiag.numerics.refitting import BaseModel
 from glmdiag.numerics.rows import typical_coefficients
-from glmdiag.protocol import PARTIAL, Paths, Status, Wald
+from glmdiag.numerics.sandwich import LEVERAGE_ONE, rests_on
+from glmdiag.protocol import PARTIAL, LeastSquares, Paths, Status, Wald
 from glmdiag.solvers.operator import Solver
 
 _OPERATIONS = 1e11  # the most to spend on deleting every row
@@ -76,6 +78,18 @@ class PanelModel(BaseModel):
     cook = one_step  # type: ignore[assignment]
 
     @property
+    def quadratic(self) -> PanelQuadratic | None:  # type: ignore[override]
+        return None if self.fit.data.Z.shape[1] else PanelQuadratic(self.fit)
+
+    @property
+    def least_squares(self) -> LeastSquares | None:  # type: ignore[override]
+        data = self.fit.data
+        if data.poisson or data.Z.shape[1]:
+            return None
+        weights = self.case_weights * self.active
+        return LeastSquares(data.X, data.y, data.prior, weights, tuple(data.factors.codes), data.offset)
+
+    @property
     def one_step_is_exact(self) -> bool:  # type: ignore[override]
         return not self.fit.data.poisson and self.fit.regression.projection.is_exact
 
@@ -130,9 +144,16 @@ class PanelModel(BaseModel):
     def deletion_effects(self, gradient: Array) -> Array:
         regression, every = self.fit.regression, np.arange(len(self.active))
         changes = self.one_step.deletion.of_rows(every, 1.0, regression.projection.leverages)
-        effects = changes.beta @ regression.coordinates.pull(gradient)
-        # A row that takes a coefficient with it moves no other, and a refit tells whether the target is that one.
-        return np.where(changes.unsettled, -self.case_weights * self.case_derivatives(gradient), effects)
+        along = regression.coordinates.pull(gradient)
+        effects = changes.beta @ along
+        # A row that takes a direction of the coefficients with it moves no other.
+        rows = np.flatnonzero(changes.unsettled)
+        x = regression.fitted[rows] * np.sqrt(regression.weights[rows, None])
+        if not regression.has_instruments:
+            lost = 1 - regression.weights[rows] * self.fit.leverages()[rows] < LEVERAGE_ONE
+            rows, x = rows[lost], x[lost]
+        effects[rows] = np.where(rests_on((x @ along)[None], along @ along), np.nan, 0.0)
+        return effects
 
     def leverages(self) -> Array | None:
         weights = self.fit.regression.weights
