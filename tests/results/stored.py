@@ -35,6 +35,7 @@ def make_results():
     glm = gd.glm(formula, counts, "quasipoisson", weights="w", cluster="k")
     lm = gd.lm("y ~ a + b", sample(n=30), cov="HC3")
     svm = gd.svm("y ~ a + b", classes, kernel="rbf", class_weight="balanced")
+    lasso = gd.lasso("y ~ a + b + g", sample(n=30), lam=1, l1_ratio=0.9, weights="w").refit(drop="c2")
     X, whole = classes[["a", "b"]], sample("poisson", 30)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gd.SeparationWarning)
@@ -68,6 +69,10 @@ def make_results():
         "panel": two_stage,
         "panel_influence": two_stage.influence(),
         "first_stage": two_stage.first_stage(),
+        "lasso": lasso,
+        "lasso_influence": lasso.influence(),
+        "lasso_path": lasso.case_weight_path("c3"),
+        "lasso_selection": lasso.selection(by="k"),
         "guarantees": lm.guarantees(),
         "convergence": lm.influence_convergence([40, 80], repeats=3),
         "tuning": gd.tune(svm, lam=[0.1, 1]),
@@ -99,6 +104,10 @@ def read_numbers(name, result):
         "panel": lambda fit: [fit.params, fit.bse, fit.fittedvalues],
         "panel_influence": lambda each: [each.hat, each.dfbeta],
         "first_stage": lambda each: [each.table, each.coefficients],
+        "lasso": lambda fit: [fit.params, fit.predict(NEW), fit.cooks_distance()],
+        "lasso_influence": lambda each: [each.dfbeta],
+        "lasso_path": lambda each: [each.breakpoints, each.params(0.5)],
+        "lasso_selection": lambda each: [each.table["n_changes"], each.terms["n_deletions"]],
         "guarantees": lambda each: [each.p_star, each.kappa],
         "convergence": lambda each: [each.table, each.slope],
         "tuning": lambda each: [each.table, each.fit.dual],

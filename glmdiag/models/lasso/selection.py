@@ -1,6 +1,5 @@
 """Which cases decide what a lasso selects."""
 
-from functools import partial
 from itertools import compress
 from typing import Any, Self, cast
 
@@ -11,8 +10,10 @@ from glmdiag._checks import listing, suggestion
 from glmdiag._keys import State
 from glmdiag._typing import BoolArray, IntArray
 from glmdiag._work import Work
+from glmdiag.diagnostics.subsets.claims import Claim
 from glmdiag.diagnostics.subsets.fewest import overturn
 from glmdiag.diagnostics.subsets.proving import Proving
+from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.errors import GlmdiagError
 from glmdiag.formula import index_from_state, index_to_state
 from glmdiag.models.lasso.core.model import LassoModel
@@ -28,11 +29,13 @@ from glmdiag.results.estimates import record_of
 from glmdiag.results.labels import marked, status_series
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import Relearner, learnt_by
+from glmdiag.results.relearnt_targets import relearnt_target
 from glmdiag.results.robustness.assessing import deletion_limit
 from glmdiag.results.storage import Stored
 from glmdiag.results.subset.selection import LabelledUnits
 from glmdiag.results.wording import describe_losses, joined
 
+_KEYS = "row_groups", "relearnt", "status", "unique", "unit", "term"
 _ROWS_SHOWN, _LABELS_SHOWN = 15, 4
 
 
@@ -166,21 +169,30 @@ class SelectionChanges(Shown, Stored):
     def _search(self, name: str, labelled: LabelledUnits, limit: int, work: Work) -> list[int]:
         fit, column = self._model.fit, self._fit.terms.index(name)
         side = np.sign(fit.beta[column] or fit.solution.correlations[column]) or 1.0
-        target = BeyondThreshold(name, np.eye(1, len(fit.beta), column)[0], side)
-        confirm = partial(self._confirmed, Relearner(self._fit), target)
-        question = cast(Any, target), ["sign"], 0.95, labelled.units, limit
-        found = overturn(self._model, *question, work, confirm, Proving(0.0, 0))["sign"]
+        term, relearner = (
+            Linear(name, np.eye(1, len(fit.beta), column)[0]),
+            Relearner(self._fit, self._switches.row_groups),
+        )
+
+        def confirm(cases: IntArray) -> tuple[Model, BeyondThreshold] | None:
+            fresh: Any = self._without(relearner, term, cases)
+            return fresh and (fresh[0], BeyondThreshold(name, fresh[1].contrast, side))
+
+        claim = Claim(BeyondThreshold(name, term.contrast, side), 0.0, 0.95)
+        found = overturn(self._model, claim, ["sign"], labelled.units, limit, work, confirm, Proving(0.0, 0))[
+            "sign"
+        ]
         if not found.reached or (fresh := confirm(labelled.units.cases(found.chosen))) is None:
             return []
         # A coefficient can pass through 0 to the other sign, and so be selected still.
         switched = bool(fresh[0].coef @ fresh[1].contrast) != (name in self._selected)
         return found.chosen.tolist() if switched else []
 
-    def _confirmed(self, relearner: Relearner, target: Any, cases: IntArray) -> tuple[Model, Any] | None:
+    def _without(self, relearner: Relearner, term: Linear, cases: IntArray) -> tuple[Model, Target] | None:
         if self._switches.relearnt:
-            return relearner.term_without(target, cases)
+            return relearnt_target(relearner, term.name, term, cases)
         refit = self._model.refit(cases, np.zeros(len(cases)))
-        return (refit, target) if refit.determines(target.contrast[None]) else None
+        return (refit, term) if refit.determines(term.contrast[None]) else None
 
     def plot(self, *, label: int = 3, ax: Any = None) -> Any:
         """Draw a line for each column that some deletion switches, with a mark at each case that does.
@@ -246,7 +258,7 @@ class SelectionChanges(Shown, Stored):
 
     def _state(self) -> State:
         groups, *rest = self._switches
-        state = dict(zip(("relearnt", "status", "unique", "unit", "term"), rest, strict=True))
+        state = dict(zip(_KEYS, rest, strict=True))
         return {
             "fit": self._fit.result(),
             "codes": groups.codes,
@@ -257,7 +269,7 @@ class SelectionChanges(Shown, Stored):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         groups = Groups(state["codes"], index_from_state(state["labels"]))
-        rest = (state[key] for key in ("relearnt", "status", "unique", "unit", "term"))
+        rest = (state[key] for key in _KEYS)
         return cls(record_of(state["fit"]), Switches(groups, *rest))
 
 

@@ -25,6 +25,7 @@ class Switches(NamedTuple):
     """Unit ``unit[j]``'s deletion switches the column named ``term[j]``. A column that is not unique never counts."""
 
     groups: Groups
+    row_groups: IntArray | None  # see `CaseIndex.row_groups`
     relearnt: bool
     status: IntArray  # by unit
     unique: BoolArray  # by unit
@@ -39,7 +40,8 @@ class _Outcome(NamedTuple):
 
 
 def find_switches(fit: Record, spec: LassoSpec, by: Any, relearn: bool, work: Work) -> Switches:
-    groups, finder = Groups.of(fit.cases, by), _Finder(fit, spec, relearn)
+    groups, row_groups = Groups.of(fit.cases, by), fit.cases.row_groups(by)
+    finder = _Finder(fit, spec, relearn, row_groups)
     model, count = finder.model, len(groups.labels)
     outcomes: dict[int, _Outcome] = {}
     with work.bar("Selection"):
@@ -60,13 +62,13 @@ def find_switches(fit: Record, spec: LassoSpec, by: Any, relearn: bool, work: Wo
     warn_of_failures(np.array(status))
     units = np.repeat(np.arange(count), list(map(len, switched)))
     terms = [name for names in switched for name in names]
-    return Switches(groups, relearn, np.array(status, np.int8), np.array(unique), units, terms)
+    return Switches(groups, row_groups, relearn, np.array(status, np.int8), np.array(unique), units, terms)
 
 
 class _Finder:
-    def __init__(self, fit: Record, spec: LassoSpec, relearn: bool) -> None:
+    def __init__(self, fit: Record, spec: LassoSpec, relearn: bool, row_groups: IntArray | None) -> None:
         self.model, self._design, self._spec = cast(LassoModel, fit.model), cast(Design, fit.cases), spec
-        self.paths, self._relearn, self._relearner = self.model.paths(0), relearn, Relearner(fit)
+        self.paths, self._relearn, self._relearner = self.model.paths(0), relearn, Relearner(fit, row_groups)
         self._scaled = columns_to_scale(self._design, spec) & relearn
         self._has_factors = not self._design.numeric[int(self._design.has_intercept) :].all()
         self.changes_columns = (

@@ -108,7 +108,7 @@ class LassoModel(Model):
     def continued(self, target: Any, side: float) -> Any:
         if not isinstance(target, Linear) or target.constant or np.count_nonzero(target.contrast) != 1:
             return target
-        is_intercept = target.contrast[self.fit.problem.free].any()
+        is_intercept = self.fit.data.has_intercept and target.contrast[0]
         return target if is_intercept else BeyondThreshold(target.name, target.contrast, side)
 
     def confounded(self, rows: Matrix) -> BoolArray:
