@@ -45,7 +45,9 @@ def against_glmnet(data, family, lam, ours):
     with tempfile.NamedTemporaryFile() as file:
         np.ascontiguousarray(data, float).tofile(file.name)
         arguments = map(str, (file.name, len(data), data.shape[1] - 1, family, lam))
-        done = subprocess.run(["Rscript", "-e", R_CODE.strip().replace("\n", ";"), *arguments], capture_output=True)
+        done = subprocess.run(
+            ["Rscript", "-e", R_CODE.strip().replace("\n", ";"), *arguments], capture_output=True
+        )
     if done.returncode:
         return "not installed", ""
     return seconds(theirs := len(data) * float(done.stdout)), times(theirs / ours)
@@ -72,16 +74,31 @@ def gaussian():
             assert np.isclose(distances[case], np.mean((model.predict(X) - fit.predict()) ** 2), 1e-2, 1e-12)
             refits.append(elapsed)
         theirs = n * np.median(refits)
-        cells = seconds(ours), seconds(theirs), times(theirs / ours), *against_glmnet(data, "gaussian", lam, ours)
+        cells = (
+            seconds(ours),
+            seconds(theirs),
+            times(theirs / ours),
+            *against_glmnet(data, "gaussian", lam, ours),
+        )
         row(f"{n:,} x {p:,}", len(fit.selected), *cells)
 
 
 def other_families():
     header("Logistic and Poisson", "Family", "n x p", "Selected", "Fit and every deletion", "glmnet", "Ratio")
-    for family, n, p, lam in (("binomial", 1_000, 100, 15), ("poisson", 1_000, 100, 40), ("binomial", 200, 1_000, 10)):
+    for family, n, p, lam in (
+        ("binomial", 1_000, 100, 15),
+        ("poisson", 1_000, 100, 40),
+        ("binomial", 200, 1_000, 10),
+    ):
         data = make_data(n, p, family)
         ours, (fit, _) = best_of(2, every_deletion, data, family, lam)
-        row(family, f"{n:,} x {p:,}", len(fit.selected), seconds(ours), *against_glmnet(data, family, lam, ours))
+        row(
+            family,
+            f"{n:,} x {p:,}",
+            len(fit.selected),
+            seconds(ours),
+            *against_glmnet(data, family, lam, ours),
+        )
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ class LassoPath(CaseWeightPath):
 
     @cached_property
     def violation(self) -> float:
-        """The certificate: the worst violation of the optimality conditions at a breakpoint, over the penalty."""
+        """The certificate: the worst relative violation of the optimality conditions at a breakpoint."""
         points = points_of(self._model.fit, self._position, self.breakpoints)
         return max(point[0].violation(point[1]) for point in points if point is not None)
 
@@ -122,7 +122,7 @@ class LassoPath(CaseWeightPath):
             ("Breakpoints", len(self.breakpoints)),
             ("Score at 1", start),
             ("Score at 0", end),
-            ("Optimality", f"holds to {max(self.violation, 1e-12):.0e} of the penalty"),
+            ("Optimality", f"holds to {max(self.violation, 1e-12):.0e}"),
             ("Status", self.status),
         ]
         blocks: list[SummaryBlock] = [Facts(facts)]

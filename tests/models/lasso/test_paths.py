@@ -101,8 +101,8 @@ def test_a_column_that_is_not_selected_has_no_derivative_but_can_be_moved():
     assert "x3" not in fit.selected and not fit.influence().dfbeta["x3"].any()
     with pytest.warns(gd.GlmdiagWarning, match="Every derivative of x3 is 0"):
         assert not fit.influence().on("x3").any()
-    subset = fit.most_influential_subset(h="x3", size=20, method="greedy")
-    assert subset.after == pytest.approx(fit.refit(drop=subset).params["x3"]) and subset.after > 0
+    subset = fit.most_influential_subset(h="x3", size=20, direction="decrease", method="greedy")
+    assert subset.after == pytest.approx(fit.refit(drop=subset).params["x3"]) and subset.after < 0
     with pytest.raises(gd.FitError, match="no sign to change"):
         fit.robustness("x3")
 

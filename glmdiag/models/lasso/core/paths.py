@@ -11,7 +11,7 @@ from glmdiag.models.lasso.core.fit import LassoFit
 from glmdiag.models.lasso.core.reweighting import Events, Reweighting, first_rates
 from glmdiag.protocol import Status
 
-_NUMBERS_AT_ONCE = 1 << 16
+_NUMBERS_AT_ONCE = 1 << 17
 _SCORES_AT_ONCE = 1 << 20
 _GRID = np.array([1, 0.875, 0.75, 0.625, 0.5, 0.375, 0.25, 0.125, 0.05, 0.01, 1e-7])
 _MOST_INTERVALS = 2000  # in one path; more means that its optimum is not unique
@@ -53,7 +53,8 @@ class LassoPaths:
     def batch_size(self) -> int:
         (rows, width), problem = self.fit.problem.Z.shape, self.fit.problem
         by_scores = rows if problem.is_quadratic and width <= rows else _SCORES_AT_ONCE // rows
-        return max(1, min(_NUMBERS_AT_ONCE // width, max(by_scores, 16), 2048))
+        numbers = _NUMBERS_AT_ONCE if width <= rows else _NUMBERS_AT_ONCE // 2  # wide paths keep many events
+        return max(1, min(numbers // width, max(by_scores, 16), 2048))
 
     @cached_property
     def mean_products(self) -> Array:

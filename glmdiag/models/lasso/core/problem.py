@@ -143,10 +143,11 @@ class Problem:
         return 4e-15 * float(np.linalg.norm(sizes / np.sqrt(self.weights[self.used])))
 
     def violation(self, beta: Array) -> float:
-        """The largest violation of the optimality conditions, beyond rounding, as a share of the column's penalty."""
+        """The largest violation of a column's condition, beyond rounding, over its penalty plus its largest term."""
         terms = self.terms(beta)
         beyond = violations(beta, self.correlations(beta, terms), self.l1) - self.rounding(beta, terms)
-        return float((np.maximum(beyond, 0.0) / np.where(self.free, self.l1.max(), self.l1)).max())
+        sizes = self.l1 + np.abs(terms.slope[:, None] * self.Z).max(axis=0)
+        return float((np.maximum(beyond, 0.0) / (sizes + 1e-300)).max())
 
 
 def violations(beta: Array, correlations: Array, l1: Array) -> Array:

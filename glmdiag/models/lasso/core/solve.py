@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.linalg import lapack
 
+from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray
 from glmdiag.models.lasso.core.problem import Problem, violations
 from glmdiag.numerics.canonical import Terms
@@ -44,7 +45,15 @@ def solve(problem: Problem, start: Array | None = None) -> Solution:
     return solution
 
 
+def require_room(selected: int, width: int) -> None:
+    if selected * width > 1 << 20:
+        require_memory(
+            4 * selected * width, f"A lasso with {selected:,} selected columns", "Raise lam or l1_ratio."
+        )
+
+
 def hessian_of(problem: Problem, curvature: Array, columns: IntArray) -> Array:
+    require_room(len(columns), len(columns))
     rooted = problem.Z[:, columns] * np.sqrt(curvature)[:, None]
     return rooted.T @ rooted + np.diag(problem.l2[columns])
 

@@ -12,9 +12,11 @@ import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.models.lasso.core.problem import Problem
-from glmdiag.models.lasso.core.solve import DEPENDENT, Solution, leading_factor, solved
+from glmdiag.models.lasso.core.solve import DEPENDENT, Solution, leading_factor, require_room, solved
 
 _ALWAYS_STORED = 500  # columns
+_MOST_REMEMBERED = 1 << 23  # numbers, in the rows of a tableau that is not stored
+_ROOM = 32  # for rank-one terms, at first
 _NO_RATE = 1e-10  # of the move's size: a rate below this is rounding
 
 
@@ -33,7 +35,9 @@ class Tableau:
         at_rest = np.where(waiting, np.copysign(self.l1, self.correlations), self.correlations)
         self.values = np.where(self.selected, self.beta, at_rest)
 
+        self._known_rows: dict[int, Array] = {}
         self._held = np.flatnonzero(self.selected)
+        require_room(len(self._held), len(self.beta))
         rows = self._hessian_rows(self._held)
         factor = leading_factor(rows[:, self._held])
         self.exists = len(factor) == len(self._held)
@@ -76,8 +80,12 @@ class Tableau:
         """Rows of the swept Hessian, which is symmetric."""
         if self.is_stored:
             return self._whole[columns]
-        distinct, places = np.unique(columns, return_inverse=True)
-        return self._swept(distinct, self._hessian_rows(distinct))[places]
+        known = self._known_rows  # threads may both compute a row, which does no harm
+        if len(known) * len(self.beta) > _MOST_REMEMBERED:
+            known = self._known_rows = {}
+        if new := [column for column in np.unique(columns).tolist() if column not in known]:
+            known.update(zip(new, self._swept(np.array(new), self._hessian_rows(np.array(new))), strict=True))
+        return np.array([known[column] for column in columns.tolist()]).reshape(len(columns), len(self.beta))
 
     @cached_property
     def _whole(self) -> Array:
@@ -113,7 +121,7 @@ class Homotopies:
         self.failed = np.zeros(count, bool)
         self._budget = 100 + 10 * min(tableau.Z.shape)  # events in one homotopy
         # Homotopy i's tableau is the shared one less sum_t factors[i, t] vectors[t, i] vectors[t, i]'.
-        self._vectors, self._factors = np.zeros((4, count, width)), np.zeros((4, count))
+        self._vectors, self._factors = np.empty((_ROOM, count, width)), np.zeros((_ROOM, count))
         self._counts = np.zeros(count, int)
 
     def selected(self, which: IntArray | slice) -> BoolArray:
@@ -166,14 +174,17 @@ class Homotopies:
         """Take a rank-one term off each tableau."""
         places = self._counts[which]
         if places.max(initial=0) == len(self._factors):
-            self._vectors = np.concatenate([self._vectors, np.zeros(self._vectors.shape)])
+            self._vectors = np.concatenate([self._vectors, np.empty(self._vectors.shape)])
             self._factors = np.concatenate([self._factors, np.zeros(self._factors.shape)])
         self._vectors[places, which], self._factors[places, which] = vectors, factors
         self._counts[which] += 1
 
     def _terms(self, which: IntArray) -> tuple[Array, Array]:
-        most = self._counts[which].max(initial=0)
-        return self._vectors[:most, which], self._factors[:most, which]
+        counts = self._counts[which]
+        most = counts.max(initial=0)
+        vectors = self._vectors[:most, which]
+        vectors[np.arange(most)[:, None] >= counts] = 0.0  # never written
+        return vectors, self._factors[:most, which]
 
     def _sweep(self, which: IntArray, columns: IntArray, rates: Array) -> tuple[Array, Array]:
         if not len(which):
