@@ -104,12 +104,13 @@ def test_other_targets(formula):
     assert_allclose(table({"a": 1, "b": -1})["se"], [each.standard_error("a - b") for each in fits])
 
 
-def test_a_group_that_the_fit_left_out_has_its_line():
+def test_a_group_that_the_fit_does_not_use_is_not_counted():
     data = DATA.assign(w=DATA["w"].mask(DATA["k"] == 2, 0.0), y=DATA["y"].mask(DATA["k"] == 8))
     fit_to = partial(gd.lm, "y ~ a", weights="w")
-    table = fit_to(data).leave_out("a", "k").table
-    assert_allclose(table[NUMBERS], by_hand(fit_to, data, "a", "k"))
-    assert table["nobs"].tolist() == [30, 30, 35, 30, 30, 30, 30, 30, 35]
+    left = fit_to(data).leave_out("a", "k")
+    assert_allclose(left.table[NUMBERS], by_hand(fit_to, data.dropna(), "a", "k"))
+    assert left.table["nobs"].tolist() == [30, 30, 35, 30, 30, 30, 30, 30]
+    assert "each of 7 groups" in repr(left)
 
 
 def test_a_separated_level_leaves_the_target():

@@ -80,7 +80,7 @@ def test_a_null_value_is_a_shift_of_the_response_proofs_included():
 
 
 def test_how_few_rows_make_the_instrument_weak():
-    men = gd.datasets.load("close_college").iloc[::2]
+    men = gd.datasets.load("close_college")
     fit, strength = gd.lm("lwage ~ exper + black + south | educ ~ nearc4", men), gd.targets.first_stage_f()
     found = fit.robustness(strength, null=10)
     assert fit.update(data=men.drop(found.cases["sign"])).first_stage().table["statistic"].item() < 10

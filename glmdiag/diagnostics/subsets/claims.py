@@ -17,6 +17,7 @@ from glmdiag.errors import UnsupportedError
 from glmdiag.protocol import Model, Wald
 
 CHANGES = ("sign", "significance", "both")
+_STEP = 0.01  # standard errors
 
 
 class Aim(NamedTuple):
@@ -110,10 +111,15 @@ class ConfidenceLimit(_OfTarget):
         return np.nan if self.must_cover and self.side * estimate > reach else estimate + self.side * reach
 
     def partials(self, model: Any) -> tuple[Array, Array]:
-        """They only guide a search, so they ignore how a nonlinear target's gradient turns."""
+        """They only guide a search, so they need not be exact."""
         gradient, direct = self.target.partials(model)
         reach, variance = self._reach(model.wald, gradient)
         by_coef, by_weight = _variance_rates(model, gradient)
+        if isinstance(smooth := getattr(self.target, "target", None), Smooth) and variance > 0:
+            # The variance also moves because the gradient does, as an odds ratio's grows with it.
+            step = _STEP * np.nan_to_num(model.wald.covariance) @ gradient / np.sqrt(variance)
+            turn = np.nan_to_num(smooth.gradient(model.coef + step) - gradient) / _STEP
+            by_coef = by_coef + 2 * np.sqrt(variance) * turn
         rate = self.side * reach / (2 * variance)
         return gradient + rate * by_coef, direct + rate * by_weight
 
