@@ -13,6 +13,7 @@ from glmdiag.diagnostics.proofs.pairs import scoring_cost
 from glmdiag.diagnostics.proofs.partialled import Partialled
 from glmdiag.diagnostics.proofs.prover import Prover, ratio
 
+_POWER = 0.7  # of the size, as which a ratio roughly grows
 _GROWTH = 1.2  # branching seldom costs less than this many times what it did for one unit fewer
 
 
@@ -109,21 +110,16 @@ class _Minimum:
 
 
 def _sizes_ruled_out(ratio_at: Callable[[int], float], low: int, most: int) -> Iterator[int]:
-    """Ever larger sizes above `low` whose ratio is below 1. It interpolates as if that were a power of the size."""
-    high, size = most + 1, most
-    below = above = math.nan  # the logarithms of the ratios at `low` and `high`
+    """Ever larger sizes above `low` whose ratio is below 1: the secant method, on the logarithms of both."""
+    high, size, last = most + 1, most, None
     while low + 1 < high:
-        value = ratio_at(size)
-        logarithm = math.log(value) if 0.01 < value < 100 else math.nan
-        if value < 1:
-            yield size
-            low, below = size, logarithm
+        if (value := ratio_at(size)) < 1:
+            yield (low := size)
         else:
-            high, above = size, logarithm
-        if math.isfinite(above - below):
-            guess = low * (high / low) ** (below / (below - above))
-        elif math.isfinite(logarithm):
-            guess = size * math.exp(-logarithm)
-        else:
-            guess = math.sqrt((low + 1) * high)
+            high = size
+        guess = math.sqrt((low + 1) * high)
+        if 0.01 < value < 100:
+            power = math.log(value / last[1]) / math.log(size / last[0]) if last else _POWER
+            secant, last = size * value ** (-1 / max(power, _POWER / 3)), (size, value)
+            guess = secant if low <= secant < high or high > most else guess
         size = min(max(int(guess), low + 1), high - 1)
