@@ -1,17 +1,8 @@
-"""The subset search at scale. Usage: subsets_speed.py [sign_flip] [million]"""
+"""The subset search at scale. Usage: subsets_speed.py"""
 
-import numpy as np
 from harness import best_of, header, make_data, row, run_chosen, seconds, times
 
 import glmdiag as gd
-
-
-def sign_flip():
-    header("Fewest rows that flip a sign, least squares", "n", "p", "Rows found", "Proved at least", "Time")
-    data = make_data(4000, 200)
-    data["y"] = 0.125 * data["x0"] + data["x1"] + np.random.default_rng(0).normal(size=len(data))
-    elapsed, result = best_of(1, lambda: gd.lm("y ~ .", data).robustness("x0", changes=["sign"]))
-    row("4,000", 200, *result.table.loc["sign", ["n_dropped", "lower_bound"]], seconds(elapsed))
 
 
 def million():
@@ -40,4 +31,4 @@ def million():
 
 
 if __name__ == "__main__":
-    run_chosen(sign_flip, million)
+    run_chosen(million)
