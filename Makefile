@@ -58,7 +58,7 @@ language-models: $(VENV)/.torch
 	cd vignettes && $(abspath $(BIN))/python ../build/language_models.py
 
 benchmarks: $(VENV)/.base
-	$(BIN)/pip install -q glum scikit-learn
+	$(BIN)/pip install -q glum pyfixest scikit-learn
 	for name in glm svm subsets proofs wide; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
 
 $(BIN)/python:

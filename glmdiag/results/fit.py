@@ -20,7 +20,13 @@ from glmdiag.results.description import Description
 from glmdiag.results.distances import Distances
 from glmdiag.results.graph import CaseInfluenceGraph
 from glmdiag.results.influence import Influence
-from glmdiag.results.labels import checked_case_weights, locate_one, matrix_frame, with_columns
+from glmdiag.results.labels import (
+    checked_case_weights,
+    locate_one,
+    matrix_frame,
+    warn_if_labels_repeat,
+    with_columns,
+)
 from glmdiag.results.leave_out import LeaveOut, leave_each_out
 from glmdiag.results.path import CaseWeightPath
 from glmdiag.results.prediction import leave_one_out, score_rows
@@ -315,7 +321,10 @@ class Fit(Analysis, Stored):
         record, work = self._using(n_jobs, progress)
         labelled = LabelledUnits.of(record.cases, record.model.active, by)
         question = SubsetQuestion.of(labelled, alpha, size, direction, method)
-        return Subset(*find_subset(record, question, h, work, effort))
+        found = Subset(*find_subset(record, question, h, work, effort))
+        if by is None:
+            warn_if_labels_repeat(record.cases, found.cases)
+        return found
 
     def robustness(
         self,
@@ -380,7 +389,10 @@ class Fit(Analysis, Stored):
             "effort": effort,
             "null": null,
         }
-        return Robustness(*assess_robustness(record, term, **options, work=work))
+        found = Robustness(*assess_robustness(record, term, **options, work=work))
+        if by is None:
+            warn_if_labels_repeat(record.cases, *found.cases.values())
+        return found
 
     def leave_out(
         self,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, IntArray
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, warn
 from glmdiag.formula import CaseIndex, Design
 from glmdiag.protocol import Status
 
@@ -142,6 +142,15 @@ def _not_found(known: CaseIndex, labels: list[Any], argument: str) -> DataError:
         f"{argument}: no row is labelled {listing(labels)}. Cases are named by the data's index, which starts "
         f"{listing(known.labels[:3])}.{near}"
     )
+
+
+def warn_if_labels_repeat(known: CaseIndex, *sets: pd.Index) -> None:
+    index = known.frame.index
+    if not index.is_unique and any(index[index.duplicated()].isin(labels).any() for labels in sets):
+        warn(
+            "Some labels in cases belong to several rows, so data.drop(cases) would delete more than was found. "
+            "Use positions, or fit with data.reset_index(drop=True)."
+        )
 
 
 def labels_at(index: pd.Index, positions: IntArray) -> pd.Index:

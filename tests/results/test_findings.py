@@ -302,3 +302,10 @@ def test_a_deleted_group_takes_its_incomplete_rows_along():
     fresh = gd.lm(fit.formula, data[~data["k"].isin(found.cases["significance"])])
     assert_allclose(found.table.loc["significance", "estimate"], fresh.params["scale(b)"])
     assert_allclose(pickle.loads(pickle.dumps(found)).refit("significance").params, fresh.params)
+
+
+def test_labels_that_name_several_rows_are_warned_of():
+    fit = gd.lm("y ~ a", sample(n=30).set_index("k"))
+    for ask in (lambda: fit.robustness("a", max_fraction=0.6), lambda: fit.most_influential_subset(0.1, "a")):
+        with pytest.warns(gd.GlmdiagWarning, match="would delete more than was found"):
+            ask()

@@ -35,6 +35,8 @@ def fact_rows(fit: Any) -> dict[str, Any]:
         facts["Weighted training error"] = facts.pop("Training error")
     if model.wald is not None and model.wald.kind != "model":
         facts["Standard errors"] = model.wald.kind
+        if clusters := getattr(record_of(fit).cases, "cluster_name", None):
+            facts["Standard errors"] += f" by {clusters}" * (clusters != "cluster")
     if getattr(fit, "lam", 0):
         facts["Penalty"] = f"{fit.lam:g}"
     if fit.status != "ok":

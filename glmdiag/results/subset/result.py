@@ -35,6 +35,11 @@ _KEYS = Keys(
     upper_bound=np.nan,
 )
 
+_SUPERQUANTILE = (
+    "The superquantile is the mean influence on the target of those that would remain: the most that deleting "
+    "this share can do, to first order."
+)
+
 
 @dataclass(frozen=True)
 class SubsetFacts:
@@ -186,6 +191,7 @@ class Subset(Shown, Stored):
         ]
         known = [(name, value) for name, value in numbers if not pd.isna(value)]
         notes = [self._standing(), loss_note("them", facts.lost), rejection_note(facts.rejected)]
+        notes += [_SUPERQUANTILE] * (not pd.isna(self.superquantile))
         blocks: list[SummaryBlock] = [
             Paragraph(self._finding()),
             Facts(known),
