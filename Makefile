@@ -58,8 +58,13 @@ language-models: $(VENV)/.torch
 	cd vignettes && $(abspath $(BIN))/python ../build/language_models.py
 
 benchmarks: $(VENV)/.base
+<<<<<<< HEAD
 	$(BIN)/pip install -q glum scikit-learn
 	for name in glm svm lasso subsets proofs wide; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
+=======
+	$(BIN)/pip install -q glum pyfixest scikit-learn
+	for name in glm svm subsets proofs wide panel; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
+>>>>>>> main
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -78,8 +78,10 @@ class LassoPath(CaseWeightPath):
             `ok`. That says that the violation is at most 1e-6, and that cvxpy's objective is not lower by a share
             of 1e-9. If no fit exists at 0, as `status` says, its row is left out.
         """
-        omega = self.breakpoints[: -1 if self.status in ("class_lost", "separated") else None]
-        return pd.DataFrame(verify_breakpoints(self._model.fit, self._position, omega, Work(1, progress)))
+        table = pd.DataFrame(
+            verify_breakpoints(self._model.fit, self._position, self.breakpoints, Work(1, progress))
+        )
+        return table if self.status in ("ok", "not_converged") else table.dropna(subset="objective")
 
     def plot(self, kind: str = "score", *, ax: Any = None) -> Any:
         """Draw the path.

@@ -146,8 +146,10 @@ class Problem:
         """The largest violation of a column's condition, beyond rounding, over its penalty plus its largest term."""
         terms = self.terms(beta)
         beyond = violations(beta, self.correlations(beta, terms), self.l1) - self.rounding(beta, terms)
-        sizes = self.l1 + np.abs(terms.slope[:, None] * self.Z).max(axis=0)
-        return float((np.maximum(beyond, 0.0) / (sizes + 1e-300)).max())
+        sizes = np.where(self.free, self.l1.max(), self.l1) + np.abs(terms.slope[:, None] * self.Z).max(
+            axis=0
+        )
+        return float((np.maximum(beyond, 0.0) / sizes).max())
 
 
 def violations(beta: Array, correlations: Array, l1: Array) -> Array:
