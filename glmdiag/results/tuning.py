@@ -292,7 +292,10 @@ def _edge_remark(table: pd.DataFrame, best: int, criterion: str) -> str:
             "predictors may be of no use."
         )
     if best == 0:
-        return f"The best lam, {lam:g}, is the smallest tried, at the edge of the grid. A smaller one, or no penalty, may be better."
+        return (
+            f"The best lam, {lam:g}, is the smallest tried, at the edge of the grid. A smaller one, or no penalty, may "
+            "be better."
+        )
     return (
         f"The best lam, {lam:g}, is at the edge of those that can be compared: beyond it, more deletions leave no "
         "prediction. See the column 'undefined'."

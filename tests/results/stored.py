@@ -41,6 +41,8 @@ def make_results():
         warnings.simplefilter("ignore", gd.SeparationWarning)
         separated = gd.glm("y ~ a + g", binary, "binomial")
         warnings.filterwarnings("ignore", "The two-way covariance has negative eigenvalues")
+        warnings.filterwarnings("ignore", "The best lam")
+        tuning = gd.tune(svm, lam=[0.1, 1])
         two_way = gd.glm("y ~ a", whole, "poisson", cluster=["k", "w"], ssc="fixest")
     two_stage = gd.lm("y ~ u | year | x ~ z1", panel(), cluster="firm")
     return {
@@ -75,7 +77,7 @@ def make_results():
         "lasso_selection": lasso.selection(by="k"),
         "guarantees": lm.guarantees(),
         "convergence": lm.influence_convergence([40, 80], repeats=3),
-        "tuning": gd.tune(svm, lam=[0.1, 1]),
+        "tuning": tuning,
         "function": gd.from_function(means, whole).refit(drop="c4"),
         "two_way": two_way,
         "jackknife": gd.glm("y ~ a + b", whole, "poisson", cluster="k", cov="jackknife"),

@@ -88,6 +88,7 @@ def test_leave_one_out_and_groups_are_refits(fitter):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The best lam")
 @every_fitter
 def test_tuning_is_exact_leave_one_out(fitter):
     data, grid = two_classes(25).assign(w=np.resize([1, 2.5], 25)), [0.03, 1.0, 10.0]
@@ -103,6 +104,7 @@ def test_tuning_is_exact_leave_one_out(fitter):
     assert tuned.plot().lines and "Best lam" in repr(tuned)
 
 
+@pytest.mark.filterwarnings("ignore:The best lam")
 def test_tuning_passes_over_a_penalty_at_which_deletions_have_no_fit():
     data = sample()
     data.loc["c0", "g"] = "z"

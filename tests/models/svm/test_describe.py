@@ -50,6 +50,7 @@ def test_no_rounding_noise_is_shown():
     assert "relative duality gap below 1e-12" in str(fit.summary())
 
 
+@pytest.mark.filterwarnings("ignore:The best lam")
 def test_losses_that_differ_by_rounding_go_to_the_larger_penalty():
     fit = gd.svm("y ~ a + b", two_classes(30, shift=5))
     for largest in np.geomspace(0.01, 1, 7):  # the margin is hard throughout, so the fits are the same
@@ -57,6 +58,7 @@ def test_losses_that_differ_by_rounding_go_to_the_larger_penalty():
         assert np.ptp(tuned.table["loss"]) < 1e-12 and tuned.lam == largest
 
 
+@pytest.mark.filterwarnings("ignore:The best lam")
 def test_close_penalties_keep_their_own_labels():
     lines = str(gd.tune(gd.svm("y ~ a + b", DATA), [1, 1.00001])).splitlines()
     assert {"1", "1.00001"} <= {line.split()[0] for line in lines if line}
