@@ -61,6 +61,8 @@ class LassoPath(CaseWeightPath):
     def violation(self) -> float:
         """The certificate: the worst relative violation of the optimality conditions at a breakpoint."""
         points = points_of(self._model.fit, self._position, self.breakpoints)
+        if None in points[:-1] or (points[-1] is None and self.status == "not_converged"):
+            return np.nan
         return max(point[0].violation(point[1]) for point in points if point is not None)
 
     def verify(self, *, progress: bool | None = None) -> pd.DataFrame:
@@ -124,7 +126,10 @@ class LassoPath(CaseWeightPath):
             ("Breakpoints", len(self.breakpoints)),
             ("Score at 1", start),
             ("Score at 0", end),
-            ("Optimality", f"holds to {max(self.violation, 1e-12):.0e}"),
+            (
+                "Optimality",
+                f"holds to {max(worst, 1e-12):.0e}" if (worst := self.violation) >= 0 else "not certified",
+            ),
             ("Status", self.status),
         ]
         blocks: list[SummaryBlock] = [Facts(facts)]

@@ -16,18 +16,17 @@ _OBJECTIVE_LIMIT = 1e-9
 
 def points_of(fit: LassoFit, case: int, omega: Array) -> list[tuple[Problem, Array] | None]:
     """At each omega, the reweighted problem and the path's solution of it; None where there is no fit."""
-    shifts = LassoPaths(fit).at(np.full(len(omega), case), omega)
+    shifts, certified = LassoPaths(fit).certified_at(np.full(len(omega), case), omega)
     points: list[tuple[Problem, Array] | None] = []
-    for weight, change, signs in zip(omega, shifts.changes, shifts.signs, strict=True):
-        weights = fit.data.prior * fit.case_weights
-        weights[case] *= weight
-        if np.isnan(change).any():
-            points.append(None)
-            continue
-        problem = Problem(fit.data, weights, fit.lam)
-        points.append(
-            (problem, problem.carried(fit.problem, (fit.beta + change) * ((signs != 0) | problem.free)))
-        )
+    for j, weight in enumerate(omega * fit.case_weights[case]):
+        if certified[j]:
+            weights = np.where(np.arange(len(fit.case_weights)) == case, weight, fit.case_weights)
+            problem = Problem(fit.data, fit.data.prior * weights, fit.lam)
+            beta = (fit.beta + shifts.changes[j]) * ((shifts.signs[j] != 0) | problem.free)
+            points.append((problem, problem.carried(fit.problem, beta)))
+        else:
+            refit = fit.reweighted(np.array([case]), weight)
+            points.append(None if refit.status else (refit.problem, refit.beta))
     return points
 
 
