@@ -11,6 +11,7 @@ from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
 from glmdiag.models.svm.core.kernels import Kernel, blocks, make_symmetric, require_definite
 from glmdiag.models.svm.core.state import DualQP
+from glmdiag.numerics.scaling import standardisation
 
 _BLOCK_FLOATS = 500_000  # entries of a kernel matrix to compute at a time
 
@@ -20,13 +21,7 @@ def scaling(X: Array, counted: BoolArray, standardise: BoolArray, kernel: Kernel
 
     Where a shift changes nothing but the intercept, every column is centred, to keep far-off ones accurate.
     """
-    X = X if counted.all() else X[counted]
-    centre = X[0] + (X - X[0]).mean(axis=0)  # exact for a constant column
-    scale = np.ones(X.shape[1])
-    if standardise.any():
-        deviation = np.sqrt(((X - centre) ** 2).sum(axis=0) / max(len(X) - 1, 1))
-        standardise = standardise & (deviation > 4 * np.spacing(np.abs(centre)))
-        scale[standardise] = deviation[standardise]
+    centre, scale, standardise = standardisation(X if counted.all() else X[counted], standardise)
     return (centre if kernel.name in ("linear", "rbf") else np.where(standardise, centre, 0.0)), scale
 
 
