@@ -135,12 +135,11 @@ class Problem:
         """Minus the gradient of the smooth part. At the optimum it is ``l1 sign(beta)``, or within ``l1``."""
         return -(terms.slope @ self.Z) - self.l2 * beta
 
-    def rounding(self, beta: Array, terms: Terms) -> float:
-        """A bound on the rounding error of a correlation."""
-        held = np.flatnonzero(beta)
-        reach = np.abs(self.Z[:, held]) @ np.abs(beta[held]) + np.abs(self.offset) + (not self.is_quadratic)
-        sizes = (np.abs(terms.slope) + terms.curvature * reach)[self.used]
-        return 4e-15 * float(np.linalg.norm(sizes / np.sqrt(self.weights[self.used])))
+    def rounding(self, beta: Array, terms: Terms) -> Array:
+        """By column, a bound on the rounding error of its correlation."""
+        sizes = np.abs(self.Z)
+        reach = sizes @ np.abs(beta) + np.abs(self.offset) + (not self.is_quadratic)
+        return 4e-15 * ((np.abs(terms.slope) + terms.curvature * reach) @ sizes)
 
     def violation(self, beta: Array) -> float:
         """The largest violation of a column's condition, beyond rounding, over its penalty plus its largest term."""
