@@ -37,7 +37,7 @@ CAPABILITIES = {
     "regression": "a family and a link",
     "formula": "a formula",
     "least_squares": "normal errors and the identity link",
-    "counts": "a Poisson GLM",
+    "counts": "a Poisson GLM without absorbed effects",
     "penalty": "a penalty",
     "refit": "a way to refit",
     "memory": "all the data in memory",

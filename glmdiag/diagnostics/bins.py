@@ -6,6 +6,7 @@ from scipy import special
 from glmdiag._typing import Array, IntArray
 
 _ROUNDING = 1e-12
+_SMALLEST_SHARE = 0.25  # of a bin's usual weight
 
 
 def quantile_bins(x: Array, weights: Array, count: int) -> IntArray:
@@ -20,7 +21,10 @@ def quantile_bins(x: Array, weights: Array, count: int) -> IntArray:
         totals = np.bincount(values, weights[order])
         below = np.cumsum(totals) - totals
         bins = np.minimum(np.floor(count * below / totals.sum() * (1 + _ROUNDING)), count - 1)
-        values = np.unique(bins, return_inverse=True)[1][values]
+        bins = np.unique(bins, return_inverse=True)[1]
+        # Ties can leave a bin with next to nothing. It joins the one before, or for the first, the one after.
+        stands = np.bincount(bins, totals) >= _SMALLEST_SHARE * totals.sum() / count
+        values = np.maximum(np.cumsum(stands) - 1, 0)[bins][values]
     codes = np.empty(len(x), np.intp)
     codes[order] = values
     return codes

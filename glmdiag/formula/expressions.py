@@ -68,5 +68,5 @@ def _naming(argument: str, text: str, table: Table) -> Iterator[None]:
     except (FormulaError, RecursionError) as error:
         raise TermError(
             f"{argument}={text!r} must name a column, or be an expression that can be computed from the data."
-            f"{suggestion(text, [*table.unread, *table.names])} {error}"
+            f"{suggestion(text, [*table.unread, *table.names]) * ('Did you mean' not in str(error))} {error}"
         ) from None

@@ -191,8 +191,13 @@ class _Parser:
             return self.error("The formula ends too soon.", token)
         shown = self.text[token.start : token.end]
         if token.kind == "operator":
-            return self.error(f"{shown!r} is not expected here." + f" {PARTS}" * (shown == "~"), token)
+            return self.error(
+                f"{shown!r} is not expected here."
+                + {"~": f" {PARTS}", "=": " To compare, write ==."}.get(shown, ""),
+                token,
+            )
         hint = "A name with spaces, or that starts with a digit, goes in backticks."
+        hint = "Write 'and' as &, and 'or' as |." if shown in ("and", "or") else hint
         return self.error(f"An operator such as + is missing before {shown!r}. {hint}", token)
 
     def node(self, kind: str, value: Any, children: list[Node], start: int) -> Node:

@@ -114,7 +114,7 @@ class Description:
             self.draw_graphs(influence.cooks_distance, axes)
 
     def draw_graphs(self, distances: Any, axes: NewAxes) -> None:
-        if self.record.model.takes_weights:
+        if self.record.model.takes_weights and not self.record.model.refits_only:  # or it takes thousands
             leading = ranked(np.nan_to_num(np.asarray(distances)), 12)
             graph = CaseInfluenceGraph(self.record, leading, None, None, self.work)
             graph.plot(ax=axes("The leading cases' influence as their weight falls from 1 to 0."))

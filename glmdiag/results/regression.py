@@ -1,5 +1,6 @@
 """What a model with a family and a link offers to analyses of deviance, marginal effects and intervals."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -42,6 +43,10 @@ class Regression(Protocol):
     @property
     def other_objective(self) -> str:
         """What keeps the estimates from minimising the deviance, such as "a penalty"; empty if nothing does."""
+
+    @property
+    def penalised_ratio(self) -> Callable[[IntArray], float] | None:
+        """For a Firth fit, from some columns to the chi-squared for their being 0."""
 
     def goodness(self, columns: IntArray | None = None, *, relearn: bool = False) -> Goodness:
         """Of this fit, or of the fit to some of its columns. With `relearn`, theta is estimated again."""

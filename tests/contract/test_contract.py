@@ -162,7 +162,7 @@ def test_the_five_methods(fit_to, fit, model):
 @pytest.mark.filterwarnings("ignore:At least one refit warned of PerfectSeparation")  # sets that are tried
 def test_findings_hold_for_the_same_call(fit_to, fit):
     with needing(record_of(fit).names, "coefficients"):
-        found = fit.robustness("b", max_fraction=0.6)
+        found = fit.robustness("b", changes="sign", max_fraction=0.6)
         assert fit_to(DATA.drop(found.cases["sign"])).params["b"] * fit.params["b"] < 0
         assert "b" in gd.table([fit], cooks=True).as_text() and fit.tidy()["term"].tolist() == list(
             fit.params.index

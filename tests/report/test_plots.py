@@ -193,7 +193,7 @@ def test_curves(scale):
     values = pd.Series([3.0, 2, 1, 0.5]) * scale
     band = pd.DataFrame({"estimate": values, "lower": values - 1, "upper": values + 1})
     plots.subset_curve(values, ylabel=NAME, unit="groups", predicted=values / 2, ax=ax[0])
-    plots.robustness_curve(band, term=NAME, unit="cases", marks={"sign": 2, "both": 2, NAME: 1}, ax=ax[1])
+    plots.robustness_curve(band, ylabel=NAME, unit="cases", marks={"sign": 2, "both": 2, NAME: 1}, ax=ax[1])
     plots.tuning_curve(values, best=3, ylabel=NAME, se=values / 9, ax=ax[2])
     plots.convergence_plot(values.set_axis([10, 20, 40, 80]).to_frame(NAME), slopes={NAME: -1}, ax=ax[3])
     plots.score_path(

@@ -309,3 +309,29 @@ def test_labels_that_name_several_rows_are_warned_of():
     for ask in (lambda: fit.robustness("a", max_fraction=0.6), lambda: fit.most_influential_subset(0.1, "a")):
         with pytest.warns(gd.GlmdiagWarning, match="would delete more than was found"):
             ask()
+
+
+def test_no_optimum_is_claimed_for_columns_that_are_learnt():
+    subset = gd.lm("y ~ a + I(b > median(b))", sample(n=30)).most_influential_subset(h="a", size=1)
+    assert not subset.optimal and np.isnan(subset.upper_bound)
+
+
+def test_the_outlier_test_keeps_its_size_in_a_logistic_model():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.standard_normal(400)})
+    draws = (data.assign(y=rng.random(400) < 1 / (1 + np.exp(2.5 - data["x"]))) for _ in range(20))
+    assert (
+        sum(gd.glm("y ~ x", each, "binomial").outlier_test().table["pvalue"].min() < 0.05 for each in draws)
+        <= 2
+    )
+
+
+def test_drop1_of_a_firth_fit_is_by_the_penalised_likelihood():
+    """With one binary column, the penalty adds a half to each cell's count."""
+    counts = np.array([[4, 6], [0, 10]])
+    data = pd.DataFrame({"arm": np.repeat([0, 1], 10), "event": [1] * 4 + [0] * 16})
+    padded = counts + 0.5
+    ratio = 2 * (padded * np.log(padded / 11 / (padded.sum(axis=0) / 22))).sum()
+    assert_allclose(
+        gd.glm("event ~ arm", data, "binomial", firth=True).drop1().table["statistic"], ratio, rtol=1e-6
+    )

@@ -122,7 +122,7 @@ def test_a_refit_with_frequencies_and_a_lost_column_is_proved_as_it_stands(monke
     [
         ({"cov": "HC1"}, {"changes": ["significance", "both"]}, "no proof for significance with sandwich"),
         ({"cluster": "k"}, {"changes": "significance"}, "no proof for significance with sandwich"),
-        ({"lam": 1.0}, {"changes": "significance", "level": 0.99999}, "gain of significance under a penalty"),
+        ({"lam": 1.0}, {"changes": "significance", "level": 0.99999}, "Under a penalty, the only proof"),
         ({"link": "log"}, {"changes": "sign"}, "only for least squares"),
         ({"formula": "y ~ b + ns(a, 2)"}, {"changes": "sign"}, "learns them from the rows"),
         ({"formula": "y ~ b + a + I(a + 1e-10 * w)"}, {"changes": "sign"}, "rounding error"),

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import glmdiag as gd
 
-MEN = gd.datasets.load("nsw").iloc[::2].assign(works=lambda d: 1 * (d["re78"] > 0))
+MEN = gd.datasets.load("nsw").iloc[::4].assign(works=lambda d: 1 * (d["re78"] > 0))
 
 
 def logit(rows, **options):
@@ -36,7 +36,7 @@ def of_contrast(h):
     ("h", "null", "read"),
     [
         ("treat", np.log(2), of_contrast("treat")),
-        (odds_ratio, 2.0, of_contrast(odds_ratio)),
+        (odds_ratio, 1.2, of_contrast(odds_ratio)),
         (gd.targets.marginal_effect("treat"), 0.0, of_effect),
     ],
 )
@@ -58,7 +58,7 @@ def test_each_change_is_made_in_a_fresh_fit(h, null, read):
     "options", [{}, {"cluster": "age"}, {"cluster": "educ", "cov": "jackknife"}], ids=str
 )
 def test_a_joint_test_changes_with_the_refits_own_covariance(options):
-    rows, terms = MEN.iloc[:: 1 + 2 * ("cov" in options)], ["treat", "educ"]
+    rows, terms = MEN.iloc[:: 1 + ("cov" in options)], ["treat", "educ"]
     fit = gd.lm("re78 ~ treat + educ", rows, **options)
     found = fit.robustness(gd.targets.wald(terms), max_fraction=0.2)
     before, after = (

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from glmdiag.errors import quietly
 from glmdiag.formula import Design
 from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.covariance import ErrorSpec
+from glmdiag.models.glm.core.firth.model import FirthInference
+from glmdiag.models.glm.core.firth.profile import ratio_statistic
 from glmdiag.models.glm.core.fit import total_loss
 from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.links import Link
@@ -64,6 +67,12 @@ class GlmRegression:
     @property
     def other_objective(self) -> str:
         return "a penalty" if self.spec.lam or self.spec.firth else ""
+
+    @property
+    def penalised_ratio(self) -> Callable[[IntArray], float] | None:
+        return (
+            partial(ratio_statistic, cast(FirthInference, self.model.inference)) if self.spec.firth else None
+        )
 
     def goodness(self, columns: IntArray | None = None, *, relearn: bool = False) -> Goodness:
         fit, spec = self.model.inference, self.spec

@@ -32,6 +32,8 @@ class PanelRegression:
     def least_squares(self) -> bool:
         return not self.model.fit.data.poisson
 
+    penalised_ratio = None
+
     @property
     def other_objective(self) -> str:
         return "instruments" if self.model.fit.data.endogenous.any() else ""

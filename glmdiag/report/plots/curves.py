@@ -68,7 +68,7 @@ def robustness_curve(
     ax = one_axes(ax)
     dropped = floats(curve.index)
     band = ax.fill_between(dropped, floats(curve["lower"]), floats(curve["upper"]), **_BAND)
-    keys: list[Key] = [(_curve(ax, curve["estimate"]), "Estimate")]
+    keys: list[Key] = [(_curve(ax, curve["estimate"]), "Statistic" if np.isnan(null) else "Estimate")]
     keys += [(band, "Interval")] * bool(curve["lower"].notna().any())
     if not np.isnan(null):
         ax.axhline(null, color="black", linewidth=0.8)

@@ -1,6 +1,7 @@
 """Checks of a regression: collinearity, and outlying responses."""
 
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ from glmdiag._checks import listing, number
 from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import Design
 from glmdiag.formula.model_terms import terms_of
+from glmdiag.numerics.sandwich import LEVERAGE_ONE
 from glmdiag.report.numbers import count_of
 from glmdiag.results.hypothesis import HypothesisTests
 from glmdiag.results.record import Record
+from glmdiag.results.regression import Goodness
 
 
 def variance_inflation(fit: Record) -> pd.DataFrame:
@@ -51,7 +54,7 @@ def outlier_test(fit: Record, alpha: float) -> HypothesisTests:
     model = fit.model.determined_part
     model.require_optimum("an outlier test")
     require_single_rows(fit, "outlier_test()")
-    residuals = fit.result().influence().rstudent
+    residuals = _likelihood_residuals(fit.result(), regression.goodness())
     residuals = residuals[model.active & np.isfinite(residuals.to_numpy())]
     if residuals.empty:
         raise FitError("No case has a studentised residual: the fit leaves too few degrees of freedom.")
@@ -63,18 +66,34 @@ def outlier_test(fit: Record, alpha: float) -> HypothesisTests:
     count = int(np.count_nonzero(adjusted <= alpha))
     table = pd.DataFrame(columns, residuals.index).iloc[np.argsort(-sizes, kind="stable")[: max(count, 1)]]
     notes = [
-        f"statistic is the studentised residual, and pvalue has Bonferroni's correction for "
-        f"{count_of(len(sizes), 'case')}."
+        f"statistic is the {'studentised' if regression.least_squares else 'likelihood'} residual, and pvalue has "
+        f"Bonferroni's correction for {count_of(len(sizes), 'case')}."
     ]
     if not count:
         notes.append(f"None is below {alpha:g}, so this is the case with the largest residual.")
-    if model.predictor is not None and model.predictor.signs is not None:
-        notes.append("A binary response's residuals are far from normal, so the p-values mean little.")
-    elif not regression.least_squares:
-        notes.append("The residuals are taken to be normal, which overstates the evidence for small counts.")
+    if not regression.least_squares:
+        notes.append(
+            "The residuals are taken to be normal, which is rough for small counts and binary responses."
+        )
     if model.wald is not None and (model.wald.kind != "model" or model.wald.caveat):
         notes.append("The test assumes the model's own variance, independent rows and no penalty.")
     return HypothesisTests("Outlier test", table, notes)
+
+
+def _likelihood_residuals(result: Any, goodness: Goodness) -> pd.Series:
+    """Williams' approximation to the root of the likelihood ratio for one case's own parameter.
+
+    It is `rstudent` for least squares. Elsewhere that is a Pearson residual, whose tails are far from normal.
+    """
+    influence = result.influence()
+    if result.link == "identity" and result.family == "gaussian":
+        return influence.rstudent
+    hat, deviance, pearson = influence.hat, result.residuals("deviance"), result.residuals("pearson")
+    slack = (1 - hat).where(hat < 1 - LEVERAGE_ONE)
+    squares = deviance**2 + hat * pearson**2 / slack
+    if goodness.dispersion is not None:
+        squares /= (goodness.deviance - deviance**2 / slack) / (goodness.df_resid - 1)
+    return np.sign(deviance) * np.sqrt(squares.where(squares >= 0))
 
 
 def require_single_rows(fit: Record, what: str) -> None:

@@ -125,6 +125,7 @@ def sequential(fit: Record, test: Any) -> HypothesisTests:
 def dropping_each(fit: Record, named: Any, test: Any) -> HypothesisTests:
     by_deviance, regression = uses_deviance(fit, test, "drop1()"), fit.regression_for("drop1()")
     design, terms = _terms(fit, "drop1()")
+    title = f"Dropping each term: {design.formula}"
     margins = [term.label for term in terms if term.containing(terms)]
     if named is None:
         chosen = [term for term in terms if term.label not in margins]
@@ -148,9 +149,20 @@ def dropping_each(fit: Record, named: Any, test: Any) -> HypothesisTests:
         ]
         aic = f", and the AIC {full.aic:.6g}" * bool(np.isfinite(full.aic))
         notes += [f"With every term, the deviance is {full.deviance:.6g}{aic}.", *_theta_note(full)]
+    elif (
+        test is None
+        and (ratio := regression.penalised_ratio)
+        and fit.model.wald
+        and fit.model.wald.kind == "model"
+    ):
+        fitted = [term.columns[~fit.model.undetermined[term.columns]] for term in chosen]
+        rows = [joint_columns(ratio(each) if len(each) else np.nan, len(each), np.inf) for each in fitted]
+        return HypothesisTests(
+            title, _table(rows, chosen), [*notes, "Penalised likelihood-ratio tests, by chi-squared."]
+        )
     else:
         rows = [_wald_row(fit.model, term.columns) for term in chosen]
-    return result_of(f"Dropping each term: {design.formula}", fit, _table(rows, chosen), by_deviance, notes)
+    return result_of(title, fit, _table(rows, chosen), by_deviance, notes)
 
 
 def _terms(fit: Record, what: str) -> tuple[Design, list[ModelTerm]]:

@@ -218,8 +218,9 @@ class Analysis(Estimates):
     def outlier_test(self, *, alpha: float = 0.05) -> HypothesisTests:
         """Test each case's studentised residual, with Bonferroni's correction ``min(n p, 1)``.
 
-        For least squares the residuals have a t distribution; otherwise they are taken to be normal. Outliers can
-        mask each other, so see also `most_influential_subset`. R: ``car::outlierTest``.
+        For least squares the residuals have a t distribution. Otherwise they are Williams' likelihood residuals,
+        ``sign(d) sqrt(d^2 + h r^2 / (1 - h))`` for deviance and Pearson residuals d and r, taken to be normal.
+        Outliers can mask each other, so see also `most_influential_subset`. R: ``car::outlierTest``.
 
         Parameters
         ----------

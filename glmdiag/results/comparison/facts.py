@@ -28,6 +28,8 @@ def fact_rows(fit: Any) -> dict[str, Any]:
     glance = fit.glance().to_dict("records")[0]
     if pd.notna(glance.get("r_squared")):
         glance.pop("deviance", None)
+    if getattr(fit, "firth", False):  # these do not compare two such fits
+        glance |= {"deviance": None, "aic": None}
     facts = {row: glance[key] for key, row in _GLANCE_ROWS.items() if pd.notna(glance.get(key))}
     facts |= {row: f"{facts[row]:.3f}" for row in ("R-squared", "Training error") if row in facts}
     model = record_of(fit).model

@@ -15,7 +15,7 @@ from glmdiag.diagnostics.subsets.fewest import Overturn, overturn
 from glmdiag.diagnostics.subsets.linear import count_from_alpha
 from glmdiag.diagnostics.subsets.objective import without
 from glmdiag.diagnostics.subsets.proving import Proving
-from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Linear
+from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Linear, Smooth
 from glmdiag.errors import FitError, GlmdiagError
 from glmdiag.protocol import Model, required
 from glmdiag.results.labels import STATUS_NAMES
@@ -82,7 +82,7 @@ def assess_robustness(
         caveat="" if model.wald is None or changes == ["sign"] else model.wald.caveat,
         obstacles=tuple(filter(None, obstacles)),
         null=claim.null,
-        kind="joint" if claim.is_joint else "coefficient" if _is_combination(term) else "other",
+        kind=_kind(claim, term),
         indispensable=_named(labelled, found[changes[0]].indispensable),
     )
     return question, outcomes, evidence
@@ -118,6 +118,12 @@ def checked_claim(fit: Record, term: Any, changes: Any, null: Any, level: Any) -
             f"changes={wrong} has no meaning for the {target.name}. Ask for changes={possible}."
         )
     return claim, changes or possible
+
+
+def _kind(claim: Claim, term: Any) -> str:
+    if _is_combination(term):
+        return "coefficient"
+    return "joint" if claim.is_joint else "function" if isinstance(claim.target, Smooth) else "named"
 
 
 def _is_combination(term: Any) -> bool:

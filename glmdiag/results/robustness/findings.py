@@ -27,7 +27,7 @@ class Question:
     caveat: str = ""
     obstacles: tuple[str, ...] = ()  # further keys, where only some changes have a proof
     null: float = 0.0
-    kind: str = "coefficient"  # or a combination of them; otherwise "joint", for a joint test, or "other"
+    kind: str = "coefficient"  # or a combination of them; a "function" of them; a "joint" test; another "named" target
     indispensable: str = ""  # in words, the units without any one of which there is no estimate
 
     @property
@@ -76,7 +76,7 @@ _NOT_FOUND = "a search found no set of up to {} whose deletion {}, though one ma
 
 def proof_note(question: Question, outcomes: Mapping[str, Outcome]) -> str:
     """What is proved, and why the rest is not."""
-    unsure = any(each.count not in (None, each.lower_bound) for each in outcomes.values())
+    unsure = any(each.count not in (None, 1, each.lower_bound) for each in outcomes.values())
     notes = [PROOF_NOTES[key] for key in (question.proof, *question.obstacles)]
     return " ".join(["A set that was found need not be the smallest."] * unsure + notes)
 
@@ -96,9 +96,13 @@ def sentence(question: Question, outcomes: Mapping[str, Outcome]) -> str:
             changes = [each for each in changes if each != "both" or "sign" not in proved]
             effects = " or ".join(_effect(question, change) for change in changes)
             clauses.append(wording.format(_share(question, question.limit, whole=not clauses), effects))
-    against = f", against {question.null:g}" * (bool(question.null) or question.kind == "other")
+    against = f", against {question.null:.4g}" * (
+        bool(question.null) or question.kind in ("named", "function")
+    )
     estimate = format_number(question.estimate) + f" ({_p(question.pvalue)}{against})" * bool(question.errors)
-    subject = f"The {question.term}" if question.kind == "joint" else f"The estimate for {question.term}"
+    subject = (
+        f"The {question.term}" if question.kind in ("joint", "named") else f"The estimate for {question.term}"
+    )
     if question.indispensable:
         clauses.insert(
             0, f"without {question.indispensable} there is none, and among the sets that leave one"
@@ -129,10 +133,10 @@ def _effect(question: Question, change: str) -> str:
     if question.null:
         own, other = ("above", "below")[:: 1 if question.estimate > question.null else -1]
         if change == "significance" and question.significant:
-            return f"leaves it not significantly {own} {question.null:g} {level}"
+            return f"leaves it not significantly {own} {question.null:.4g} {level}"
         if change == "sign":
-            return f"takes it {other} {question.null:g}"
-        return f"puts it significantly {other if change == 'both' else own} {question.null:g} {level}"
+            return f"takes it {other} {question.null:.4g}"
+        return f"puts it significantly {other if change == 'both' else own} {question.null:.4g} {level}"
     if change == "sign":
         return "changes its sign"
     if change == "both":

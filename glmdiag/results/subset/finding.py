@@ -19,6 +19,7 @@ from glmdiag.diagnostics.subsets.proving import Proving
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.errors import warn
+from glmdiag.formula import Design
 from glmdiag.protocol import Model, refuse
 from glmdiag.results.labels import STATUS_NAMES
 from glmdiag.results.record import Record
@@ -94,10 +95,11 @@ def find_subset(
     facts, predicted = question.answer(
         target.name, target.value(model), target.value(refit), influence, found.chosen
     )
+    recodes = isinstance(fit.cases, Design) and bool(fit.cases.learnt) and not proving.valid_below
     bound = float(np.maximum(found.upper_bound, abs(facts.after - facts.before)))
     facts = replace(
         facts,
-        optimal=found.optimal and bool(len(found.chosen) or not found.rejected),
+        optimal=found.optimal and bool(len(found.chosen) or not found.rejected) and not recodes,
         upper_bound=bound,
         rejected=tuple(STATUS_NAMES[each] for each in found.rejected),
         lost=lost_terms(fit, refit),

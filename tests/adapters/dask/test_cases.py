@@ -116,7 +116,7 @@ def few_candidates(monkeypatch):
 @pytest.mark.parametrize(("method", "h"), [("linear", gd.targets.t_statistic("x")), ("greedy", "x")])
 def test_subsets_are_those_in_memory(fits, method, h):
     ours, theirs = (
-        fit.most_influential_subset(0.011, h, direction="decrease", method=method) for fit in fits
+        fit.most_influential_subset(0.011, h, direction="decrease", method=method, effort=0) for fit in fits
     )
     assert sorted(ours.positions) == sorted(theirs.positions)
     for name in ("before", "after", "predicted_change", "superquantile"):

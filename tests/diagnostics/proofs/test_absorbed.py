@@ -10,6 +10,7 @@ from scipy import sparse
 from glmdiag._work import Work
 from glmdiag.diagnostics.proofs.factors import dummy_factors
 from glmdiag.diagnostics.subsets import fewest, methods
+from glmdiag.diagnostics.subsets.claims import Claim
 from glmdiag.diagnostics.subsets.objective import without
 from glmdiag.diagnostics.subsets.proving import Proving
 from glmdiag.diagnostics.subsets.units import Units
@@ -68,9 +69,8 @@ def test_the_proofs_find_the_smallest_sets_and_the_best(model, grouped):
     }
     found = fewest.overturn(
         model,
-        TERM,
+        Claim(TERM, 0.0, 0.95),
         list(smallest),
-        0.95,
         units,
         3,
         WORK,

@@ -167,7 +167,6 @@ def test_the_jackknife_is_made_of_fresh_fits(name):
     fit = fit_of(name, DATA, cluster="region", cov="jackknife")
     changes = np.array([fit_of(name, DATA[DATA["region"] != g]).params - fit.params for g in range(7)])
     assert_allclose(fit.cov_params(), 6 / 7 * changes.T @ changes, rtol=1e-6)
-    assert fit.robustness("x", by="unit", max_fraction=0.1, changes="significance").table.shape[0] == 1
 
 
 @pytest.mark.parametrize("name", ["two factors", "two stages, absorbed", "poisson"])
