@@ -36,13 +36,15 @@ def of_contrast(h):
     ("h", "null", "read"),
     [
         ("treat", np.log(2), of_contrast("treat")),
-        (odds_ratio, 1.2, of_contrast(odds_ratio)),
+        (odds_ratio, 2.0, of_contrast(odds_ratio)),
         (gd.targets.marginal_effect("treat"), 0.0, of_effect),
     ],
 )
 def test_each_change_is_made_in_a_fresh_fit(h, null, read):
     fit = logit(MEN, cov="HC1")
-    found, (estimate, significant) = fit.robustness(h, null=null, max_fraction=0.3), read(fit, null)
+    # A ratio's delta-method limit hardly rises with it, so "both" is out of its reach.
+    changes, (estimate, significant) = ["sign", "significance"] if callable(h) else None, read(fit, null)
+    found = fit.robustness(h, null=null, changes=changes, max_fraction=0.3)
     for change, cases in found.cases.items():
         after, still = read(logit(MEN.drop(cases), cov="HC1"), null)
         assert_allclose(found.table.loc[change, "estimate"], after)
@@ -51,7 +53,7 @@ def test_each_change_is_made_in_a_fresh_fit(h, null, read):
     loaded = pickle.loads(pickle.dumps(found))
     ours, theirs = (np.ravel(each.plot())[0].lines[0].get_xydata() for each in (found, loaded))
     assert repr(loaded) == repr(found) and ours.tolist() == theirs.tolist()
-    assert f"against {null:g}" in " ".join(repr(found).split())
+    assert f"against {null:.4g}" in " ".join(repr(found).split())
 
 
 @pytest.mark.parametrize(

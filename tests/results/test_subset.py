@@ -54,6 +54,7 @@ def test_inactive_cases_are_neither_chosen_nor_counted(data):
         assert first.superquantile == pytest.approx(second.superquantile)
 
 
+@pytest.mark.filterwarnings("ignore:Some labels in cases belong to several rows")
 def test_row_order_repeated_labels_and_aliased_columns_do_not_matter(data, subset):
     other = data.sample(frac=1, random_state=0).assign(twin=lambda frame: 2 * frame["b"]).set_index("g")
     fit = fit_to(other, formula="y ~ a + b + twin")
