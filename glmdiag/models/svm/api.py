@@ -6,9 +6,9 @@ from glmdiag._checks import is_lazy
 from glmdiag._work import Work
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Design, Environment, build_design
-from glmdiag.models.svm.coding import warn_if_baseline_matters
 from glmdiag.models.svm.fitting import SvmSpec, check_spec, fit_design
 from glmdiag.models.svm.result import SVMResult
+from glmdiag.results.hinge.coding import warn_if_baseline_matters
 
 
 def svm(

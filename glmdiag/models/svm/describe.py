@@ -12,7 +12,6 @@ from glmdiag.diagnostics.batches import Answers
 from glmdiag.diagnostics.deletion import delete_cases, held_out_scores
 from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.formula import Design
-from glmdiag.models.svm.coding import coding_of, has_factors
 from glmdiag.models.svm.path import SVMPath
 from glmdiag.models.svm.plots import classes_of
 from glmdiag.protocol import Status
@@ -20,6 +19,7 @@ from glmdiag.report.document import SummaryBlock, Table
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of, format_number
 from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
+from glmdiag.results.hinge.coding import coding_of, has_factors
 from glmdiag.results.labels import STATUS_NAMES, ranked
 from glmdiag.results.tuning import is_weighted
 from glmdiag.results.wording import listed_labels

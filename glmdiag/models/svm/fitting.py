@@ -12,8 +12,8 @@ from glmdiag._work import Work
 from glmdiag.errors import DataError, FormulaError, GlmdiagError, warn
 from glmdiag.formula import Design
 from glmdiag.models.svm.classes import Classes
-from glmdiag.models.svm.coding import columns_to_scale
-from glmdiag.models.svm.core.kernels import Kernel
+from glmdiag.numerics.active_set.kernels import Kernel
+from glmdiag.results.hinge.coding import columns_to_scale
 
 
 @dataclass(frozen=True)

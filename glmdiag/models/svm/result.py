@@ -12,7 +12,6 @@ from glmdiag._work import Work
 from glmdiag.errors import warn
 from glmdiag.formula import Design, NewRows
 from glmdiag.models.svm.classes import Classes
-from glmdiag.models.svm.coding import coding_of
 from glmdiag.models.svm.describe import SvmDescription, error_rate
 from glmdiag.models.svm.fitting import Learning
 from glmdiag.models.svm.influence import SVMInfluence, case_table
@@ -20,6 +19,7 @@ from glmdiag.models.svm.path import SVMPath
 from glmdiag.models.svm.plots import draw_fit
 from glmdiag.protocol import Status
 from glmdiag.results.fit import Fit
+from glmdiag.results.hinge.coding import coding_of
 from glmdiag.results.record import Record, as_count
 from glmdiag.results.relearning import relearnt_design
 from glmdiag.results.storage import nameable

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmdiag._work import Work
-from glmdiag.models.svm.core.kernels import Kernel
 from glmdiag.models.svm.core.model import fit_svm
+from glmdiag.numerics.active_set.kernels import Kernel
 from glmdiag.protocol import Status
 
 DESIGNS = ("gaussian", "duplicates", "near_duplicates", "categorical", "lattice", "unscaled", "collinear",

@@ -8,7 +8,7 @@ import pytest
 from numba import njit
 from numba.core.errors import NumbaError
 
-from glmdiag.models.svm.core import _jit
+from glmdiag.numerics.active_set import _jit
 
 
 def total(values):

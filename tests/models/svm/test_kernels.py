@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import pairwise
 
 from glmdiag.errors import DataError, GlmdiagError
-from glmdiag.models.svm.core.kernels import Kernel
+from glmdiag.numerics.active_set.kernels import Kernel
 from tests.models.svm.awkward import blobs
 
 
@@ -64,5 +64,5 @@ def test_a_function_that_changes_its_arguments_does_no_harm():
 
 
 def test_kernels_load_without_numba():
-    code = "import sys, glmdiag.models.svm.core.kernels; sys.exit('numba' in sys.modules)"
+    code = "import sys, glmdiag.numerics.active_set.kernels; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.svm import SVC
 
 from glmdiag.errors import DataError, FitError
-from glmdiag.models.svm.core.kernels import Kernel
 from glmdiag.models.svm.core.model import SvmModel, fit_svm
+from glmdiag.numerics.active_set.kernels import Kernel
 from glmdiag.protocol import PiecewisePaths, Status
 from tests.models.svm.awkward import Problem, blobs
 

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from glmdiag._work import Work
-from glmdiag.models.svm.core import path_driver, solve
-from glmdiag.models.svm.core import paths as paths_module
-from glmdiag.models.svm.core.kernels import Kernel
-from glmdiag.models.svm.core.path_state import END
+from glmdiag.numerics.active_set import path_driver, solve
+from glmdiag.numerics.active_set import paths as paths_module
+from glmdiag.numerics.active_set.kernels import Kernel
+from glmdiag.numerics.active_set.path_state import END
 from glmdiag.protocol import Status
 from tests.models.svm.awkward import Problem, blobs
 

@@ -13,7 +13,7 @@ from tests.models.svm.awkward import Problem, blobs
 
 SCRIPT = """
 import inspect, pickle, sys
-from glmdiag.models.svm.core.homotopy import follow_paths
+from glmdiag.numerics.active_set.homotopy import follow_paths
 from tests.models.svm.test_plain_python import results
 assert inspect.isfunction(follow_paths)
 sys.stdout.buffer.write(pickle.dumps(results()))

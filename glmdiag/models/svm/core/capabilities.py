@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmdiag._typing import Array, Matrix
-from glmdiag.models.svm.core.data import TrainingData
+from glmdiag.numerics.active_set.data import TrainingData
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,15 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case
 from glmdiag.errors import DataError, FitError, warn
 from glmdiag.models.svm.core.capabilities import DecisionFunction, Hinge
-from glmdiag.models.svm.core.case_path import SvmPath
-from glmdiag.models.svm.core.data import TrainingData, scaling
-from glmdiag.models.svm.core.kernels import Kernel, blocks
-from glmdiag.models.svm.core.path_driver import PathDriver
-from glmdiag.models.svm.core.paths import SvmPaths
-from glmdiag.models.svm.core.solve import DualSolution, solve
-from glmdiag.models.svm.core.solved import SolvedSvm, margin_sets
-from glmdiag.models.svm.core.start import first_basis
-from glmdiag.models.svm.core.state import GAP_LIMIT, DualIterate
+from glmdiag.numerics.active_set.case_path import SvmPath
+from glmdiag.numerics.active_set.data import TrainingData, scaling
+from glmdiag.numerics.active_set.kernels import Kernel, blocks
+from glmdiag.numerics.active_set.path_driver import PathDriver
+from glmdiag.numerics.active_set.paths import SvmPaths
+from glmdiag.numerics.active_set.solve import DualSolution, solve
+from glmdiag.numerics.active_set.solved import SolvedSvm, margin_sets
+from glmdiag.numerics.active_set.start import first_basis
+from glmdiag.numerics.active_set.state import GAP_LIMIT, DualIterate
 from glmdiag.numerics.refitting import BaseModel
 from glmdiag.numerics.rows import typical_coefficients
 from glmdiag.protocol import Paths, Shifts, Status

@@ -9,18 +9,18 @@ import math
 from typing import Any
 
 from glmdiag._typing import Array
-from glmdiag.models.svm.core._jit import entry, inlined, subroutine
-from glmdiag.models.svm.core.basis import set_direction
-from glmdiag.models.svm.core.certify import final_gap, slackness
-from glmdiag.models.svm.core.jumps import centre_intercept, jump_to_elbow
-from glmdiag.models.svm.core.path_output import record_knot, write_slope, write_slot
-from glmdiag.models.svm.core.path_state import KNOTS, LEAST_SEGMENT, SLOPE, FullFit, Workspace
-from glmdiag.models.svm.core.pivots import enter, leave, set_kernel_direction
-from glmdiag.models.svm.core.ratio_test import first_to_leave, fix_at_bound, move_duals
-from glmdiag.models.svm.core.screening import Entering, first_to_enter, mean_square, screened_mean_square
-from glmdiag.models.svm.core.state import DONE, STALL_LIMIT, UNFINISHED, Basis, DualIterate, DualQP
-from glmdiag.models.svm.core.tableau import Swaps, Tableau
-from glmdiag.models.svm.core.vectors import add_scaled, copy, fill
+from glmdiag.numerics.active_set._jit import entry, inlined, subroutine
+from glmdiag.numerics.active_set.basis import set_direction
+from glmdiag.numerics.active_set.certify import final_gap, slackness
+from glmdiag.numerics.active_set.jumps import centre_intercept, jump_to_elbow
+from glmdiag.numerics.active_set.path_output import record_knot, write_slope, write_slot
+from glmdiag.numerics.active_set.path_state import KNOTS, LEAST_SEGMENT, SLOPE, FullFit, Workspace
+from glmdiag.numerics.active_set.pivots import enter, leave, set_kernel_direction
+from glmdiag.numerics.active_set.ratio_test import first_to_leave, fix_at_bound, move_duals
+from glmdiag.numerics.active_set.screening import Entering, first_to_enter, mean_square, screened_mean_square
+from glmdiag.numerics.active_set.state import DONE, STALL_LIMIT, UNFINISHED, Basis, DualIterate, DualQP
+from glmdiag.numerics.active_set.tableau import Swaps, Tableau
+from glmdiag.numerics.active_set.vectors import add_scaled, copy, fill
 
 _DUAL_TOLERANCE = 1e-13  # relative to the dual of the path's row
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.models.svm.core.data import TrainingData
-from glmdiag.models.svm.core.path_driver import PathDriver
-from glmdiag.models.svm.core.solve import DualSolution
+from glmdiag.numerics.active_set.data import TrainingData
+from glmdiag.numerics.active_set.path_driver import PathDriver
+from glmdiag.numerics.active_set.solve import DualSolution
 
 
 class SolvedSvm(NamedTuple):

@@ -52,7 +52,7 @@ class Kernel:
         """
         out = np.empty((len(A), len(B))) if out is None else out
         if self.name == "rbf":
-            from glmdiag.models.svm.core.vectors import squared_distances
+            from glmdiag.numerics.active_set.vectors import squared_distances
 
             squared_distances(np.array(A, order="C"), np.array(B.T, order="C"), -float(self.gamma), out)
             return np.expm1(out, out=out)

@@ -1,8 +1,8 @@
 """The ratio test on the basic duals, and the step that follows it."""
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import subroutine
-from glmdiag.models.svm.core.state import DualIterate
+from glmdiag.numerics.active_set._jit import subroutine
+from glmdiag.numerics.active_set.state import DualIterate
 
 _NEGLIGIBLE_RATE = 1e-11
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core.solved import SolvedSvm
+from glmdiag.numerics.active_set.solved import SolvedSvm
 
 
 @dataclass(frozen=True)

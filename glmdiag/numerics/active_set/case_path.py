@@ -7,10 +7,10 @@ import numpy as np
 from glmdiag._checks import number
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.models.svm.core.path_state import KNOTS
-from glmdiag.models.svm.core.paths import SvmPaths
-from glmdiag.models.svm.core.solved import margin_sets
-from glmdiag.models.svm.core.verify import verify_knots
+from glmdiag.numerics.active_set.path_state import KNOTS
+from glmdiag.numerics.active_set.paths import SvmPaths
+from glmdiag.numerics.active_set.solved import margin_sets
+from glmdiag.numerics.active_set.verify import verify_knots
 from glmdiag.protocol import Status
 
 _SET_NAMES = {-1: "left", 0: "elbow", 1: "right"}

@@ -14,10 +14,10 @@ from scipy.linalg import blas, lapack
 from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work, single_threaded_blas
-from glmdiag.models.svm.core._jit import entry, subroutine
-from glmdiag.models.svm.core.kernels import blocks
-from glmdiag.models.svm.core.state import Basis, DualQP, Rates, members_of
-from glmdiag.models.svm.core.vectors import add_rows, add_scaled, copy, dot, fill
+from glmdiag.numerics.active_set._jit import entry, subroutine
+from glmdiag.numerics.active_set.kernels import blocks
+from glmdiag.numerics.active_set.state import Basis, DualQP, Rates, members_of
+from glmdiag.numerics.active_set.vectors import add_rows, add_scaled, copy, dot, fill
 
 LEAST_PIVOT = 1e-9  # relative to DualQP.magnitude; smaller pivots are left to the basis method
 _LEAST_BASIS = 8

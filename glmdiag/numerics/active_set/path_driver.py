@@ -8,12 +8,12 @@ from scipy.linalg import qr
 
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import single_threaded_blas
-from glmdiag.models.svm.core import path_state
-from glmdiag.models.svm.core.homotopy import follow_paths
-from glmdiag.models.svm.core.path_state import END, KNOTS, PATH_STATE, FullFit
-from glmdiag.models.svm.core.solve import DualSolution, gap_floor
-from glmdiag.models.svm.core.state import BASIS_FULL, DONE, GAP_LIMIT, members_of, new_basis
-from glmdiag.models.svm.core.tableau import Tableau, new_swaps, no_tableau
+from glmdiag.numerics.active_set import path_state
+from glmdiag.numerics.active_set.homotopy import follow_paths
+from glmdiag.numerics.active_set.path_state import END, KNOTS, PATH_STATE, FullFit
+from glmdiag.numerics.active_set.solve import DualSolution, gap_floor
+from glmdiag.numerics.active_set.state import BASIS_FULL, DONE, GAP_LIMIT, members_of, new_basis
+from glmdiag.numerics.active_set.tableau import Tableau, new_swaps, no_tableau
 
 
 class PathBatch(NamedTuple):

@@ -3,11 +3,26 @@
 from typing import Any
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import subroutine
-from glmdiag.models.svm.core.basis import append, drop_member, kernel_rates, project, remove, set_direction
-from glmdiag.models.svm.core.state import BASIS_FULL, DONE, KERNEL_RANK_TOL, UNFINISHED, Basis, DualQP, Rates
-from glmdiag.models.svm.core.tableau import LEAST_PIVOT, Swaps, Tableau, set_tableau_direction, swap
-from glmdiag.models.svm.core.vectors import fill
+from glmdiag.numerics.active_set._jit import subroutine
+from glmdiag.numerics.active_set.basis import (
+    append,
+    drop_member,
+    kernel_rates,
+    project,
+    remove,
+    set_direction,
+)
+from glmdiag.numerics.active_set.state import (
+    BASIS_FULL,
+    DONE,
+    KERNEL_RANK_TOL,
+    UNFINISHED,
+    Basis,
+    DualQP,
+    Rates,
+)
+from glmdiag.numerics.active_set.tableau import LEAST_PIVOT, Swaps, Tableau, set_tableau_direction, swap
+from glmdiag.numerics.active_set.vectors import fill
 
 
 @subroutine

@@ -7,9 +7,9 @@ import numpy as np
 
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.models.svm.core.solve import gap_floor, intercept_interval
-from glmdiag.models.svm.core.solved import SolvedSvm
-from glmdiag.models.svm.core.state import GAP_LIMIT, DualQP
+from glmdiag.numerics.active_set.solve import gap_floor, intercept_interval
+from glmdiag.numerics.active_set.solved import SolvedSvm
+from glmdiag.numerics.active_set.state import GAP_LIMIT, DualQP
 
 
 def verify_knots(

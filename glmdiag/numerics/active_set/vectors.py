@@ -4,7 +4,7 @@ Each runs from 0 over a slice, since numba emits SIMD only for an index that it 
 """
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import entry, subroutine, vectorised
+from glmdiag.numerics.active_set._jit import entry, subroutine, vectorised
 
 
 @vectorised

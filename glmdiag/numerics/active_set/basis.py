@@ -3,9 +3,17 @@
 import math
 
 from glmdiag._typing import Array
-from glmdiag.models.svm.core._jit import subroutine
-from glmdiag.models.svm.core.state import KERNEL_RANK_TOL, LINEAR_RANK_TOL, Basis, DualQP, Rates
-from glmdiag.models.svm.core.vectors import add_rows, add_scaled, dot, fill, rotate, solve_lower, solve_upper
+from glmdiag.numerics.active_set._jit import subroutine
+from glmdiag.numerics.active_set.state import KERNEL_RANK_TOL, LINEAR_RANK_TOL, Basis, DualQP, Rates
+from glmdiag.numerics.active_set.vectors import (
+    add_rows,
+    add_scaled,
+    dot,
+    fill,
+    rotate,
+    solve_lower,
+    solve_upper,
+)
 
 
 @subroutine

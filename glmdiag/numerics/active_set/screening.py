@@ -4,11 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import subroutine, vectorised
-from glmdiag.models.svm.core.basis import linear_scores
-from glmdiag.models.svm.core.path_state import FullFit, Screening
-from glmdiag.models.svm.core.state import STALL_LIMIT, DualIterate, DualQP, Rates
-from glmdiag.models.svm.core.vectors import add_scaled, dot
+from glmdiag.numerics.active_set._jit import subroutine, vectorised
+from glmdiag.numerics.active_set.basis import linear_scores
+from glmdiag.numerics.active_set.path_state import FullFit, Screening
+from glmdiag.numerics.active_set.state import STALL_LIMIT, DualIterate, DualQP, Rates
+from glmdiag.numerics.active_set.vectors import add_scaled, dot
 
 _STRIP = 32  # rows that are tested, or added to those tracked, at a time
 

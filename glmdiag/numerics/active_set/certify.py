@@ -3,11 +3,11 @@
 import math
 
 from glmdiag._typing import Array
-from glmdiag.models.svm.core._jit import subroutine, vectorised
-from glmdiag.models.svm.core.basis import linear_scores
-from glmdiag.models.svm.core.path_state import FullFit
-from glmdiag.models.svm.core.state import DualIterate, DualQP, Rates
-from glmdiag.models.svm.core.vectors import add_scaled, dot
+from glmdiag.numerics.active_set._jit import subroutine, vectorised
+from glmdiag.numerics.active_set.basis import linear_scores
+from glmdiag.numerics.active_set.path_state import FullFit
+from glmdiag.numerics.active_set.state import DualIterate, DualQP, Rates
+from glmdiag.numerics.active_set.vectors import add_scaled, dot
 
 
 @vectorised

@@ -3,11 +3,11 @@
 from typing import Any
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import subroutine
-from glmdiag.models.svm.core.path_state import KNOTS, FullFit, PathOutput
-from glmdiag.models.svm.core.ratio_test import move_duals
-from glmdiag.models.svm.core.state import DualIterate, Rates
-from glmdiag.models.svm.core.vectors import add_scaled, copy
+from glmdiag.numerics.active_set._jit import subroutine
+from glmdiag.numerics.active_set.path_state import KNOTS, FullFit, PathOutput
+from glmdiag.numerics.active_set.ratio_test import move_duals
+from glmdiag.numerics.active_set.state import DualIterate, Rates
+from glmdiag.numerics.active_set.vectors import add_scaled, copy
 
 
 @subroutine

@@ -9,8 +9,8 @@ import numpy as np
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
-from glmdiag.models.svm.core.kernels import Kernel, blocks, make_symmetric, require_definite
-from glmdiag.models.svm.core.state import DualQP
+from glmdiag.numerics.active_set.kernels import Kernel, blocks, make_symmetric, require_definite
+from glmdiag.numerics.active_set.state import DualQP
 
 _BLOCK_FLOATS = 500_000  # entries of a kernel matrix to compute at a time
 

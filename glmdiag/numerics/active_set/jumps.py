@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from glmdiag.models.svm.core._jit import subroutine
-from glmdiag.models.svm.core.basis import append
-from glmdiag.models.svm.core.path_output import record_knot
-from glmdiag.models.svm.core.path_state import LEAST_SEGMENT, FullFit, Workspace
-from glmdiag.models.svm.core.screening import Entering, first_to_enter
-from glmdiag.models.svm.core.state import CLEARLY_FREE, DualQP
-from glmdiag.models.svm.core.vectors import fill
+from glmdiag.numerics.active_set._jit import subroutine
+from glmdiag.numerics.active_set.basis import append
+from glmdiag.numerics.active_set.path_output import record_knot
+from glmdiag.numerics.active_set.path_state import LEAST_SEGMENT, FullFit, Workspace
+from glmdiag.numerics.active_set.screening import Entering, first_to_enter
+from glmdiag.numerics.active_set.state import CLEARLY_FREE, DualQP
+from glmdiag.numerics.active_set.vectors import fill
 
 _FAR = 1e100  # longer than any step of the intercept
 

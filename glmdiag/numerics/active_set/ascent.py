@@ -3,10 +3,10 @@
 import math
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core._jit import entry, inlined, subroutine
-from glmdiag.models.svm.core.basis import append, kernel_rates, linear_scores, remove, set_direction
-from glmdiag.models.svm.core.ratio_test import first_to_leave, fix_at_bound, move_duals
-from glmdiag.models.svm.core.state import (
+from glmdiag.numerics.active_set._jit import entry, inlined, subroutine
+from glmdiag.numerics.active_set.basis import append, kernel_rates, linear_scores, remove, set_direction
+from glmdiag.numerics.active_set.ratio_test import first_to_leave, fix_at_bound, move_duals
+from glmdiag.numerics.active_set.state import (
     BASIS_FULL,
     DONE,
     KERNEL_RANK_TOL,
@@ -17,7 +17,7 @@ from glmdiag.models.svm.core.state import (
     DualQP,
     Rates,
 )
-from glmdiag.models.svm.core.vectors import add_scaled, dot, fill, solve_lower, solve_upper
+from glmdiag.numerics.active_set.vectors import add_scaled, dot, fill, solve_lower, solve_upper
 
 
 @entry

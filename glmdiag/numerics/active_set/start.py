@@ -5,8 +5,8 @@ from scipy.linalg import lapack, qr
 
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Progress
-from glmdiag.models.svm.core.ascent import ascend_by_pairs
-from glmdiag.models.svm.core.state import Basis, DualIterate, DualQP, new_basis
+from glmdiag.numerics.active_set.ascent import ascend_by_pairs
+from glmdiag.numerics.active_set.state import Basis, DualIterate, DualQP, new_basis
 
 _MOST_NEWTON_STEPS = 80
 _NARROWING = 3.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.svm.core.state import Basis, DualIterate, DualQP, Rates, new_direction
+from glmdiag.numerics.active_set.state import Basis, DualIterate, DualQP, Rates, new_direction
 
 END, KNOTS, SLOPE = 0, 1, 2  # what a path reports: its end, every knot, or the slope of its first segment
 

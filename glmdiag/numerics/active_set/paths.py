@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.models.svm.core.data import distinct_rows
-from glmdiag.models.svm.core.path_driver import PathBatch
-from glmdiag.models.svm.core.path_state import END, KNOTS, SLOPE
-from glmdiag.models.svm.core.shifts import KernelKnotShifts, KernelShifts, LinearShifts
-from glmdiag.models.svm.core.solved import SolvedSvm
-from glmdiag.models.svm.core.state import CLEARLY_FREE, DualIterate, clearly_free
-from glmdiag.models.svm.core.tableau import Tableau, build_tableau, no_tableau, worth_building
+from glmdiag.numerics.active_set.data import distinct_rows
+from glmdiag.numerics.active_set.path_driver import PathBatch
+from glmdiag.numerics.active_set.path_state import END, KNOTS, SLOPE
+from glmdiag.numerics.active_set.shifts import KernelKnotShifts, KernelShifts, LinearShifts
+from glmdiag.numerics.active_set.solved import SolvedSvm
+from glmdiag.numerics.active_set.state import CLEARLY_FREE, DualIterate, clearly_free
+from glmdiag.numerics.active_set.tableau import Tableau, build_tableau, no_tableau, worth_building
 from glmdiag.protocol import Knots, Shifts, Status
 
 _Refit = Callable[[IntArray], tuple[Status, DualIterate | None]]  # the fit without some cases

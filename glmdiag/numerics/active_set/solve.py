@@ -8,9 +8,9 @@ import numpy as np
 
 from glmdiag._typing import Array
 from glmdiag._work import Progress, Work, single_threaded_blas
-from glmdiag.models.svm.core import start
-from glmdiag.models.svm.core.ascent import ascend, refine
-from glmdiag.models.svm.core.state import (
+from glmdiag.numerics.active_set import start
+from glmdiag.numerics.active_set.ascent import ascend, refine
+from glmdiag.numerics.active_set.state import (
     BASIS_FULL,
     DONE,
     GAP_LIMIT,

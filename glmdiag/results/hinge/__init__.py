@@ -1,0 +1,1 @@
+"""What the results of `svm`, `svr` and `rq` share. Their losses are sums of hinges, and one solver fits them."""
