@@ -1,7 +1,9 @@
-"""The support vector machine: its exact fit, and the exact path of every case's weight.
+"""Exact fits, and the exact path of every case's weight, for a sum of hinges with a ridge penalty.
+
+That covers the SVM, support vector regression and quantile regression.
 
 - `model`, `solved`, `paths`, `shifts`, `case_path`: what the diagnostics see, indexed by case.
-- `kernels`, `data`: from cases to distinct rows in feature space.
+- `hinges`, `kernels`, `data`: from cases to distinct rows in feature space, each with one kink.
 - `solve`, `start`, `ascent`: the fit, by a warm start and then active-set ascent on the dual.
 - `path_driver`, `path_state`, `homotopy`: the paths, with steps in `pivots`, `tableau`, `screening`,
   `jumps`, `certify` and `path_output`.

@@ -70,7 +70,7 @@ class _CompileNotice(event.Listener):
         if not self.given and str(module).startswith(f"{__package__}."):  # anyone's compilation comes here
             self.given = True
             print(
-                "glmdiag: compiling the SVM solver for its first use; this takes a moment.", file=sys.stderr
+                "glmdiag: compiling the path solver for its first use; this takes a moment.", file=sys.stderr
             )
 
     def on_end(self, ended: Any) -> None:

@@ -81,7 +81,8 @@ def _remove_violation(
             distance = max(distance, KERNEL_RANK_TOL * problem.magnitude)
         violation = -sign * residual[row] if -sign * residual[row] > 0.01 * problem.tolerance else 0.0
         to_elbow = violation * problem.lam / distance if distance > 0.0 else math.inf
-        to_bound = iterate.upper[row] - iterate.dual[row] if y[row] * sign > 0.0 else iterate.dual[row]
+        dual = iterate.dual[row]
+        to_bound = iterate.upper[row] - dual if y[row] * sign > 0.0 else dual - iterate.lower[row]
         limit = min(to_elbow, to_bound)
         length, place = first_to_leave(members, rates, y, iterate, limit, 1e-14 * limit, by_index)
 
@@ -181,10 +182,10 @@ def ascend_by_pairs(
     `barriers` is (2, n) scratch: infinite where a signed dual cannot rise, or cannot fall, and otherwise 0.
     Adding it to the residuals keeps unpredictable branches out of the searches.
     """
-    y, dual, upper, residual = problem.y, iterate.dual, iterate.upper, iterate.residual
+    y, (dual, lower, upper, _, residual, _) = problem.y, iterate
     no_rise, no_fall = barriers[0], barriers[1]
     for row in range(len(y)):
-        _set_barriers(y[row], dual[row], upper[row], barriers, row)
+        _set_barriers(y[row], dual[row], lower[row], upper[row], barriers, row)
     least_curvature = 1e-12 * problem.magnitude + 1e-300
     for _ in range(budget):
         up, lowest = -1, math.inf
@@ -204,14 +205,14 @@ def ascend_by_pairs(
             return True
         downs = problem.rows[down]
         length = problem.lam * (residual[down] - lowest) / abs(base + diagonal[down] - 2.0 * ups[down])
-        rise = upper[up] - dual[up] if y[up] > 0.0 else dual[up]
-        fall = dual[down] if y[down] > 0.0 else upper[down] - dual[down]
+        rise = upper[up] - dual[up] if y[up] > 0.0 else dual[up] - lower[up]
+        fall = dual[down] - lower[down] if y[down] > 0.0 else upper[down] - dual[down]
         length = min(length, min(rise, fall))
         for row, sign, room in ((up, 1.0, rise), (down, -1.0, fall)):
             dual[row] += sign * y[row] * length
             if length == room:
                 fix_at_bound(y, iterate, row, sign)
-            _set_barriers(y[row], dual[row], upper[row], barriers, row)
+            _set_barriers(y[row], dual[row], lower[row], upper[row], barriers, row)
         factor = length / problem.lam
         for row in range(len(y)):
             residual[row] += factor * (ups[row] - downs[row])
@@ -219,7 +220,7 @@ def ascend_by_pairs(
 
 
 @subroutine
-def _set_barriers(y: float, dual: float, upper: float, barriers: Array, row: int) -> None:
-    grows, shrinks = (0.0 if dual < upper else math.inf), (0.0 if dual > 0.0 else math.inf)
+def _set_barriers(y: float, dual: float, lower: float, upper: float, barriers: Array, row: int) -> None:
+    grows, shrinks = (0.0 if dual < upper else math.inf), (0.0 if dual > lower else math.inf)
     barriers[0, row] = grows if y > 0.0 else shrinks
     barriers[1, row] = shrinks if y > 0.0 else grows

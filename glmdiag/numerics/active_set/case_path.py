@@ -1,6 +1,6 @@
 """One case's whole path, with its duals and events."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,25 +8,25 @@ from glmdiag._checks import number
 from glmdiag._typing import Array
 from glmdiag._work import Work
 from glmdiag.numerics.active_set.path_state import KNOTS
-from glmdiag.numerics.active_set.paths import SvmPaths
-from glmdiag.numerics.active_set.solved import margin_sets
+from glmdiag.numerics.active_set.paths import HingePaths
 from glmdiag.numerics.active_set.verify import verify_knots
 from glmdiag.protocol import Status
 
-_SET_NAMES = {-1: "left", 0: "elbow", 1: "right"}
 _SAME_OMEGA = 1e-12  # relative; an omega this near a jump is at it
 
 
-class SvmPath:
+class HingePath:
     """The fit as the weight of `case` is multiplied by omega, from 1 down to 0.
 
     It is linear between its `breakpoints`. One is repeated where the intercept jumps; at that very omega
     the intercept is the midpoint of its interval, as in a fit. If `status` is NOT_CONVERGED, every value is
-    NaN. CLASS_LOST says that deleting the case empties its class: the path still exists, and ends with the
-    finite end of the intercept's range. `model` is the record of the fit at omega = 1.
+    NaN. Any other status is that of the fit without the case. With CLASS_LOST the path still exists, and ends
+    with the finite end of the intercept's range. `model` is the record of the fit at omega = 1.
     """
 
-    def __init__(self, paths: SvmPaths, case: int) -> None:
+    _penalised = True
+
+    def __init__(self, paths: HingePaths, case: int) -> None:
         self.model, self.case, cases = paths.fit, case, np.array([case])
         self._data, self._problem = paths.fit.data, paths.fit.solution.problem
         batch = paths.follow(KNOTS, cases, duals=True)
@@ -51,7 +51,7 @@ class SvmPath:
 
     def _scores(self, shift: Array) -> Array:
         change = shift[0] + self._problem.rows @ shift[1:] if self._data.linear else shift[1:]
-        return self.model.scores + change[self._data.row_of]
+        return self.model.scores + self._data.per_case(change)
 
     def _weights(self, omega: float) -> Array:
         weights = self.model.weights.copy()
@@ -63,7 +63,7 @@ class SvmPath:
         return self._scores(self._interpolate(self._shift, omega))
 
     def dual(self, omega: float) -> Array:
-        """(n,) the duals. Equal cases share theirs in proportion to their weights."""
+        """(n,) the duals, as `HingeModel.dual`. Equal cases share theirs in proportion to their weights."""
         return self._data.split_dual(self._interpolate(self._dual, omega), self._weights(omega))
 
     def coef(self, omega: float) -> Array:
@@ -82,20 +82,21 @@ class SvmPath:
         return self._data.decision(np.asarray(X_new, float), self.coef(omega), self.scores(omega))
 
     @cached_property
-    def events(self) -> list[tuple[float, int, str, str]]:
-        """``(omega, case, from_set, to_set)`` for each move between "left", "elbow" and "right".
+    def events(self) -> list[tuple[float, int, int, int]]:
+        """``(omega, case, from_set, to_set)`` for each move between `Hinges.sets`.
 
-        Sets go by the margin: below 1, at 1 or above it. The last events lead to the sets at omega = 0.
+        The last events lead to the sets at omega = 0.
         """
         if self.status == Status.NOT_CONVERGED:
             return []
         model, knots, shift = self.model, self.breakpoints, self._shift
+        sets = partial(self._data.hinges.sets, threshold=model.threshold)
         stages = [(knots[i], (shift[i] + shift[i + 1]) / 2) for i in np.flatnonzero(np.diff(knots))]
-        events, before = [], margin_sets(self._data.y * model.scores, model.threshold)
+        events, before = [], sets(model.scores)
         for omega, middle in [*stages, (0.0, shift[-1])]:
-            after = margin_sets(self._data.y * self._scores(middle), model.threshold)
+            after = sets(self._scores(middle))
             for case in np.flatnonzero((after != before) & model.active):
-                events.append((float(omega), int(case), _SET_NAMES[before[case]], _SET_NAMES[after[case]]))
+                events.append((float(omega), int(case), int(before[case]), int(after[case])))
             before = after
         return events
 
@@ -108,4 +109,4 @@ class SvmPath:
 
     def verify(self, work: Work | None = None) -> dict[str, Array]:
         """Solve the problem afresh with cvxpy at every breakpoint; see `verify_knots`."""
-        return verify_knots(self.model, self.breakpoints, self.at_knot, work or Work())
+        return verify_knots(self.model, self.breakpoints, self.at_knot, work or Work(), self._penalised)

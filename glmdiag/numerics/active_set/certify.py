@@ -11,12 +11,12 @@ from glmdiag.numerics.active_set.vectors import add_scaled, dot
 
 
 @vectorised
-def slackness(residual: Array, y: Array, dual: Array, upper: Array) -> float:
+def slackness(residual: Array, y: Array, dual: Array, lower: Array, upper: Array) -> float:
     """The gap that is due to violations of complementary slackness."""
     total = 0.0
     for row in range(len(residual)):
         beyond = y[row] * residual[row]
-        total += abs(beyond * (dual[row] - (upper[row] if beyond < 0.0 else 0.0)))
+        total += abs(beyond * (dual[row] - (upper[row] if beyond < 0.0 else lower[row])))
     return total
 
 
@@ -42,19 +42,20 @@ def final_gap(
         if change == 0.0:
             continue
         imbalance += y[row] * change
-        dual_sum += change
+        dual_sum += abs(iterate.dual[row]) - abs(full.dual[row])
         if problem.linear:
             add_scaled(excess, y[row] * change, problem.rows[row])
         elif not by_tableau:
             add_scaled(fresh, y[row] * change / problem.lam, problem.rows[row])
     gap = dot(excess, excess) / (2.0 * problem.lam) + abs(imbalance * (full.intercept + iterate.coef[0]))
     if by_tableau:
-        agrees = _passes_probes(problem, full, iterate, probes)
-        gap += slackness(iterate.residual, y, iterate.dual, iterate.upper) if agrees else math.inf
+        fresh = iterate.residual
+        gap += 0.0 if _passes_probes(problem, full, iterate, probes) else math.inf
     else:
         add_scaled(fresh, 1.0, full.residual)
-        gap += slackness(fresh, y, iterate.dual, iterate.upper)
-    return gap, max(dual_sum / 2.0, full.gap_floor)  # the objective is at least half the sum of the duals
+    gap += slackness(fresh, y, iterate.dual, iterate.lower, iterate.upper)
+    # An SVM's objective is at least half the sum of the duals.
+    return gap, problem.scale * max(dual_sum / 2.0, full.gap_floor)
 
 
 @vectorised

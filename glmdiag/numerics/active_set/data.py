@@ -9,6 +9,7 @@ import numpy as np
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
+from glmdiag.numerics.active_set.hinges import Hinges
 from glmdiag.numerics.active_set.kernels import Kernel, blocks, make_symmetric, require_definite
 from glmdiag.numerics.active_set.state import DualQP
 
@@ -38,21 +39,25 @@ def distinct_rows(table: Array) -> tuple[IntArray, IntArray]:
 
 
 class TrainingData:
-    """The training cases as the solver sees them: scaled, with equal (x, y) merged into one row.
+    """The training cases as the solver sees them: scaled, with equal (x, y) merged into one point.
 
-    This is what stays fixed when weights or lam change, kernel matrix included, so a fit's refits share it.
+    A point has a row for each of its hinges: the first hinges' rows come first, so a point's number is also that
+    of its first row. This is what stays fixed when weights or lam change, kernel matrix included, so a fit's
+    refits share it.
     """
 
-    def __init__(self, X: Array, y: Array, kernel: Kernel, centre: Array, scale: Array, work: Work) -> None:
-        self.X, self.y, self.kernel, self.centre, self.scale, self.work = X, y, kernel, centre, scale, work
+    def __init__(
+        self, X: Array, hinges: Hinges, kernel: Kernel, centre: Array, scale: Array, work: Work
+    ) -> None:
+        self.X, self.kernel, self.centre, self.scale, self.work = X, kernel, centre, scale, work
+        self.hinges, self.y, y = hinges, hinges.signs[0], hinges.response
         self.linear = kernel.name == "linear"
-        self.first = self.row_of = np.arange(len(y))  # each row's first case, and each case's row
+        self.first = self.row_of = np.arange(len(y))  # each point's first case, and each case's point
         if not (X.shape[1] and np.diff(np.sort(X[:, 0])).all()):  # one column usually rules out equal rows
             first, row_of = distinct_rows(np.column_stack([X, y]))
             if len(first) < len(y):
                 self.first, self.row_of = first, row_of
         self.merged = len(self.first) < len(y)
-        self.row_y = y[self.first]
         self.latest_tableau: tuple[Any, Any] | None = None  # one (solution, tableau), to bound the memory
 
     def scaled(self, X: Array) -> Array:
@@ -60,20 +65,39 @@ class TrainingData:
         return (X - self.centre) / self.scale
 
     def total(self, values: Array) -> Array:
-        """Sum a per-case quantity over the cases of each row."""
+        """Sum a per-case quantity over the cases of each point."""
         return np.bincount(self.row_of, values, len(self.first))
 
+    def per_row(self, values: Array) -> Array:
+        """Sum a per-case quantity over the cases of each row."""
+        return np.tile(self.total(values), self.hinges.count)
+
+    def per_case(self, values: Array) -> Array:
+        """Give each case the value of its first row, along the last axis. This may be a view."""
+        return values[..., self.row_of] if self.merged else values[..., : len(self.first)]
+
+    def net_dual(self, dual: Array) -> Array:
+        """Each point's dual from those of its rows, along the last axis. A second hinge's counts as negative."""
+        count = len(self.first)
+        return dual if self.hinges.count == 1 else dual[..., :count] - dual[..., count:]
+
+    def row_duals(self, dual: Array) -> Array:
+        """The inverse of `split_dual`."""
+        net = self.total(dual)
+        return net if self.hinges.count == 1 else np.maximum(np.r_[net, -net], 0.0)
+
     def split_dual(self, dual: Array, weights: Array) -> Array:
-        """Split each row's dual among its cases, in proportion to their weights."""
+        """Split the duals of the rows among their cases, in proportion to their weights."""
+        dual, least = self.net_dual(dual), self.hinges.least_dual
         if not self.merged:
-            return np.clip(dual, 0.0, weights)
+            return np.clip(dual, least * weights, weights)
         upper = self.total(weights)
         fraction = np.divide(dual, upper, out=np.zeros_like(upper), where=upper > 0)
-        return fraction.clip(0.0, 1.0)[self.row_of] * weights
+        return fraction.clip(least, 1.0)[self.row_of] * weights
 
     @cached_property
     def distinct(self) -> Array:
-        """The distinct rows, scaled."""
+        """The points, scaled."""
         return self.scaled(self.X[self.first] if self.merged else self.X)
 
     @cached_property
@@ -83,25 +107,31 @@ class TrainingData:
 
     def problem(self, lam: float) -> DualQP:
         """The dual problem at `lam`, with the tolerance that holds whatever the duals are."""
-        base = self._problem
-        return base._replace(lam=lam, tolerance=1e-11 * min(1.0, base.magnitude / lam) + 2e-15)
+        base, lam = self._problem, lam / self.hinges.unit
+        tolerance = 1e-11 * min(base.scale, base.magnitude / lam) + 2e-15 * base.scale
+        return base._replace(lam=lam, tolerance=tolerance)
 
     @cached_property
     def _problem(self) -> DualQP:
+        hinges = self.hinges
         if self.linear:
-            rows = np.ascontiguousarray(self.distinct if self.axes is None else self.distinct @ self.axes)
+            points = self.distinct if self.axes is None else self.distinct @ self.axes
+            rows = np.ascontiguousarray(np.tile(points, (hinges.count, 1)))
             magnitude = float(np.einsum("ij,ij->i", rows, rows).max())
             columns, features = rows.T.copy(), np.arange(rows.shape[1])
         else:
             rows, magnitude = self._kernel_matrix()
             columns, features = rows, np.arange(0)
-        return DualQP(self.linear, rows, columns, features, self.row_y, 1.0, magnitude, 0.0)
+        y, target = hinges.signs[:, self.first].ravel(), hinges.targets[:, self.first].ravel()
+        return DualQP(
+            self.linear, rows, columns, features, y, target, hinges.floor, hinges.scale, 1.0, magnitude, 0.0
+        )
 
     def _kernel_matrix(self) -> tuple[Array, float]:
-        distinct, n = self.distinct, len(self.distinct)
+        distinct, n, copies = self.distinct, len(self.distinct), self.hinges.count
         require_memory(
-            2.0 * n * n,
-            f"A kernel SVM on {n:,} distinct rows",
+            2.0 * (copies * n) ** 2,
+            f"A kernel fit to {n:,} distinct rows",
             'Use kernel="linear", which needs no such matrices, or fit a sample of the rows.',
         )
         gram = np.empty((n, n))
@@ -117,7 +147,7 @@ class TrainingData:
             make_symmetric(gram)
         if not self.kernel.surely_definite:
             require_definite(gram)
-        return gram, abs(magnitude)
+        return gram if copies == 1 else np.tile(gram, (copies, copies)), abs(magnitude)
 
     def _blocks(self, count: int) -> list[slice]:
         return blocks(count, max(_BLOCK_FLOATS // len(self.first), 1))

@@ -13,7 +13,7 @@ from glmdiag.numerics.active_set._jit import entry, inlined, subroutine
 from glmdiag.numerics.active_set.basis import set_direction
 from glmdiag.numerics.active_set.certify import final_gap, slackness
 from glmdiag.numerics.active_set.jumps import centre_intercept, jump_to_elbow
-from glmdiag.numerics.active_set.path_output import record_knot, write_slope, write_slot
+from glmdiag.numerics.active_set.path_output import record_knot, write_basis, write_slope, write_slot
 from glmdiag.numerics.active_set.path_state import KNOTS, LEAST_SEGMENT, SLOPE, FullFit, Workspace
 from glmdiag.numerics.active_set.pivots import enter, leave, set_kernel_direction
 from glmdiag.numerics.active_set.ratio_test import first_to_leave, fix_at_bound, move_duals
@@ -36,7 +36,7 @@ def follow_paths(
     states: Array,
 ) -> None:
     """Follow the path of each `PATH_STATE` record. The iterate must come as a copy of the full fit."""
-    _, _, iterate, direction, output = workspace
+    _, basis, iterate, direction, output = workspace
     slot = epoch = 0
     for i in range(len(states)):
         state = states[i]
@@ -47,14 +47,14 @@ def follow_paths(
         if _shrink_bound(full, tableau, swaps, workspace, state):
             state.outcome = _lower_dual(problem, full, tableau, swaps, workspace, state)
         if state.outcome == DONE and output.mode != SLOPE:
-            iterate.upper[state.row] = state.weight_rest + state.weight_end
-            iterate.dual[state.row] = min(iterate.dual[state.row], iterate.upper[state.row])
+            _set_final_bounds(full, iterate, state)
             if state.omega > state.target:  # the dual stayed under the bound, so no step reached the target
                 state.omega = state.target
                 record_knot(output, full, iterate, state)
             centre_intercept(problem, full, workspace, state)
             if output.mode != KNOTS:
                 write_slot(output, full, iterate, state.slot, state.omega)
+                write_basis(output, basis, iterate, state.slot)
         gap, unit = final_gap(problem, full, iterate, direction, tableau.probes, state.row, state.tracked)
         state.gap = (state.gap if state.gap > gap else gap) / unit
         _restore(full, iterate, state)
@@ -82,13 +82,29 @@ def _begin(
     fill(screening.change, 0.0)
 
 
+@inlined
+def _set_final_bounds(full: FullFit, iterate: DualIterate, state: Any) -> None:
+    """Bring the other bounds of the case down too. Its residual moves away from them, so none mattered before."""
+    row, upper = state.row, state.weight_rest + state.weight_end
+    iterate.upper[row] = iterate.upper[state.twin] = upper
+    iterate.lower[row] *= upper / max(full.upper[row], 1e-300)
+    iterate.dual[row] = min(iterate.dual[row], upper)
+    if upper == 0.0:
+        iterate.side[state.twin] = 0.0
+
+
 @subroutine
 def _restore(full: FullFit, iterate: DualIterate, state: Any) -> None:
     """Undo what a path did to the duals; it can have touched only the rows that it tracked, and its own."""
-    row = state.row
+    row, twin = state.row, state.twin
     copy(iterate.dual[: state.tracked], full.dual)
     copy(iterate.side[: state.tracked], full.side)
     iterate.dual[row], iterate.side[row], iterate.upper[row] = full.dual[row], full.side[row], full.upper[row]
+    iterate.lower[row], iterate.side[twin], iterate.upper[twin] = (
+        full.lower[row],
+        full.side[twin],
+        full.upper[twin],
+    )
 
 
 @inlined
@@ -190,4 +206,4 @@ def _advance(
     if moves:
         add_scaled(screening.change, length, screening.rate)
         add_scaled(residual, length, direction.residual)
-        state.gap = max(state.gap, slackness(residual, problem.y, iterate.dual, iterate.upper))
+        state.gap = max(state.gap, slackness(residual, problem.y, iterate.dual, iterate.lower, iterate.upper))

@@ -34,14 +34,14 @@ def centre_intercept(problem: DualQP, full: FullFit, workspace: Workspace, state
     That needs every dual on a bound, and the bounds themselves to balance.
     """
     basis, iterate = workspace.basis, workspace.iterate
-    y, dual, upper, size = problem.y, iterate.dual, iterate.upper, basis.size[0]
+    y, dual, lower, upper, size = problem.y, iterate.dual, iterate.lower, iterate.upper, basis.size[0]
     imbalance = 0.0
     for i in range(size + 1):
         row = basis.members[i] if i < size else state.row
         if i < size and row == state.row:
             continue
-        at_upper = dual[row] > upper[row] / 2.0
-        distance = dual[row] - (upper[row] if at_upper else 0.0)
+        at_upper = dual[row] > (lower[row] + upper[row]) / 2.0
+        distance = dual[row] - (upper[row] if at_upper else lower[row])
         if abs(distance) > CLEARLY_FREE * min(full.upper[row], full.dual_max):
             return
         imbalance += y[row] * distance

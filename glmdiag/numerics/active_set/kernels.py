@@ -1,4 +1,4 @@
-"""The kernels of an SVM, and the checks that a kernel matrix must pass."""
+"""The kernels, and the checks that a kernel matrix must pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -115,6 +115,6 @@ def require_definite(gram: Array) -> None:
     shifted.flat[:: len(gram) + 1] += _ROUNDING * len(gram) * (max(gram.max(), -gram.min()) or 1.0)
     if dpotrf(shifted.T, overwrite_a=True, clean=False)[1]:
         raise DataError(
-            "The kernel is not positive semidefinite on these data, so the SVM has no well-defined fit. "
+            "The kernel is not positive semidefinite on these data, so there is no well-defined fit. "
             "Use a valid kernel (a polynomial one with coef0 >= 0), computed in float64."
         )

@@ -23,6 +23,8 @@ class PathBatch(NamedTuple):
     omega: Array
     shift: Array
     dual: Array
+    members: IntArray  # as in `PathOutput`, but in the solution's order of rows and with its signs
+    basic_dual: Array
 
     @property
     def certified(self) -> BoolArray:
@@ -35,36 +37,53 @@ class PathDriver:
 
     def __init__(self, solution: DualSolution, share: Array) -> None:
         problem, basis, iterate = solution.problem, solution.basis, solution.iterate
-        per_row = [iterate.dual, iterate.upper, iterate.side, iterate.residual, share]
-        self.place = np.arange(len(share))  # of each row, in the order that the homotopy uses
+        turned = iterate.dual < 0
+        self.turn = np.where(turned, -1.0, 1.0)  # see `FullFit`
+        self.bound_per_weight = np.where(turned, -problem.floor, 1.0)
+        bounds = np.where(turned, -iterate.upper, iterate.lower), self.bound_per_weight * iterate.upper
+        per_row = [np.abs(iterate.dual), *bounds, iterate.side, iterate.residual, share]
+        problem = problem._replace(y=problem.y * self.turn)
+        self.order = np.arange(len(share))  # the rows, as the homotopy has them
+        self.place = self.order.copy()  # of each row, in that order
         self.radius, self.metric = np.empty(0), np.empty((0, 0))
         if problem.linear:
             radius, self.metric = _screening(solution, share)
-            order = np.argsort(radius)
+            order = self.order = np.argsort(radius)
             self.place[order], self.radius = np.arange(len(share)), radius[order]
             rows = problem.rows[order]
-            problem = problem._replace(rows=rows, columns=rows.T.copy(), y=problem.y[order])
+            problem = problem._replace(
+                rows=rows, columns=rows.T.copy(), y=problem.y[order], target=problem.target[order]
+            )
             basis = basis._replace(members=self.place[basis.members])
             per_row = [values[order] for values in per_row]
-        dual, upper, side, residual, share = per_row
+        dual, lower, upper, side, residual, share = per_row
         totals = float(iterate.coef[0]), float(dual.sum()), float(dual.max()), gap_floor(upper)
-        self.full = FullFit(dual, upper, side, residual, share, solution.excess, *totals)
+        self.full = FullFit(dual, lower, upper, side, residual, share, solution.excess, *totals)
         self.problem, self.basis = problem, basis
         # Compile here, where Ctrl-C takes effect, not later on a worker thread.
         if not (config.DISABLE_JIT or follow_paths.signatures):  # type: ignore[attr-defined]
             self._run(END, np.zeros(0, PATH_STATE), no_tableau(), duals=False)
 
     def follow(
-        self, mode: int, rows: IntArray, weights: Array, targets: Array, tableau: Tableau, duals: bool = False
+        self,
+        mode: int,
+        rows: IntArray,
+        twins: IntArray,
+        weights: Array,
+        targets: Array,
+        tableau: Tableau,
+        duals: bool = False,
+        bases: bool = False,
     ) -> PathBatch:
-        """Lower each row's bound by its weight times ``1 - target``. A kernel fit always reports `duals`.
+        """Take ``1 - target`` of its weight from each row and its twin.
 
-        With a kernel, knots are found for one path at a time.
+        A kernel fit always reports `duals`, never `bases`, and finds knots for one path at a time.
         """
         requests = np.zeros(len(rows), PATH_STATE)
-        requests["row"], requests["weight"], requests["target"] = self.place[rows], weights, targets
+        requests["row"], requests["twin"] = self.place[rows], self.place[twins]
+        requests["weight"], requests["target"] = weights * self.bound_per_weight[rows], targets
         duals = duals or not self.problem.linear
-        batch = self._run(mode, requests, tableau, duals)
+        batch = self._run(mode, requests, tableau, duals, bases)
         if len(tableau.matrix):
             batch = self._retry(batch, mode, requests)
         if not self.problem.linear:
@@ -74,7 +93,12 @@ class PathDriver:
         if not batch.certified.all():
             failed = np.repeat(~batch.certified, batch.states["knots"] if mode == KNOTS else 1)
             batch.shift[failed] = batch.dual[failed] = np.nan
-        return batch._replace(dual=batch.dual[:, self.place]) if duals and self.problem.linear else batch
+        if duals and self.problem.linear:
+            batch = batch._replace(dual=batch.dual[:, self.place])
+        if duals and self.problem.floor:
+            batch.dual[:] *= self.turn
+        members = np.where(batch.members < 0, -1, self.order[batch.members])
+        return batch._replace(members=members, basic_dual=batch.basic_dual * self.turn[members])
 
     def _retry(self, batch: PathBatch, mode: int, requests: Array) -> PathBatch:
         """Follow the uncertified paths of a kernel fit again, by the basis method."""
@@ -88,7 +112,9 @@ class PathDriver:
             whole[again] = part
         return batch
 
-    def _run(self, mode: int, requests: Array, tableau: Tableau, duals: bool) -> PathBatch:
+    def _run(
+        self, mode: int, requests: Array, tableau: Tableau, duals: bool, bases: bool = False
+    ) -> PathBatch:
         """Follow the paths, starting again with larger arrays if the basis or the output fills up."""
         problem, n = self.problem, len(self.place)
         capacity = int(self.basis.size[0]) * 5 // 4 + 64
@@ -98,7 +124,7 @@ class PathDriver:
                 basis = new_basis(problem, 0)._replace(members=np.zeros(n + 1, np.int64))
             else:
                 basis = new_basis(problem, capacity)
-            states, output = requests.copy(), path_state.new_output(problem, mode, slots, duals)
+            states, output = requests.copy(), path_state.new_output(problem, mode, slots, duals, bases)
             workspace = path_state.new_workspace(problem, self.full, self.radius, self.metric, basis, output)
             # In plain Python, only a recarray gives a record's fields as attributes.
             records = states.view(np.recarray) if config.DISABLE_JIT else states
@@ -109,7 +135,7 @@ class PathDriver:
             elif used > slots:
                 slots = used
             else:
-                return PathBatch(states, output.omega[:used], output.shift[:used], output.dual[:used])
+                return PathBatch(states, *(each[:used] for each in output[1:]))
 
 
 def _screening(solution: DualSolution, share: Array) -> tuple[Array, Array]:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.numerics.active_set._jit import subroutine
+from glmdiag.numerics.active_set._jit import inlined, subroutine
 from glmdiag.numerics.active_set.path_state import KNOTS, FullFit, PathOutput
 from glmdiag.numerics.active_set.ratio_test import move_duals
-from glmdiag.numerics.active_set.state import DualIterate, Rates
+from glmdiag.numerics.active_set.state import Basis, DualIterate, Rates
 from glmdiag.numerics.active_set.vectors import add_scaled, copy
 
 
@@ -28,6 +28,12 @@ def write_slot(output: PathOutput, full: FullFit, iterate: DualIterate, slot: in
         scores[row] = iterate.residual[row] - full.residual[row]
     for row in range(len(dual)):
         dual[row] = iterate.dual[row] - full.dual[row]
+
+
+@inlined
+def write_basis(output: PathOutput, basis: Basis, iterate: DualIterate, slot: int) -> None:
+    for i in range(min(basis.size[0], output.members.shape[1])):
+        output.members[slot, i], output.basic_dual[slot, i] = basis.members[i], iterate.dual[basis.members[i]]
 
 
 @subroutine

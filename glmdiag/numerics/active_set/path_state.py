@@ -15,6 +15,7 @@ LEAST_SEGMENT = 1e-11  # a stretch of omega this short is rounding error, not a 
 PATH_STATE = np.dtype(
     [
         ("row", np.int64),  # the path's row, whose upper bound falls
+        ("twin", np.int64),  # the row of the case's other hinge; the same row if it has none
         ("weight", np.float64),  # the part of that bound which omega multiplies
         ("target", np.float64),  # the omega at which to stop
         ("floors_pivots", np.bool_),  # whether a row nearly in the hull of the basis enters all the same
@@ -41,9 +42,13 @@ PATH_STATE = np.dtype(
 
 
 class FullFit(NamedTuple):
-    """The fit at omega = 1, where every path starts. For the linear kernel, rows are sorted by `radius`."""
+    """The fit at omega = 1, where every path starts. For the linear kernel, rows are sorted by `radius`.
+
+    Each row's sign is chosen so that its dual is not negative. The bound that a path lowers is then the upper one.
+    """
 
     dual: Array
+    lower: Array
     upper: Array
     side: Array
     residual: Array
@@ -76,6 +81,8 @@ class PathOutput(NamedTuple):
     omega: Array
     shift: Array  # of b, then of beta (linear) or of every row's score (kernel)
     dual: Array  # of every dual; no columns if not wanted
+    members: IntArray  # the final basis, padded with -1; no columns if not wanted
+    basic_dual: Array  # its members' duals themselves
 
 
 class Workspace(NamedTuple):
@@ -88,11 +95,12 @@ class Workspace(NamedTuple):
     output: PathOutput
 
 
-def new_output(problem: DualQP, mode: int, slots: int, duals: bool) -> PathOutput:
-    """An output with so many slots, and with columns for the duals if `duals`."""
+def new_output(problem: DualQP, mode: int, slots: int, duals: bool, bases: bool) -> PathOutput:
+    """An output with so many slots, and with columns for the `duals` and the `bases` if those are wanted."""
     n, allocate = len(problem.y), np.zeros if mode == SLOPE else np.empty
     width = 1 + (len(problem.features) if problem.linear else n)
-    return PathOutput(mode, allocate(slots), allocate((slots, width)), allocate((slots, n if duals else 0)))
+    changes, basis = (allocate((slots, width)), allocate((slots, n if duals else 0))), (slots, width * bases)
+    return PathOutput(mode, allocate(slots), *changes, np.full(basis, -1), np.zeros(basis))
 
 
 def new_workspace(
@@ -102,5 +110,7 @@ def new_workspace(
     n, coef = len(problem.y), np.empty(len(problem.features) + 1)
     change, rate = np.zeros((2, len(metric)))
     screening = Screening(radius, metric, change, rate, np.zeros(n, np.int64))
-    iterate = DualIterate(full.dual.copy(), full.upper.copy(), full.side.copy(), np.empty(n), coef)
+    iterate = DualIterate(
+        full.dual.copy(), full.lower.copy(), full.upper.copy(), full.side.copy(), np.empty(n), coef
+    )
     return Workspace(screening, basis, iterate, new_direction(problem, basis), output)

@@ -1,4 +1,4 @@
-"""The case-weight paths of an SVM in batches: the `PiecewisePaths` of the model protocol."""
+"""The case-weight paths in batches: the `PiecewisePaths` of the model protocol."""
 
 import uuid
 from collections.abc import Callable, Sequence
@@ -11,34 +11,32 @@ from glmdiag.numerics.active_set.data import distinct_rows
 from glmdiag.numerics.active_set.path_driver import PathBatch
 from glmdiag.numerics.active_set.path_state import END, KNOTS, SLOPE
 from glmdiag.numerics.active_set.shifts import KernelKnotShifts, KernelShifts, LinearShifts
-from glmdiag.numerics.active_set.solved import SolvedSvm
+from glmdiag.numerics.active_set.solved import SolvedFit
 from glmdiag.numerics.active_set.state import CLEARLY_FREE, DualIterate, clearly_free
 from glmdiag.numerics.active_set.tableau import Tableau, build_tableau, no_tableau, worth_building
 from glmdiag.protocol import Knots, Shifts, Status
 
 _Refit = Callable[[IntArray], tuple[Status, DualIterate | None]]  # the fit without some cases
-_Remake = Callable[[int], "SvmPaths"]
+_Remake = Callable[[int], "HingePaths"]
 
 _FLOPS_PER_BATCH = 3e8
 _KEPT_KNOT_FLOATS = 4_000_000
 
 # A worker process gets the same paths with every task, and must not rebuild their matrices each time.
-_last_unpickled: dict[str, "SvmPaths"] = {}
+_last_unpickled: dict[str, "HingePaths"] = {}
 
 
-class SvmPaths:
+class HingePaths:
     """Exact paths from one fit, prepared for about `count` of them.
 
     Unpickling calls ``remake(count)``, so that no solver state is pickled.
     """
 
-    def __init__(self, fit: SolvedSvm, count: int, refit: _Refit, remake: _Remake) -> None:
+    def __init__(self, fit: SolvedFit, count: int, refit: _Refit, remake: _Remake) -> None:
         self.fit, self._count, self._refit, self._remake = fit, count, refit, remake
         self._data, self._solution, self._identity = fit.data, fit.solution, uuid.uuid4().hex
         self._tableau = self._find_tableau()
-        positive, n = fit.data.y > 0, len(fit.weights)
-        sizes = [np.count_nonzero(fit.active & members) for members in (positive, ~positive)]
-        self._alone = fit.active & (np.where(positive, *sizes) == 1)
+        n = len(fit.weights)
         # Following a path to omega = 0 computes these anyway, so they are remembered.
         self._followed = np.zeros(n, bool)
         self._area, self._jumps = np.zeros(n), np.zeros((n, 2), bool)
@@ -71,16 +69,25 @@ class SvmPaths:
 
     def representatives(self, cases: IntArray) -> IntArray:
         """Equal cases of equal weight share a path; -1 where deletion leaves the scores as they are."""
-        rows, weights = self._data.row_of[cases], self.fit.weights[cases]
-        dual, upper = self._solution.iterate.dual[rows], self._solution.iterate.upper[rows]
-        spare = upper - weights - dual
+        rows, weights, iterate = self._rows(cases)[0], self.fit.weights[cases], self._solution.iterate
+        upper = iterate.upper[rows]
+        spare = upper - weights - np.abs(iterate.dual[rows]) / self.fit.driver.bound_per_weight[rows]
         # A dual that just fits under the lowered bound stays put, but its row may bound the intercept.
         borderline = (spare <= CLEARLY_FREE * upper) & self._bounds_intercept(rows)
-        matters = (weights > 0) & ((spare < 0) | borderline)
+        matters = (weights > 0) & ((spare < 0) | borderline | self.fit.needed[cases])
         if not self._data.merged:
             return np.where(matters, cases, -1)
         first, group = distinct_rows(np.column_stack([rows, weights]))
         return np.where(matters, np.asarray(cases)[first][group], -1)
+
+    def _rows(self, cases: IntArray) -> tuple[IntArray, IntArray]:
+        """The row that drives each case's path, and that of its other hinge, which is further from the elbow."""
+        first = self._data.row_of[cases]
+        if self._data.hinges.count == 1:
+            return first, first
+        second, residual = first + len(self._data.first), self._solution.iterate.residual
+        below = residual[first] + residual[second] > 0
+        return np.where(below, second, first), np.where(below, first, second)
 
     def _bounds_intercept(self, rows: IntArray) -> BoolArray:
         """Whether each row is at an end of the intercept's interval, with no other free dual to fix it."""
@@ -90,12 +97,12 @@ class SvmPaths:
         return at_end & (np.count_nonzero(free) == free[rows])
 
     def follow(
-        self, mode: int, cases: IntArray, omega: Array | float = 0.0, duals: bool = False
+        self, mode: int, cases: IntArray, omega: Array | float = 0.0, duals: bool = False, bases: bool = False
     ) -> PathBatch:
         """Lower each case's weight to `omega`, and remember the area and jumps of the paths that reach 0."""
         cases, targets = np.asarray(cases, np.int64), np.broadcast_to(omega, len(cases))
-        rows, weights = self._data.row_of[cases], self.fit.weights[cases]
-        batch = self.fit.driver.follow(mode, rows, weights, targets, self._tableau, duals)
+        rows, weights = self._rows(cases), self.fit.weights[cases]
+        batch = self.fit.driver.follow(mode, *rows, weights, targets, self._tableau, duals, bases)
         if mode != SLOPE:
             whole = targets == 0
             states, cases = batch.states[whole], cases[whole]
@@ -106,8 +113,8 @@ class SvmPaths:
 
     def status(self, certified: BoolArray, cases: IntArray, omega: Array | float) -> IntArray:
         """The status of the fit at `omega` on each case's path."""
-        lost = self._alone[cases] & (omega == 0)
-        return np.where(certified, np.where(lost, Status.CLASS_LOST, Status.OK), Status.NOT_CONVERGED)
+        lost = self.fit.needed[cases] & (omega == 0)
+        return np.where(certified, np.where(lost, self.fit.status_without, Status.OK), Status.NOT_CONVERGED)
 
     def _shifts(self, status: IntArray, shift: Array, dual: Array) -> Shifts:
         if self._data.linear:
@@ -181,7 +188,7 @@ class SvmPaths:
         return self._jumps[cases]
 
 
-def _unpickle(identity: str, remake: _Remake, count: int) -> SvmPaths:
+def _unpickle(identity: str, remake: _Remake, count: int) -> HingePaths:
     paths = _last_unpickled.get(identity)
     if paths is None:
         _last_unpickled.clear()

@@ -25,8 +25,8 @@ def first_to_leave(
     length, place, priority = limit, -1, 0.0
     for i in range(len(members)):
         row = members[i]
-        speed = abs(rates[i])
-        room = iterate.upper[row] - iterate.dual[row] if y[row] * rates[i] > 0.0 else iterate.dual[row]
+        speed, dual = abs(rates[i]), iterate.dual[row]
+        room = iterate.upper[row] - dual if y[row] * rates[i] > 0.0 else dual - iterate.lower[row]
         if room - tolerance > length * speed or speed < _NEGLIGIBLE_RATE or room + tolerance >= limit * speed:
             continue
         reached = room / speed if room > tolerance else 0.0
@@ -45,5 +45,5 @@ def move_duals(members: IntArray, rates: Array, y: Array, dual: Array, length: f
 @subroutine
 def fix_at_bound(y: Array, iterate: DualIterate, row: int, rate: float) -> None:
     """Put the dual of `row` exactly on the bound that its signed dual met when moving at `rate`."""
-    iterate.dual[row] = iterate.upper[row] if y[row] * rate > 0.0 else 0.0
+    iterate.dual[row] = iterate.upper[row] if y[row] * rate > 0.0 else iterate.lower[row]
     iterate.side[row] = -1.0 if rate > 0.0 else 1.0

@@ -1,4 +1,4 @@
-"""Batches of SVM fits, as differences from the full fit: the `Shifts` of the model protocol."""
+"""Batches of fits, as differences from the full fit: the `Shifts` of the model protocol."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.numerics.active_set.solved import SolvedSvm
+from glmdiag.numerics.active_set.solved import SolvedFit
 
 
 @dataclass(frozen=True)
 class LinearShifts:
     """Changes of the solver's ``[b, beta]``; scores follow from them when asked for."""
 
-    fit: SolvedSvm
+    fit: SolvedFit
     status: IntArray
     shift: Array
 
@@ -22,9 +22,9 @@ class LinearShifts:
         return self.fit.data.in_data_units(self.shift)
 
     def scores(self, fits: slice) -> Array:
-        scores = self.shift[fits, 1:] @ self.fit.solution.problem.columns
+        scores = self.shift[fits, 1:] @ self.fit.solution.problem.columns[:, : len(self.fit.data.first)]
         scores += self.shift[fits, :1]
-        return scores[:, self.fit.data.row_of] if self.fit.data.merged else scores
+        return self.fit.data.per_case(scores)
 
     def score_of(self, cases: IntArray) -> Array:
         rows = self.fit.solution.problem.rows[self.fit.data.row_of[cases]]
@@ -39,7 +39,7 @@ class LinearShifts:
 class KernelShifts:
     """Changes of b and of every row's score (`shift`), and of every row's dual."""
 
-    fit: SolvedSvm
+    fit: SolvedFit
     status: IntArray
     shift: Array
     dual: Array
@@ -49,12 +49,11 @@ class KernelShifts:
         data, weights = self.fit.data, self.fit.weights
         upper = data.total(weights)[data.row_of]
         part = np.divide(weights, upper, out=np.zeros_like(upper), where=upper > 0)
-        dual = self.dual[:, data.row_of] if data.merged else self.dual
+        dual = data.per_case(data.net_dual(self.dual))
         return np.column_stack([self.shift[:, 0], dual * (part * data.y / self.fit.solution.problem.lam)])
 
     def scores(self, fits: slice) -> Array:
-        data, scores = self.fit.data, self.shift[fits, 1:]
-        return scores[:, data.row_of] if data.merged else scores.copy()
+        return self.fit.data.per_case(self.shift[fits, 1:]).copy()
 
     def score_of(self, cases: IntArray) -> Array:
         return self.shift[np.arange(len(self.shift)), 1 + self.fit.data.row_of[cases]]
@@ -71,7 +70,7 @@ class KernelKnotShifts:
 
     def __init__(
         self,
-        fit: SolvedSvm,
+        fit: SolvedFit,
         status: IntArray,
         start: IntArray,
         kept: dict[int, KernelShifts],

@@ -19,6 +19,7 @@ from glmdiag.numerics.active_set.state import (
     DualQP,
     clearly_free,
     copy_basis,
+    depth,
     members_of,
     new_direction,
     sides,
@@ -49,25 +50,34 @@ class DualSolution:
         return self.gap <= GAP_LIMIT
 
 
+def scores_of(problem: DualQP, iterate: DualIterate) -> Array:
+    """The score of each row. Where a target is far out, the residual has lost the score's digits."""
+    scores, far = iterate.residual + problem.target, np.abs(problem.target) > 100 * problem.scale
+    weights = iterate.coef[1:] if problem.linear else problem.y * iterate.dual / problem.lam
+    scores[far] = iterate.coef[0] + problem.rows[far] @ weights
+    return scores
+
+
 def gap_floor(upper: Array) -> float:
     """The least divisor of a duality gap: 1, unless all of the weights are smaller."""
     return min(1.0, float(upper.max()))
 
 
-def intercept_interval(knots: Array, y: Array, weights: Array) -> tuple[float, float]:
-    """The minimisers in b of the weighted hinge loss, where ``knots = y - g``; an end may be infinite.
+def intercept_interval(knots: Array, y: Array, weights: Array, floor: float) -> tuple[float, float]:
+    """The minimisers in b of the weighted loss, where ``knots = target - g``; an end may be infinite.
 
-    The loss's slope starts at minus the weight of the positive class, and rises by each weight at its knot.
+    The loss's slope starts at minus the sum of the highest signed duals, and rises at each knot by a dual's range.
     """
     counted = np.flatnonzero(weights)
     order = counted[np.argsort(knots[counted])]
-    slopes = np.concatenate([[0.0], np.cumsum(weights[order])]) - weights[y > 0].sum()
+    start = floor * weights[y < 0].sum() - weights[y > 0].sum()
+    slopes = start + (1 - floor) * np.concatenate([[0.0], np.cumsum(weights[order])])
     ends, flat = np.concatenate([[-np.inf], knots[order], [np.inf]]), 1e-14 * weights.sum()
     return float(ends[np.searchsorted(slopes, -flat)]), float(ends[np.searchsorted(slopes, flat, "right")])
 
 
 def solve(problem: DualQP, upper: Array, work: Work, near: DualIterate | None = None) -> DualSolution:
-    """The optimum for rows of weight `upper`, both classes among them; see `DualSolution.certified`.
+    """The optimum for rows of weight `upper`, whose loss must bound the intercept; see `DualSolution.certified`.
 
     `near` is the optimum of a similar problem, if one is known.
     """
@@ -78,10 +88,10 @@ def solve(problem: DualQP, upper: Array, work: Work, near: DualIterate | None = 
     blas = single_threaded_blas() if near is None else nullcontext()
     with work.bar("Fitting") as progress, blas, np.errstate(all="ignore"):
         if near is not None:
-            dual, coef = start.balanced(problem.y, near.dual, upper, near.residual), near.coef.copy()
+            dual, coef = start.balanced(problem, near.dual, upper, near.residual), near.coef.copy()
         elif problem.linear and n > max(_FEW_ROWS, 2 * width):
             dual, coef = start.smoothed_fit(problem, upper, progress)
-            dual = start.balanced(problem.y, dual, upper, coef[0] + problem.rows @ coef[1:] - problem.y)
+            dual = start.balanced(problem, dual, upper, coef[0] + problem.rows @ coef[1:] - problem.target)
         else:
             dual, coef = np.zeros(n), np.zeros(width)
         solution = _ActiveSetMethod(problem, dual, upper, coef, progress, warm=True).run()
@@ -95,7 +105,7 @@ def solve(problem: DualQP, upper: Array, work: Work, near: DualIterate | None = 
 def _compile(linear: bool) -> None:
     """Fit two rows, so that the time spent compiling does not bring up a progress bar."""
     rows, y = np.eye(2), np.array([-1.0, 1.0])
-    problem = DualQP(linear, rows, rows, np.arange(2 * linear), y, 1.0, 1.0, 1e-11)
+    problem = DualQP(linear, rows, rows, np.arange(2 * linear), y, y, 0.0, 1.0, 1.0, 1.0, 1e-11)
     quiet = Progress("", None, False)
     method = _ActiveSetMethod(problem, np.zeros(2), np.ones(2), np.zeros(1 + 2 * linear), quiet, warm=True)
     method.run()
@@ -109,15 +119,17 @@ class _ActiveSetMethod:
         self, problem: DualQP, dual: Array, upper: Array, coef: Array, progress: Progress, warm: bool
     ) -> None:
         self.problem, self.progress, self.least_tolerance = problem, progress, problem.tolerance
-        self.iterate = DualIterate(dual, upper, np.zeros(len(upper)), -problem.y, coef)
+        self.iterate = DualIterate(
+            dual, problem.floor * upper, upper, np.zeros(len(upper)), -problem.target, coef
+        )
         self.steps = 0
         if warm and not problem.linear:
             if dual.any():
                 self.iterate.residual[:] += self._g()
             start.improve_by_pairs(problem, self.iterate, progress)
-        depth = np.minimum(dual, upper - dual)
-        free = np.flatnonzero(depth > 0)
-        self.basis = start.first_basis(problem, free[np.argsort(-depth[free])])
+        inside = depth(self.iterate)
+        free = np.flatnonzero(inside > 0)
+        self.basis = start.first_basis(problem, free[np.argsort(-inside[free])])
         self.abs_rows = np.abs(problem.rows) if problem.linear else np.empty((len(upper), 0))
 
     def run(self) -> DualSolution:
@@ -153,20 +165,20 @@ class _ActiveSetMethod:
     def _refresh(self) -> None:
         """Clear the rounding that steps pile up: in ``sum a``, the residuals and their tolerance."""
         problem, members = self.problem, members_of(self.basis)
-        y, (dual, upper, _, residual, coef) = problem.y, self.iterate
+        y, (dual, lower, upper, _, residual, coef) = problem.y, self.iterate
         if len(members):
-            most_interior = members[np.minimum(dual[members], (upper - dual)[members]).argmax()]
+            most_interior = members[depth(self.iterate)[members].argmax()]
             dual[most_interior] -= y[most_interior] * (y @ dual)
-        np.clip(dual, 0.0, upper, out=dual)
-        np.subtract(self._g(), y, out=residual)
+        np.clip(dual, lower, upper, out=dual)
+        np.subtract(self._g(), problem.target, out=residual)
         if len(members):
             coef[0] = -residual[members].mean()
         residual += coef[0]
         if problem.linear:
-            near_elbow = np.abs(residual) < 1
+            near_elbow = np.abs(residual) < problem.scale
             rounding = 1e-15 * np.max(self.abs_rows @ np.abs(coef[1:]), where=near_elbow, initial=0.0)
         else:
-            rounding = 2e-16 * problem.magnitude / problem.lam * dual.sum()
+            rounding = 2e-16 * problem.magnitude / problem.lam * np.abs(dual).sum()
         self.problem = problem._replace(tolerance=float(self.least_tolerance + rounding))
 
     def _refine(self) -> None:
@@ -176,14 +188,14 @@ class _ActiveSetMethod:
             if basis.size[0] == 0:  # the step needs an anchor, and any weighted row will do
                 basis.size[0] = 1
                 basis.members[0] = np.where(iterate.upper > 0, abs(iterate.residual), np.inf).argmin()
-            noise = 1e-15 * (iterate.dual @ self.abs_rows)
+            noise = 1e-15 * (np.abs(iterate.dual) @ self.abs_rows)
             refine(problem, basis, iterate, new_direction(problem, basis), self._excess(), noise)
             self._refresh()
 
     def _ascend(self) -> tuple[int, int]:
         problem, basis, iterate = self.problem, self.basis, self.iterate
-        iterate.side[:] = sides(problem.y, iterate.dual, iterate.upper, basis)
-        between = (iterate.dual > 0) & (iterate.dual < iterate.upper)
+        iterate.side[:] = sides(problem.y, iterate, basis)
+        between = depth(iterate) > 0
         between[members_of(basis)] = False
         superbasic = np.flatnonzero(between)
         superbasic = superbasic[np.argsort(-np.abs(iterate.residual[superbasic]))]
@@ -192,36 +204,37 @@ class _ActiveSetMethod:
     def _finish(self) -> DualSolution:
         slack = self._centre_intercept()
         problem, iterate, excess = self.problem, self.iterate, self._excess()
-        y, (dual, upper, side, residual, coef) = problem.y, iterate
-        side[:] = sides(y, dual, upper, self.basis)
+        y, (dual, lower, upper, side, residual, coef) = problem.y, iterate
+        side[:] = sides(y, iterate, self.basis)
         hinge, beyond = np.maximum(-y * residual, 0.0), np.maximum(y * residual, 0.0)
         if problem.linear:
             penalty = problem.lam / 2 * coef[1:] @ coef[1:]
         else:
-            penalty = np.maximum((y * dual) @ (residual + y - coef[0]) / 2, 0.0)
-        objective = float(upper @ hinge + penalty)
+            penalty = np.maximum((y * dual) @ (residual + problem.target - coef[0]) / 2, 0.0)
+        objective = float(upper @ hinge - lower @ beyond + penalty)
         # Primal less dual objective, as a sum of terms that are each zero at the optimum.
-        gap = dual @ beyond + (upper - dual) @ hinge + excess @ excess / (2 * problem.lam)
+        gap = (dual - lower) @ beyond + (upper - dual) @ hinge + excess @ excess / (2 * problem.lam)
         gap += abs(coef[0] * (y @ dual))
-        gap = float(gap / max(objective, gap_floor(upper)))
+        gap = float(gap / max(objective, problem.scale * gap_floor(upper)))
         return DualSolution(problem, trimmed(self.basis), iterate, excess, slack, objective, gap, self.steps)
 
     def _centre_intercept(self) -> float:
         """Equalise scores that differ only by rounding, centre the intercept, and give `intercept_slack`."""
-        y, tolerance, (dual, upper, _, residual, coef) = self.problem.y, self.problem.tolerance, self.iterate
-        constant = np.ptp((residual + y)[upper > 0]) <= tolerance and np.ptp(residual + y) <= 100 * tolerance
+        problem, (dual, lower, upper, _, residual, coef) = self.problem, self.iterate
+        y, tolerance, scores = problem.y, problem.tolerance, scores_of(problem, self.iterate)
+        constant = np.ptp(scores[upper > 0]) <= tolerance and np.ptp(scores) <= 100 * tolerance
         if constant:
-            coef[0] = 0.0 if self.problem.linear else coef[0] - np.mean(residual + y)  # g can be a constant
+            coef[0] = 0.0 if problem.linear else coef[0] - np.mean(scores)  # g can be a constant
             coef[1:] = 0.0
-            residual[:] = -y
+            residual[:] = -problem.target
         if not constant and clearly_free(self.iterate).any():
             return 0.0
-        low, high = intercept_interval(-residual, y, upper)
+        low, high = intercept_interval(-residual, y, upper, problem.floor)
         if not (constant or high - low > tolerance) or not np.isfinite(high - low):
             return 0.0
         coef[0] += (low + high) / 2
         residual += (low + high) / 2
         if high > low:  # no row is on the elbow
-            dual[:] = np.where(y * residual < 0, upper, 0.0)
+            dual[:] = np.where(y * residual < 0, upper, lower)
             self.basis.size[0] = 0
         return (high - low) / 2

@@ -2,16 +2,15 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._typing import Array, BoolArray
 from glmdiag.numerics.active_set.data import TrainingData
 from glmdiag.numerics.active_set.path_driver import PathDriver
 from glmdiag.numerics.active_set.solve import DualSolution
+from glmdiag.protocol import Status
 
 
-class SolvedSvm(NamedTuple):
-    """What the paths need of a fit. `coef`, `scores`, `active` and `threshold` are those of `SvmModel`."""
+class SolvedFit(NamedTuple):
+    """What the paths need of a fit. `coef`, `scores`, `active` and `threshold` are those of `HingeModel`."""
 
     data: TrainingData
     solution: DualSolution
@@ -22,8 +21,5 @@ class SolvedSvm(NamedTuple):
     scores: Array
     active: BoolArray
     threshold: float
-
-
-def margin_sets(margins: Array, threshold: float) -> IntArray:
-    """-1 for a margin below 1 (left), 0 for one at 1 (elbow) and +1 for one above (right)."""
-    return (margins - 1 > threshold).astype(np.int8) - (margins - 1 < -threshold)
+    needed: BoolArray  # the cases without which there is no fit
+    status_without: Status  # what deleting one of those gives

@@ -15,24 +15,26 @@ _SAFE_PIVOT = 1e-10  # relative; rows nearer than this to the hull are left for 
 
 
 def smoothed_fit(problem: DualQP, upper: Array, progress: Progress) -> tuple[Array, Array]:
-    """Duals and ``[b, beta]`` of a linear SVM whose hinge is rounded off over a band around the elbow.
+    """Duals and ``[b, beta]`` of a linear fit whose hinges are rounded off over a band around the elbow.
 
     Newton's method finds them in a few passes. The band narrows until it holds few rows, and only those
     have duals between their bounds.
     """
     signed = np.vstack([problem.y, problem.columns * problem.y])
-    penalty = np.r_[0.0, np.full(len(signed) - 1, problem.lam)]
-    coef, slack, width = np.zeros(len(signed)), np.ones(len(upper)), 4.0
+    penalty = np.r_[0.0, np.full(len(signed) - 1, problem.lam * problem.scale)]
+    coef, slack, width = np.zeros(len(signed)), problem.y * problem.target / problem.scale, 4.0
+    lower = problem.floor * upper
+    span, pull = upper - lower, signed @ lower  # the loss is a hinge of weight `span`, and a linear term
     narrowest = False
     for _ in range(_MOST_NEWTON_STEPS):
         progress.advance()
         fraction = _fraction(slack, width)
         band = np.flatnonzero((fraction > 0) & (fraction < 1))
-        inside, curvature = signed[:, band], upper[band] / width
-        descent = signed @ (upper * fraction) - penalty * coef
+        inside, curvature = signed[:, band], span[band] / width
+        descent = signed @ (span * fraction) + pull - penalty * coef
         change = _newton_step(inside, curvature, penalty, descent)
         decrement = change @ descent
-        settled = not decrement > (1e-10 if narrowest else 0.05) * width * upper.mean()
+        settled = not decrement > (1e-10 if narrowest else 0.05) * width * span.mean()
         if settled and (narrowest or len(band) <= 3 * len(signed) + 40):
             break
         if settled:
@@ -44,11 +46,12 @@ def smoothed_fit(problem: DualQP, upper: Array, progress: Progress) -> tuple[Arr
         rise, length = change @ signed, 1.0
         if not settled:
             length = _line_search(
-                slack, rise, upper, width, (penalty * coef) @ change, penalty @ change**2, decrement
+                slack, rise, span, width, (penalty * coef - pull) @ change, penalty @ change**2, decrement
             )
         coef += length * change
         slack -= length * rise
-    return upper * _fraction(slack, width), coef
+    fraction = _fraction(slack, width)
+    return upper * fraction + lower * (1 - fraction), coef * problem.scale
 
 
 def _fraction(slack: Array, width: float) -> Array:
@@ -88,7 +91,7 @@ def improve_by_pairs(problem: DualQP, iterate: DualIterate, progress: Progress) 
     """Bring a kernel fit near its optimum, in calls short enough for Ctrl-C."""
     n = len(problem.y)
     diagonal, barriers = problem.rows.diagonal().copy(), np.empty((2, n))
-    accuracy = _PAIR_ACCURACY * min(1.0, problem.magnitude * iterate.upper.max() / problem.lam)
+    accuracy = _PAIR_ACCURACY * min(problem.scale, problem.magnitude * iterate.upper.max() / problem.lam)
     total = 20 * n
     budget = min(total, 30_000_000 // n + 1)
     for _ in range(0, total, budget):
@@ -97,19 +100,20 @@ def improve_by_pairs(problem: DualQP, iterate: DualIterate, progress: Progress) 
         progress.advance()
 
 
-def balanced(y: Array, dual: Array, upper: Array, residual: Array) -> Array:
+def balanced(problem: DualQP, dual: Array, upper: Array, residual: Array) -> Array:
     """Duals near `dual` that keep their bounds and ``sum a = 0``; the rows nearest the elbow change first."""
-    dual = np.clip(dual, 0.0, upper)
+    y, lower = problem.y, problem.floor * upper
+    dual = np.clip(dual, lower, upper)
     surplus = y @ dual
-    if abs(surplus) <= 1e-15 * dual.sum():
+    if abs(surplus) <= 1e-15 * np.abs(dual).sum():
         return dual
     order = np.argsort(np.abs(residual))
-    bound = np.where(y * surplus > 0, 0.0, upper)
+    bound = np.where(y * surplus > 0, lower, upper)
     room = np.cumsum(np.abs(bound - dual)[order])
     last = min(int(np.searchsorted(room, abs(surplus))), len(y) - 1)
     dual[order[:last]] = bound[order[:last]]
     dual[order[last]] -= y[order[last]] * (y @ dual)
-    return np.clip(dual, 0.0, upper)
+    return np.clip(dual, lower, upper)
 
 
 def first_basis(problem: DualQP, candidates: IntArray) -> Basis:

@@ -1,9 +1,10 @@
 """The named state that the compiled steps work on.
 
-Everything here is indexed by distinct row. A row has a class y, an upper bound (the summed weight of its
-cases), a dual in [0, upper], a signed dual ``a = y dual`` and a residual ``r = f - y``, where ``f = b + g``
-and ``g = K a / lam``. A fit is optimal when ``sum a = 0``, ``r >= 0`` wherever a can rise, and ``r <= 0``
-wherever it can fall. The elbow is the set of rows with ``r = 0``.
+Everything here is indexed by distinct row. A row is one hinge: it has a sign y, a target, an upper bound (the
+summed weight of its cases), a dual in [lower, upper], a signed dual ``a = y dual`` and a residual
+``r = f - target``, where ``f = b + g`` and ``g = K a / lam``. For an SVM the target is y, and lower is 0.
+A fit is optimal when ``sum a = 0``, ``r >= 0`` wherever a can rise, and ``r <= 0`` wherever it can fall.
+The elbow is the set of rows with ``r = 0``.
 """
 
 from typing import NamedTuple
@@ -31,6 +32,9 @@ class DualQP(NamedTuple):
     columns: Array  # the transpose of `rows`, contiguous
     features: IntArray  # linear: 0..p-1; otherwise empty
     y: Array
+    target: Array
+    floor: float  # the lower bound of a dual, per unit of its upper bound
+    scale: float  # a typical target's size
     lam: float
     magnitude: float  # the largest squared norm of a row, or the largest kernel entry in size
     tolerance: float  # a residual below this is zero
@@ -55,6 +59,7 @@ class DualIterate(NamedTuple):
     """The current point of a fit or a path."""
 
     dual: Array
+    lower: Array
     upper: Array
     side: Array  # the sign that the residual must keep; 0 for rows that cannot reach the elbow as an event
     residual: Array
@@ -108,12 +113,16 @@ def members_of(basis: Basis) -> IntArray:
 
 def clearly_free(iterate: DualIterate) -> BoolArray:
     """The rows whose duals are between their bounds by more than rounding error."""
-    dual, upper = iterate.dual, iterate.upper
-    return np.minimum(dual, upper - dual) > CLEARLY_FREE * np.minimum(upper, dual.max())
+    return depth(iterate) > CLEARLY_FREE * np.minimum(iterate.upper, np.abs(iterate.dual).max())
 
 
-def sides(y: Array, dual: Array, upper: Array, basis: Basis) -> Array:
-    """`DualIterate.side` for these duals."""
-    side = y * ((dual <= 0).astype(float) - (dual >= upper))
+def depth(iterate: DualIterate) -> Array:
+    """Each dual's distance from its nearer bound."""
+    return np.minimum(iterate.dual - iterate.lower, iterate.upper - iterate.dual)
+
+
+def sides(y: Array, iterate: DualIterate, basis: Basis) -> Array:
+    """`DualIterate.side` for the iterate's duals."""
+    side = y * ((iterate.dual <= iterate.lower).astype(float) - (iterate.dual >= iterate.upper))
     side[members_of(basis)] = 0.0
     return side

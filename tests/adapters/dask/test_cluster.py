@@ -57,8 +57,8 @@ def test_per_case_work_in_memory_spreads_over_the_cluster(client, monkeypatch):
         spread[-1].update(pid for pid, _ in answers)
         return [answer for _, answer in answers]
 
-    for paths in ("glm.core.paths.GlmPaths", "svm.core.paths.SvmPaths"):
-        monkeypatch.setattr(f"glmdiag.models.{paths}.batch_size", 100)
+    for paths in ("models.glm.core.paths.GlmPaths", "numerics.active_set.paths.HingePaths"):
+        monkeypatch.setattr(f"glmdiag.{paths}.batch_size", 100)
     expected = list(questions())
     monkeypatch.setattr(Work, "map", spy)
     with joblib.parallel_config(backend="dask"):
