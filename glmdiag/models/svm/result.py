@@ -189,6 +189,14 @@ class SVMResult(Fit):
         design, weights = relearnt_design(self._cases, case_weights)
         return type(self)(design, *self._learning.refit(design, self._model, weights))
 
+    def _called(self) -> tuple[str, dict[str, Any]]:
+        unset = (
+            self.coding == "treatment" and not self._cases.has_baseline
+        )  # so that a first factor is warned of
+        return "svm", self._learning.options(self._cases, self._model) | {
+            "coding": None if unset else self.coding
+        }
+
     def _with_lam(self, lam: float) -> Self:
         return self._with(self._model.with_lam(lam))
 
