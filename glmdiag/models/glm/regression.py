@@ -63,7 +63,7 @@ class GlmRegression:
 
     @property
     def other_objective(self) -> str:
-        return "a penalty" if self.spec.lam or getattr(self.spec, "firth", False) else ""
+        return "a penalty" if self.spec.lam or self.spec.firth else ""
 
     def goodness(self, columns: IntArray | None = None, *, relearn: bool = False) -> Goodness:
         fit, spec = self.model.inference, self.spec

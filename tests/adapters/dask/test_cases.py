@@ -35,6 +35,12 @@ def test_influence_on_targets(fits):
     assert_same(*(fit.influence().at(new) for fit in fits))
 
 
+def test_an_aliased_target_is_refused():
+    for fit in both("y ~ x + I(2 * x)"):
+        with pytest.raises(gd.FitError, match="x is not identified"):
+            fit.most_influential_subset(h="x", size=1)
+
+
 def test_predictions_are_lazy_for_a_dask_frame(fits):
     (ours, theirs), new = fits, make_data(1).drop(columns=["y", "hit"])
     lazy = ours.predict(split(new))
