@@ -24,6 +24,7 @@ from glmdiag.errors import (
 )
 from glmdiag.models.function.api import from_function
 from glmdiag.models.glm.api import from_matrix
+from glmdiag.models.piecewise.api import rq, svr
 from glmdiag.models.svm.api import svm
 from glmdiag.results.analysis import anova
 from glmdiag.results.comparison import table
@@ -50,8 +51,10 @@ __all__ = [
     "from_torch",
     "glm",
     "lm",
+    "rq",
     "solvers",
     "svm",
+    "svr",
     "table",
     "targets",
     "tune",

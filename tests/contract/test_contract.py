@@ -19,8 +19,8 @@ from tests.contract.models import MODELS, data
 
 DATA = data()
 CASES = np.arange(len(DATA))
-# An SVM warns where its derivatives vanish, which is no breach.
-pytestmark = pytest.mark.filterwarnings("ignore:A small change of any one weight")
+# A fit with kinks warns where its derivatives vanish, which is no breach.
+pytestmark = pytest.mark.filterwarnings("ignore:A small change of any one weight", "ignore:Without a penalty")
 
 
 @pytest.fixture(params=MODELS, scope="module")

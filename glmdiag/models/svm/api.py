@@ -6,9 +6,10 @@ from glmdiag._checks import is_lazy
 from glmdiag._work import Work
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Design, Environment, build_design
-from glmdiag.models.svm.fitting import SvmSpec, check_spec, fit_design
+from glmdiag.models.svm.fitting import fit_design
 from glmdiag.models.svm.result import SVMResult
 from glmdiag.results.hinge.coding import warn_if_baseline_matters
+from glmdiag.results.hinge.options import KernelSpec, check_spec
 
 
 def svm(
@@ -97,5 +98,5 @@ def svm(
     return fit
 
 
-def fit_svm(design: Design, spec: SvmSpec, class_weight: Any, work: Work) -> SVMResult:
+def fit_svm(design: Design, spec: KernelSpec, class_weight: Any, work: Work) -> SVMResult:
     return SVMResult(design, *fit_design(design, spec, class_weight, work))

@@ -17,9 +17,11 @@ from glmdiag.models.svm.plots import classes_of
 from glmdiag.protocol import Status
 from glmdiag.report.document import SummaryBlock, Table
 from glmdiag.report.labels import label_text
-from glmdiag.report.numbers import count_of, format_number
+from glmdiag.report.numbers import count_of
 from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
 from glmdiag.results.hinge.coding import coding_of, has_factors
+from glmdiag.results.hinge.fit import describe_open_intercept, objective_in_words
+from glmdiag.results.hinge.options import kernel_in_words
 from glmdiag.results.labels import STATUS_NAMES, ranked
 from glmdiag.results.tuning import is_weighted
 from glmdiag.results.wording import listed_labels
@@ -56,16 +58,11 @@ class SvmDescription(Description):
         return "" if self.model.status == Status.OK else "No case of one class remains."
 
     def setup(self) -> FactList:
-        fit, model, kernel = self.fit, self.model, self.model.kernel
-        settings = {
-            "rbf": f", gamma = {kernel.gamma:.4g}",
-            "poly": f", degree {kernel.degree}, gamma = {kernel.gamma:.4g}, coef0 = {kernel.coef0:g}",
-        }
+        fit, model = self.fit, self.model
         negative, positive = map(label_text, fit.classes)
         support, design = model.dual > 0, cast(Design, self.record.cases)
-        gap = "below 1e-12" if abs(fit.duality_gap) < 1e-12 else f"{abs(fit.duality_gap):.0e}"
         return [
-            ("Kernel", kernel.name + settings.get(kernel.name, "")),
+            ("Kernel", kernel_in_words(model.kernel)),
             ("Penalty", f"lam = {fit.lam:g} (C = {1 / fit.lam:g})"),
             ("Classes", f"{classes_of(self.record).name} = {positive} is +1, {negative} is -1"),
             *[("Factor coding", coding_of(design))] * has_factors(design),
@@ -74,7 +71,7 @@ class SvmDescription(Description):
                 "Support vectors",
                 f"{support.sum():,}, of which {np.sum(support & (model.sets == 0)):,} on the margin",
             ),
-            ("Objective", f"{format_number(fit.objective, 6)}, with relative duality gap {gap}"),
+            ("Objective", objective_in_words(fit)),
         ]
 
     def estimates(self) -> list[SummaryBlock]:
@@ -133,12 +130,7 @@ class SvmDescription(Description):
                 f"The rest of the data most contradict the label of {listed_labels(labels[contradicted])}."
             )
             advice.append("suspect_labels() ranks all the cases in that way.")
-        if model.intercept_is_open:
-            low, high = model.intercept_interval
-            findings.append(
-                f"The intercept is not unique: anything from {format_number(low)} to {format_number(high)} is "
-                "optimal, and the midpoint is used. Distances include its jumps."
-            )
+        findings += describe_open_intercept(model)
         table = pd.DataFrame(columns, labels[cases]).astype({"Labels changed": "Int64"})
         return CaseSection(table, _NOTE, findings, self._headlines(table), advice)
 

@@ -1,62 +1,18 @@
 """An SVM's options, checked, and the way from a design to a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmdiag._checks import flag, listing, number, one_of, whole_number
+from glmdiag._checks import listing, number
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.errors import DataError, FormulaError, GlmdiagError, UnsupportedError, warn
+from glmdiag.errors import DataError, FormulaError, GlmdiagError, warn
 from glmdiag.formula import Design
 from glmdiag.models.svm.classes import Classes
-from glmdiag.numerics.active_set.kernels import Kernel
 from glmdiag.results.hinge.coding import columns_to_scale
-
-_SPELLINGS = {"radial": "rbf", "radial basis": "rbf", "polynomial": "poly"}  # e1071's
-
-
-@dataclass(frozen=True)
-class SvmSpec:
-    kernel: Any
-    lam: float
-    gamma: float | None
-    degree: int
-    coef0: float
-    scale: bool
-
-
-def check_spec(kernel: Any, lam: Any, C: Any, gamma: Any, degree: Any, coef0: Any, scale: Any) -> SvmSpec:
-    if not callable(kernel):
-        kernel = _kernel_name(kernel)
-    if lam is not None and C is not None:
-        raise GlmdiagError(f"lam={lam!r} and C={C!r} both set the penalty, since lam = 1/C. Give only one.")
-    if C is not None:
-        lam = 1 / number("C", C, 0, strict=True)
-    if gamma is not None and kernel not in ("rbf", "poly"):
-        raise GlmdiagError(
-            f"gamma={gamma!r} has no effect on this kernel. Leave it out, or use kernel='rbf'."
-        )
-    return SvmSpec(
-        kernel,
-        1.0 if lam is None else number("lam", lam, 0, strict=True),
-        None if gamma is None else number("gamma", gamma, 0, strict=True),
-        whole_number("degree", degree),
-        number("coef0", coef0),
-        flag("scale", scale),
-    )
-
-
-def _kernel_name(given: Any) -> str:
-    if isinstance(given, str) and given == "sigmoid":
-        raise UnsupportedError(
-            "kernel='sigmoid' is not positive semi-definite, so no optimum can be certified. Use kernel='rbf'."
-        )
-    return one_of(
-        "kernel", _SPELLINGS.get(given, given) if isinstance(given, str) else given, ("linear", "rbf", "poly")
-    )
+from glmdiag.results.hinge.options import KernelSpec
 
 
 class Learning(NamedTuple):
@@ -103,11 +59,11 @@ class Learning(NamedTuple):
     def refit(self, design: Design, model: Any, case_weights: Array) -> tuple[Any, Classes, "Learning"]:
         options = self.options(design, model)
         by_class = options.pop("class_weight")
-        return fit_design(design, SvmSpec(**options), by_class, model.data.work, case_weights)
+        return fit_design(design, KernelSpec(**options), by_class, model.data.work, case_weights)
 
 
 def fit_design(
-    design: Design, spec: SvmSpec, class_weight: Any, work: Work, case_weights: Array | None = None
+    design: Design, spec: KernelSpec, class_weight: Any, work: Work, case_weights: Array | None = None
 ) -> tuple[Any, Classes, Learning]:
     """The model is an SvmModel, whose module loads numba."""
     if not design.has_intercept:
@@ -132,14 +88,7 @@ def fit_design(
     from glmdiag.models.svm.core import model
 
     X = design.X[:, 1:]
-    function = spec.kernel if callable(spec.kernel) else None
-    kernel = Kernel(
-        "callable" if function else spec.kernel,
-        spec.gamma or 1 / X.shape[1],
-        spec.degree,
-        spec.coef0,
-        function,
-    )
+    kernel = spec.kernel_for(X.shape[1])
     standardise = columns_to_scale(design)[1:] & spec.scale
     fitted = model.fit_svm(X, y, weights, kernel=kernel, lam=spec.lam, standardise=standardise, work=work)
     if case_weights is not None and (case_weights != 1).any():

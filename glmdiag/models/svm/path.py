@@ -41,7 +41,7 @@ class SVMPath(PiecewisePath):
                 omega: partial(self._path.decision, omega=omega) for omega in (1.0, 0.75, 0.5, 0.25, 0.0)
             }
             return plots.moving_boundary(*plane_of(self._fit), decisions, case_position=self._position, ax=ax)
-        return self._draw_score("Decision value", self._model.y[self._position], ax)
+        return self._draw_score("Decision value", ax, reference=self._model.y[self._position])
 
     def _ends(self) -> list[tuple[str, Any]]:
         margins = {omega: self._model.margins(self._path.scores(omega)) for omega in (1, 0)}

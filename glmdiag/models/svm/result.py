@@ -18,8 +18,7 @@ from glmdiag.models.svm.influence import SVMInfluence, case_table
 from glmdiag.models.svm.path import SVMPath
 from glmdiag.models.svm.plots import draw_fit
 from glmdiag.protocol import Status
-from glmdiag.results.fit import Fit
-from glmdiag.results.hinge.coding import coding_of
+from glmdiag.results.hinge.fit import HingeFit
 from glmdiag.results.record import Record, as_count
 from glmdiag.results.relearning import relearnt_design
 from glmdiag.results.storage import nameable
@@ -27,7 +26,7 @@ from glmdiag.results.storage import nameable
 _LEARNING_KEYS = Keys("scale gamma class_weight")
 
 
-class SVMResult(Fit):
+class SVMResult(HingeFit):
     """A fitted support vector machine, as `gd.svm` returns it. It is solved to an exact optimum.
 
     Examples
@@ -63,41 +62,6 @@ class SVMResult(Fit):
     def classes(self) -> tuple[Any, Any]:
         """The labels of the classes -1 and +1."""
         return self._classes.labels
-
-    @property
-    def kernel(self) -> str:
-        """The kernel's name: "linear", "rbf", "poly" or "callable"."""
-        return self._model.kernel.name
-
-    @property
-    def lam(self) -> float:
-        """The penalty, which is 1 / C."""
-        return self._model.lam
-
-    @property
-    def gamma(self) -> float | None:
-        """The kernel's gamma; None if it has none."""
-        return self._model.kernel.gamma if self.kernel in ("rbf", "poly") else None
-
-    @property
-    def coding(self) -> str:
-        """How factors are coded: "treatment", "full" or "e1071"."""
-        return coding_of(self._cases)
-
-    @property
-    def intercept(self) -> float:
-        """The intercept; where it is not unique, the midpoint of its interval."""
-        return self._model.intercept
-
-    @property
-    def objective(self) -> float:
-        """``sum_i w_i (1 - y_i f_i)_+ + lam/2 |g|^2`` at the fit."""
-        return float(self._model.objective)
-
-    @property
-    def duality_gap(self) -> float:
-        """The objective less that of the dual, over ``max(1, objective)``: the certificate of the fit."""
-        return float(self._model.duality_gap)
 
     @property
     def dual(self) -> pd.Series:

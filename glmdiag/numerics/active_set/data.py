@@ -116,7 +116,7 @@ class TrainingData:
         hinges = self.hinges
         if self.linear:
             points = self.distinct if self.axes is None else self.distinct @ self.axes
-            rows = np.ascontiguousarray(np.tile(points, (hinges.count, 1)))
+            rows = np.ascontiguousarray(points if hinges.count == 1 else np.vstack([points, points]))
             magnitude = float(np.einsum("ij,ij->i", rows, rows).max())
             columns, features = rows.T.copy(), np.arange(rows.shape[1])
         else:

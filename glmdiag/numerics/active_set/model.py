@@ -295,11 +295,7 @@ class HingeModel(BaseModel):
 
     def paths(self, count: int) -> HingePaths:
         """Prepare to follow about `count` paths."""
-        return HingePaths(self._solved, count, self._without, self.paths)
-
-    def _without(self, cases: IntArray) -> tuple[Status, DualIterate | None]:
-        refit = self.refit(cases, np.zeros(len(cases)))
-        return refit.status, refit.solution.iterate if refit.status == Status.OK else None
+        return HingePaths(self._solved, count, self.refit, self.paths)
 
     def case_path(self, case: int) -> HingePath:
         """The whole path of one case's weight."""

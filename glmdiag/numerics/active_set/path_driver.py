@@ -38,9 +38,8 @@ class PathDriver:
     def __init__(self, solution: DualSolution, share: Array) -> None:
         problem, basis, iterate = solution.problem, solution.basis, solution.iterate
         turned = iterate.dual < 0
-        self.turn = np.where(turned, -1.0, 1.0)  # see `FullFit`
-        self.bound_per_weight = np.where(turned, -problem.floor, 1.0)
-        bounds = np.where(turned, -iterate.upper, iterate.lower), self.bound_per_weight * iterate.upper
+        self.turn = 1 - 2 * turned.astype(np.int8)  # see `FullFit`
+        bounds = np.where(turned, [-iterate.upper, -iterate.lower], [iterate.lower, iterate.upper])
         per_row = [np.abs(iterate.dual), *bounds, iterate.side, iterate.residual, share]
         problem = problem._replace(y=problem.y * self.turn)
         self.order = np.arange(len(share))  # the rows, as the homotopy has them
@@ -64,6 +63,10 @@ class PathDriver:
         if not (config.DISABLE_JIT or follow_paths.signatures):  # type: ignore[attr-defined]
             self._run(END, np.zeros(0, PATH_STATE), no_tableau(), duals=False)
 
+    def bound_per_weight(self, rows: IntArray) -> Array:
+        """The bound that each row's dual is moving towards, in size, per unit of the row's weight."""
+        return np.where(self.turn[rows] < 0, -self.problem.floor, 1.0)
+
     def follow(
         self,
         mode: int,
@@ -81,7 +84,7 @@ class PathDriver:
         """
         requests = np.zeros(len(rows), PATH_STATE)
         requests["row"], requests["twin"] = self.place[rows], self.place[twins]
-        requests["weight"], requests["target"] = weights * self.bound_per_weight[rows], targets
+        requests["weight"], requests["target"] = weights * self.bound_per_weight(rows), targets
         duals = duals or not self.problem.linear
         batch = self._run(mode, requests, tableau, duals, bases)
         if len(tableau.matrix):

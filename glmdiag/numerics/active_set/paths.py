@@ -12,11 +12,11 @@ from glmdiag.numerics.active_set.path_driver import PathBatch
 from glmdiag.numerics.active_set.path_state import END, KNOTS, SLOPE
 from glmdiag.numerics.active_set.shifts import KernelKnotShifts, KernelShifts, LinearShifts
 from glmdiag.numerics.active_set.solved import SolvedFit
-from glmdiag.numerics.active_set.state import CLEARLY_FREE, DualIterate, clearly_free
+from glmdiag.numerics.active_set.state import CLEARLY_FREE, clearly_free
 from glmdiag.numerics.active_set.tableau import Tableau, build_tableau, no_tableau, worth_building
 from glmdiag.protocol import Knots, Shifts, Status
 
-_Refit = Callable[[IntArray], tuple[Status, DualIterate | None]]  # the fit without some cases
+_Refit = Callable[[IntArray, Array], Any]  # `HingeModel.refit`
 _Remake = Callable[[int], "HingePaths"]
 
 _FLOPS_PER_BATCH = 3e8
@@ -71,7 +71,7 @@ class HingePaths:
         """Equal cases of equal weight share a path; -1 where deletion leaves the scores as they are."""
         rows, weights, iterate = self._rows(cases)[0], self.fit.weights[cases], self._solution.iterate
         upper = iterate.upper[rows]
-        spare = upper - weights - np.abs(iterate.dual[rows]) / self.fit.driver.bound_per_weight[rows]
+        spare = upper - weights - np.abs(iterate.dual[rows]) / self.fit.driver.bound_per_weight(rows)
         # A dual that just fits under the lowered bound stays put, but its row may bound the intercept.
         borderline = (spare <= CLEARLY_FREE * upper) & self._bounds_intercept(rows)
         matters = (weights > 0) & ((spare < 0) | borderline | self.fit.needed[cases])
@@ -138,8 +138,10 @@ class HingePaths:
         shift = np.full((len(sets), len(full.coef) + (0 if linear else len(full.dual))), np.nan)
         dual = np.full((len(sets), 0 if linear else len(full.dual)), np.nan)
         for j, cases in enumerate(sets):
-            status[j], iterate = self._refit(cases)
-            if iterate is not None:
+            refit = self._refit(cases, np.zeros(len(cases)))
+            status[j] = refit.status
+            if refit.status == Status.OK:
+                iterate = refit.solution.iterate
                 shift[j, : len(full.coef)] = iterate.coef - full.coef
                 if not linear:
                     shift[j, 1:], dual[j] = iterate.residual - full.residual, iterate.dual - full.dual

@@ -12,6 +12,7 @@ from glmdiag.report.plots.curves import convergence_plot, robustness_curve, subs
 from glmdiag.report.plots.forest import forest_plot
 from glmdiag.report.plots.paths import influence_graphs, score_path
 from glmdiag.report.plots.residuals import diagnostic_panels, leverage_plot, quantile_residual_panels
+from glmdiag.report.plots.tubes import fitted_curve, influence_by_residual
 
 __all__ = [
     "added_variable_plot",
@@ -22,9 +23,11 @@ __all__ = [
     "detached_figure",
     "diagnostic_panels",
     "exact_against_one_step",
+    "fitted_curve",
     "forest_plot",
     "index_panels",
     "index_plot",
+    "influence_by_residual",
     "influence_graphs",
     "leverage_plot",
     "margin_plot",

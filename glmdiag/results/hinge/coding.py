@@ -1,4 +1,4 @@
-"""What the coding of factors means for an SVM, whose penalty and kernel see the columns as they stand."""
+"""What the coding of factors means for a fit whose penalty and kernel see the columns as they stand."""
 
 from collections.abc import Sequence
 

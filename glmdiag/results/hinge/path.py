@@ -106,14 +106,12 @@ class PiecewisePath(CaseWeightPath):
         """
         return pd.DataFrame(self._path.verify(Work(n_jobs, progress)))
 
-    def _draw_score(self, ylabel: str, reference: float, ax: Any) -> Any:
+    def _draw_score(self, ylabel: str, ax: Any, **lines: float) -> Any:
         from glmdiag.report.plots import score_path
 
         omega = self.breakpoints
         scores = np.array([self._path.at_knot(knot)[2][self._position] for knot in range(len(omega))])
-        return score_path(
-            omega, scores, case=self.case, ylabel=ylabel, breakpoints=omega, reference=reference, ax=ax
-        )
+        return score_path(omega, scores, case=self.case, ylabel=ylabel, breakpoints=omega, ax=ax, **lines)
 
     @abstractmethod
     def _ends(self) -> list[tuple[str, Any]]:

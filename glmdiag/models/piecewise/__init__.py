@@ -1,0 +1,1 @@
+"""Regression with a piecewise linear loss: `rq` and `svr`."""
