@@ -17,7 +17,7 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import delete_cases
 from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.subsets.units import Units
-from glmdiag.diagnostics.targets import Linear, Target, total_derivatives
+from glmdiag.diagnostics.targets import HeldOutLoss, Linear, Target, total_derivatives
 from glmdiag.protocol import PARTIAL, Model, OneStep, Shifts, Status
 
 NOTHING: IntArray = np.zeros(0, np.intp)
@@ -269,6 +269,7 @@ class Candidate:
             (loss := objective.model.loss)
             and loss.piecewise_linear
             and not isinstance(objective.target, Linear)
+            and (objective.model.wald is None or isinstance(objective.target, HeldOutLoss))
         ):
             gains = units.total(self._along_paths())
         elif units.grouped and objective.can_score and self.model.one_step is not None:

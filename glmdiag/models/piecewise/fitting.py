@@ -119,6 +119,6 @@ def warn_of_fit(design: Design, model: Any) -> None:
             )
     elif model.is_constant:
         warn(
-            "This regression ignores its predictors and gives every case the same value, so its influence measures give "
-            f"no ranking. If the response varies, try a smaller lam{' or epsilon' * (model.loss.tau is None)}."
+            "This regression ignores its predictors and gives every case the same value, so its influence measures "
+            f"give no ranking. If the response varies, try a smaller lam{' or epsilon' * (model.loss.tau is None)}."
         )

@@ -11,7 +11,7 @@ from glmdiag._work import single_threaded_blas
 from glmdiag.numerics.active_set import path_state
 from glmdiag.numerics.active_set.homotopy import follow_paths
 from glmdiag.numerics.active_set.path_state import END, KNOTS, PATH_STATE, FullFit
-from glmdiag.numerics.active_set.solve import DualSolution, gap_floor
+from glmdiag.numerics.active_set.solve import DualSolution, far_rows, gap_floor
 from glmdiag.numerics.active_set.state import BASIS_FULL, DONE, GAP_LIMIT, members_of, new_basis
 from glmdiag.numerics.active_set.tableau import Tableau, new_swaps, no_tableau
 
@@ -93,6 +93,10 @@ class PathDriver:
             # Rejecting a row is safest on a smooth kernel, but wrong for a near-duplicate at a tiny lam.
             requests["floors_pivots"] = True
             batch = self._retry(batch, mode, requests)
+            problem, far = self.problem, far_rows(self.problem)
+            batch.shift[:, 1 + far] = (
+                batch.shift[:, :1] + batch.dual @ (problem.rows[far] * problem.y / problem.lam).T
+            )
         if not batch.certified.all():
             failed = np.repeat(~batch.certified, batch.states["knots"] if mode == KNOTS else 1)
             batch.shift[failed] = batch.dual[failed] = np.nan

@@ -11,6 +11,7 @@ from glmdiag.numerics.active_set.data import distinct_rows
 from glmdiag.numerics.active_set.path_driver import PathBatch
 from glmdiag.numerics.active_set.path_state import END, KNOTS, SLOPE
 from glmdiag.numerics.active_set.shifts import KernelKnotShifts, KernelShifts, LinearShifts
+from glmdiag.numerics.active_set.solve import scores_of
 from glmdiag.numerics.active_set.solved import SolvedFit
 from glmdiag.numerics.active_set.state import CLEARLY_FREE, clearly_free
 from glmdiag.numerics.active_set.tableau import Tableau, build_tableau, no_tableau, worth_building
@@ -133,7 +134,7 @@ class HingePaths:
 
     def without(self, sets: Sequence[IntArray]) -> Shifts:
         """The fits with each set of cases deleted, by refitting from the full fit."""
-        full, linear = self._solution.iterate, self._data.linear
+        problem, full, linear = self._solution.problem, self._solution.iterate, self._data.linear
         status = np.zeros(len(sets), np.int64)
         shift = np.full((len(sets), len(full.coef) + (0 if linear else len(full.dual))), np.nan)
         dual = np.full((len(sets), 0 if linear else len(full.dual)), np.nan)
@@ -144,7 +145,8 @@ class HingePaths:
                 iterate = refit.solution.iterate
                 shift[j, : len(full.coef)] = iterate.coef - full.coef
                 if not linear:
-                    shift[j, 1:], dual[j] = iterate.residual - full.residual, iterate.dual - full.dual
+                    shift[j, 1:] = scores_of(problem, iterate) - scores_of(problem, full)
+                    dual[j] = iterate.dual - full.dual
         return self._shifts(status, shift, dual)
 
     def knots(self, cases: IntArray) -> Knots:

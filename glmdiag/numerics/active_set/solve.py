@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from glmdiag._typing import Array
+from glmdiag._typing import Array, IntArray
 from glmdiag._work import Progress, Work, single_threaded_blas
 from glmdiag.numerics.active_set import start
 from glmdiag.numerics.active_set.ascent import ascend, refine
@@ -50,9 +50,14 @@ class DualSolution:
         return self.gap <= GAP_LIMIT
 
 
+def far_rows(problem: DualQP) -> IntArray:
+    """The rows whose targets are so far out that their residuals lose the digits of their scores."""
+    return np.flatnonzero(np.abs(problem.target) > 1e3 * problem.scale)
+
+
 def scores_of(problem: DualQP, iterate: DualIterate) -> Array:
-    """The score of each row. Where a target is far out, the residual has lost the score's digits."""
-    scores, far = iterate.residual + problem.target, np.abs(problem.target) > 100 * problem.scale
+    """The score of each row."""
+    scores, far = iterate.residual + problem.target, far_rows(problem)
     weights = iterate.coef[1:] if problem.linear else problem.y * iterate.dual / problem.lam
     scores[far] = iterate.coef[0] + problem.rows[far] @ weights
     return scores

@@ -22,6 +22,10 @@ class Problem:
     lam: float
     design: str = "gaussian"
 
+    @property
+    def kind(self):
+        return f"svm {self.kernel.name}"
+
     def fit(self):
         unscaled = np.zeros(self.X.shape[1], bool)
         return fit_svm(self.X, self.y, self.weights, kernel=self.kernel, lam=self.lam, standardise=unscaled,
@@ -40,7 +44,7 @@ def draw(seed):
     """One of every design in turn, with a random kernel, lam and weights."""
     rng = np.random.default_rng(seed)
     design = DESIGNS[seed % len(DESIGNS)]
-    X, y = _data(design, rng)
+    X, y = design_and_classes(design, rng)
     lam = (
         10 ** rng.uniform(-6, 6) if rng.random() < 0.5 else float(rng.choice([0.01, 0.1, 0.5, 1, 2, 10, 100]))
     )
@@ -53,10 +57,10 @@ def draw(seed):
             "poly", 1 / ((X**2).sum(axis=1).max() or 1.0), int(rng.integers(2, 4)), rng.choice([0.0, 1])
         )
         lam = max(lam, 1e-5)
-    return Problem(X, y, _weights(y, rng), kernel, lam, design)
+    return Problem(X, y, case_weights(y, rng), kernel, lam, design)
 
 
-def _data(design, rng):
+def design_and_classes(design, rng):
     n, p = int(rng.integers(4, 80) if rng.random() < 0.8 else rng.integers(100, 260)), int(rng.integers(1, 7))
     p = {"wide": n // 2 + int(rng.integers(1, 40)), "one_column": 1}.get(design, p)
     y = np.where(rng.random(n) < rng.uniform(0.2, 0.8), 1.0, -1.0)
@@ -89,7 +93,7 @@ def _data(design, rng):
     return X, y
 
 
-def _weights(y, rng):
+def case_weights(y, rng):
     kind = rng.choice(["unit", "unit", "unit", "class", "balanced", "counts", "spread"])
     if kind == "class":
         return np.where(y > 0, rng.choice([0.5, 2.0, 3.0]), 1.0)
