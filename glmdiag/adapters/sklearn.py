@@ -13,11 +13,13 @@ from glmdiag._memory import require_memory
 from glmdiag._typing import Array
 from glmdiag._work import Work
 from glmdiag.adapters._optimum import NEGLIGIBLE, Gap, describe, gap_to, warn_of_aliases
+from glmdiag.adapters._piecewise import from_quantile_regressor, from_svr
 from glmdiag.errors import ConvergenceWarning, DataError, FitError, UnsupportedError, warn
 from glmdiag.formula import Design, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
 from glmdiag.models.glm.spec import check_spec
+from glmdiag.models.piecewise.result import PiecewiseResult
 from glmdiag.models.svm import api as svm_api
 from glmdiag.models.svm.result import SVMResult
 from glmdiag.results.estimates import record_of
@@ -28,9 +30,11 @@ _FAMILIES = {
     "LogisticRegression": "binomial",
     "PoissonRegressor": "poisson",
 }
+_PIECEWISE = "QuantileRegressor", "SVR"
 _ADVICE = {
     "Pipeline": "Pass its last step and the transformed rows: from_sklearn(pipe[-1], pipe[:-1].transform(X), y).",
     "LinearSVC": "It penalises the intercept and, by default, squares the hinge. Fit SVC(kernel='linear').",
+    "LinearSVR": "It penalises the intercept. Fit SVR(kernel='linear').",
     "LogisticRegressionCV": "Fit LogisticRegression with the alpha or C that it chose.",
     "RidgeCV": "Fit Ridge with the alpha that it chose.",
     "GridSearchCV": "Pass its best_estimator_.",
@@ -44,7 +48,9 @@ _DEFAULT_TOL = 1e-4  # scikit-learn's, for every iterative GLM solver
 _SCORE_TOLERANCE = 0.03  # libsvm stops when margins are within 0.001 of their conditions
 
 
-def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -> GLMResult | SVMResult:
+def from_sklearn(
+    estimator: Any, X: Any, y: Any, *, sample_weight: Any = None
+) -> GLMResult | SVMResult | PiecewiseResult:
     """Take over a fitted scikit-learn estimator, having checked that it is at the optimum for these data.
 
     The model is solved again exactly, as ``sum_i w_i loss_i + lam/2 |b|^2``. `lam` is ``1 / C`` or `alpha`,
@@ -55,6 +61,7 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
     ----------
     estimator : LinearRegression, Ridge, LogisticRegression, PoissonRegressor or SVC
         Fitted to one response, with two classes if it is a classifier. It is neither changed nor kept.
+        SVR gives an `svr`, and QuantileRegressor with ``alpha=0`` an `rq`.
     X : array_like, DataFrame or scipy.sparse matrix
         The predictors that it was fitted to. A DataFrame gives the row labels and the column names.
     y : array_like or Series
@@ -87,6 +94,8 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
     kind = _kind_of(estimator)
     if kind == "SVC":
         return _from_svc(estimator, X, y, sample_weight)
+    if kind in _PIECEWISE:
+        return _from_piecewise(estimator, kind, X, y, sample_weight)
     _refuse_options(estimator, kind)
     design = _design_of(estimator, X, y, sample_weight, intercept=bool(estimator.fit_intercept))
     if getattr(estimator, "class_weight", None) is not None:
@@ -103,8 +112,8 @@ def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
 def _kind_of(estimator: Any) -> str:
     """Subclasses are refused: they are how scikit-learn itself builds other models."""
     kind = type(estimator).__name__
-    if not type(estimator).__module__.startswith("sklearn.") or kind not in (*_FAMILIES, "SVC"):
-        advice = _ADVICE.get(kind, f"It takes a fitted {', '.join(_FAMILIES)} or SVC.")
+    if not type(estimator).__module__.startswith("sklearn.") or kind not in (*_FAMILIES, *_PIECEWISE, "SVC"):
+        advice = _ADVICE.get(kind, f"It takes a fitted {', '.join([*_FAMILIES, *_PIECEWISE])} or SVC.")
         raise UnsupportedError(f"from_sklearn cannot represent {kind}. {advice}")
     if not hasattr(estimator, "intercept_"):
         raise FitError(f"This {kind} is not fitted. Call its fit(X, y) first.")
@@ -257,7 +266,7 @@ def _is_within_tolerance(estimator: Any, kind: str, gap: Gap, is_sparse: bool) -
     return gap.errors <= NEGLIGIBLE or gap.relative <= 10 * _DEFAULT_TOL
 
 
-def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> SVMResult:
+def _kernel_design(estimator: Any, X: Any, y: Any, weights: Any) -> Design:
     if estimator.kernel in ("sigmoid", "precomputed"):
         raise UnsupportedError(
             "kernel='sigmoid' is not positive semidefinite, so its SVM has no single optimum. Use 'rbf'."
@@ -273,21 +282,39 @@ def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> SVMResult:
     design = _design_of(estimator, rows, y, weights, intercept=True)
     if len(design.rows) != estimator.shape_fit_[0]:
         raise DataError(
-            f"X has {len(design.rows):,} rows, but this SVC was fitted to {estimator.shape_fit_[0]:,}. Pass the "
-            "X that it saw."
+            f"X has {len(design.rows):,} rows, but this {type(estimator).__name__} was fitted to "
+            f"{estimator.shape_fit_[0]:,}. Pass the X that it saw."
         )
+    return design
+
+
+def _decisions(estimator: Any, method: Any, X: Any, design: Design) -> Array:
+    rows = design.X[:, 1:]
+    if hasattr(estimator, "feature_names_in_"):
+        rows = pd.DataFrame(rows, columns=estimator.feature_names_in_)
+    return method(X if callable(estimator.kernel) else rows)
+
+
+def _from_piecewise(estimator: Any, kind: str, X: Any, y: Any, weights: Any) -> PiecewiseResult:
+    if kind == "QuantileRegressor":
+        design = _design_of(estimator, X, y, weights, intercept=bool(estimator.fit_intercept))
+        return from_quantile_regressor(estimator, design, _CHECK_THE_INPUT)
+    design = _kernel_design(estimator, X, y, weights)
+    gamma, theirs = _gamma_of(estimator, design.X[:, 1:]), _decisions(estimator, estimator.predict, X, design)
+    return from_svr(estimator, design, gamma, theirs, _CHECK_THE_INPUT)
+
+
+def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> SVMResult:
+    design = _kernel_design(estimator, X, y, weights)
     if estimator.class_weight is not None:
         design = _weighted_by_class(design, estimator.class_weight_)
-    rows = design.X[:, 1:]
-    gamma = _gamma_of(estimator, rows)
+    gamma = _gamma_of(estimator, design.X[:, 1:])
     spec = svm_api.check_spec(
         estimator.kernel, None, estimator.C, gamma, estimator.degree, estimator.coef0, False
     )
     fit = svm_api.fit_svm(design, spec, None, Work())
-    if hasattr(estimator, "feature_names_in_"):
-        rows = pd.DataFrame(rows, columns=estimator.feature_names_in_)
     _require_feasible_duals(fit, estimator)
-    _require_same_scores(fit, estimator.decision_function(X if callable(estimator.kernel) else rows))
+    _require_same_scores(fit, _decisions(estimator, estimator.decision_function, X, design))
     return fit
 
 

@@ -12,11 +12,13 @@ from glmdiag.adapters._differences import SAME_ERRORS, Reasons, warn_of_other_er
 from glmdiag.adapters._live_data import placement
 from glmdiag.adapters._new_rows import MappedEncoding, Source, formula_encoding
 from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, model_of, warn_of_aliases
+from glmdiag.adapters._piecewise import from_quantreg
 from glmdiag.errors import DataError, FitError, UnsupportedError
 from glmdiag.formula import Design, Environment, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
 from glmdiag.models.glm.spec import GlmSpec, check_spec
+from glmdiag.models.piecewise.result import QuantileResult
 
 _MODELS = {
     "OLS": ("gaussian", "identity"),
@@ -25,6 +27,7 @@ _MODELS = {
     "Logit": ("binomial", "logit"),
     "Probit": ("binomial", "probit"),
     "Poisson": ("poisson", "log"),
+    "QuantReg": (None, None),
 }
 _ADVICE = {
     "GLS": "Its cases are correlated, so they have no separate losses. For unequal variances use WLS.",
@@ -33,7 +36,7 @@ _ADVICE = {
 }
 
 
-def from_statsmodels(result: Any) -> GLMResult:
+def from_statsmodels(result: Any) -> GLMResult | QuantileResult:
     """Take over a fitted statsmodels model, having checked that it is at the optimum.
 
     The model is solved again from its own arrays. `var_weights` and WLS's weights become prior weights,
@@ -45,6 +48,7 @@ def from_statsmodels(result: Any) -> GLMResult:
     result : statsmodels results
         What ``fit()`` returned for OLS, WLS, GLM, Logit, Probit or Poisson, with `cov_type` "nonrobust", "HC0"
         to "HC3", or "cluster" with one or two groupings. It is neither changed nor kept.
+        QuantReg gives an `rq`.
 
     Returns
     -------
@@ -76,6 +80,8 @@ def from_statsmodels(result: Any) -> GLMResult:
     cov, cluster = _covariance_of(result)
     order = _constant_first(model.exog)
     design = _design_of(result, order, cluster, Environment({"np": np, **Environment.capture(1).names}))
+    if type(model).__name__ == "QuantReg":
+        return from_quantreg(result, design, order)
     frequencies = _unless_ones(getattr(model, "freq_weights", None))
     if frequencies is not None and not (frequencies >= 0).all():
         raise DataError("freq_weights has negative or missing values. Use frequencies of 0 or more.")

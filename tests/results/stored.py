@@ -41,6 +41,7 @@ def make_results():
         separated = gd.glm("y ~ a + g", binary, "binomial")
         warnings.filterwarnings("ignore", "The two-way covariance has negative eigenvalues")
         two_way = gd.glm("y ~ a", whole, "poisson", cluster=["k", "w"], ssc="fixest")
+    median = gd.rq("y ~ a + b", sample(n=30), weights="w")
     two_stage = gd.lm("y ~ u | year | x ~ z1", panel(), cluster="firm")
     return {
         "glm": glm,
@@ -56,6 +57,11 @@ def make_results():
         "columns": gd.from_statsmodels(sm.OLS(whole["y"], whole[["a", "b"]].assign(one=1.0)).fit()),
         "svm": svm,
         "linear_svm": gd.svm("y ~ a + b", classes),
+        "rq": median,
+        "kernel_rq": gd.rq("y ~ a + g", sample(n=30), 0.71, lam=0.5, kernel="rbf"),
+        "svr": gd.svr("y ~ a + b", sample(n=30), epsilon=0.3).refit(drop="c2"),
+        "rq_influence": median.influence(),
+        "rq_path": median.case_weight_path(median.cooks_distance().idxmax()),
         "influence": glm.influence(exact=True, by="k", solver=gd.solvers.CG(tol=1e-11)),
         "svm_influence": svm.influence(),
         "graph": svm.case_influence_graph(["c1", "c3"], loss="logistic"),
@@ -89,6 +95,9 @@ def read_numbers(name, result):
         "two_way": lambda fit: [fit.bse, fit.pvalues],
         "function_influence": lambda each: [each.dfbeta],
         "svm_influence": lambda each: [each.cooks_distance],
+        "rq": lambda fit: [fit.params, fit.bse, fit.predict(NEW), fit.cooks_distance()],
+        "rq_influence": lambda each: [each.dfbeta],
+        "rq_path": lambda each: [each.breakpoints, each.params(0.2)],
         "graph": lambda each: [each.global_influence, each.at(0.5)],
         "path": lambda each: [each.params(0.5)],
         "svm_path": lambda each: [each.decision_function(0.2)],

@@ -31,15 +31,20 @@ class Hinges:
     @classmethod
     def of_regression(cls, y: Array, tau: float | None, epsilon: float, centre: float, scale: float) -> Self:
         """The check loss of the quantile `tau`; or with None, ``(|y - f| - epsilon)_+``."""
-        target, ones = (y - centre)[None], np.ones((1, len(y)))
         if tau is None and epsilon > 0:
-            signs = np.vstack([ones, -ones])
-            return cls(y, signs, target - epsilon * signs, 0.0, 1.0, centre, scale)
+            return cls.of_tube(y, epsilon, centre, scale)
+        target, ones = (y - centre)[None], np.ones((1, len(y)))
         above, below = (1.0, 1.0) if tau is None else (tau, 1 - tau)
         unit = max(above, below)
         return cls(
             y, ones if above >= below else -ones, target, -min(above, below) / unit, unit, centre, scale
         )
+
+    @classmethod
+    def of_tube(cls, y: Array, epsilon: float, centre: float, scale: float) -> Self:
+        """``(|y - f| - epsilon)_+`` as two hinges."""
+        signs = np.outer([1.0, -1.0], np.ones(len(y)))
+        return cls(y, signs, (y - centre) - epsilon * signs, 0.0, 1.0, centre, scale)
 
     @property
     def count(self) -> int:

@@ -11,7 +11,7 @@ from glmdiag._work import single_threaded_blas
 from glmdiag.numerics.active_set import path_state
 from glmdiag.numerics.active_set.homotopy import follow_paths
 from glmdiag.numerics.active_set.path_state import END, KNOTS, PATH_STATE, FullFit
-from glmdiag.numerics.active_set.solve import DualSolution, far_rows, gap_floor
+from glmdiag.numerics.active_set.solve import DualSolution, far_rows, gap_floor, gap_scale
 from glmdiag.numerics.active_set.state import BASIS_FULL, DONE, GAP_LIMIT, members_of, new_basis
 from glmdiag.numerics.active_set.tableau import Tableau, new_swaps, no_tableau
 
@@ -41,7 +41,7 @@ class PathDriver:
         self.turn = 1 - 2 * turned.astype(np.int8)  # see `FullFit`
         bounds = np.where(turned, [-iterate.upper, -iterate.lower], [iterate.lower, iterate.upper])
         per_row = [np.abs(iterate.dual), *bounds, iterate.side, iterate.residual, share]
-        problem = problem._replace(y=problem.y * self.turn)
+        problem = problem._replace(y=problem.y * self.turn, scale=gap_scale(problem, iterate))
         self.order = np.arange(len(share))  # the rows, as the homotopy has them
         self.place = self.order.copy()  # of each row, in that order
         self.radius, self.metric = np.empty(0), np.empty((0, 0))

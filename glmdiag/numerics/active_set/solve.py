@@ -63,6 +63,11 @@ def scores_of(problem: DualQP, iterate: DualIterate) -> Array:
     return scores
 
 
+def gap_scale(problem: DualQP, iterate: DualIterate) -> float:
+    """The size of score to which a gap is relative. Scores far beyond `scale` have rounding errors to match."""
+    return max(problem.scale, 1e-6 * float(np.abs(iterate.residual + problem.target).max()))
+
+
 def gap_floor(upper: Array) -> float:
     """The least divisor of a duality gap: 1, unless all of the weights are smaller."""
     return min(1.0, float(upper.max()))
@@ -150,11 +155,16 @@ class _ActiveSetMethod:
                 if len(self.basis.R) == len(self.iterate.upper):
                     break
                 self.basis = copy_basis(self.problem, self.basis, len(self.basis.R) * 5 // 4 + 32)
-            elif steps == 0:
+            elif steps == 0 and not self._spoilt_by_far_rows():
                 break
             refinements += outcome == DONE
             self._refresh()
         return self._finish()
+
+    def _spoilt_by_far_rows(self) -> bool:
+        """Whether the members are off the elbow, as they are after a step that had a far target among them."""
+        off = np.abs(self.iterate.residual[members_of(self.basis)]).max(initial=0.0)
+        return len(far_rows(self.problem)) > 0 and off > self.problem.tolerance
 
     def _g(self) -> Array:
         problem, iterate = self.problem, self.iterate
@@ -220,7 +230,9 @@ class _ActiveSetMethod:
         # Primal less dual objective, as a sum of terms that are each zero at the optimum.
         gap = (dual - lower) @ beyond + (upper - dual) @ hinge + excess @ excess / (2 * problem.lam)
         gap += abs(coef[0] * (y @ dual))
-        gap = float(gap / max(objective, problem.scale * gap_floor(upper)))
+        losses = upper * hinge - lower * beyond
+        losses[far_rows(problem)] = 0.0  # an outlier's loss must not excuse an error in the rest
+        gap = float(gap / max(losses.sum() + penalty, gap_scale(problem, iterate) * gap_floor(upper)))
         return DualSolution(problem, trimmed(self.basis), iterate, excess, slack, objective, gap, self.steps)
 
     def _centre_intercept(self) -> float:

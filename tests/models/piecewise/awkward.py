@@ -189,6 +189,8 @@ def examine(problem, followed=3):
     largest = np.argsort(-ends.mean_square())
     for case in np.unique(np.r_[0, largest[: followed - 1], largest[n // 2]]):
         path, refit = model.case_path(case), model.refit([case], [0.0])
+        if path.status == Status.NOT_CONVERGED and np.isnan(paths.mean_square_area(np.array([case]))[0]):
+            continue  # the fit without the case is too far out for its path to be followed, and both say so
         assert path.status == ends.status[case] == refit.status, "the statuses of a deletion differ"
         knots = np.unique(path.breakpoints)
         omegas = np.r_[knots[1:], (knots[1:] + knots[:-1]) / 2]

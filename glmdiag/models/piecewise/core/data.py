@@ -44,8 +44,12 @@ class ResidualLoss:
             slope = slope - side * steepness * sloping
         return slope
 
-    def hinges(self, counted: BoolArray) -> Hinges:
+    def hinges(self, counted: BoolArray, kernel: Kernel) -> Hinges:
         units = location_and_scale(self.y, counted, self.epsilon)
+        if kernel.name != "linear" and np.ptp(self.y[counted]) == 0:
+            # Any of these losses then has the constant as its fit, at any weights. With one hinge a case, every
+            # dual would lie between its bounds, and a kernel's basis cannot hold them all.
+            return Hinges.of_tube(self.y, self.epsilon, *units)
         return Hinges.of_regression(self.y, self.tau, self.epsilon, *units)
 
 
@@ -62,7 +66,7 @@ class RegressionData(TrainingData):
         scale: Array,
         work: Work,
     ) -> None:
-        super().__init__(X, loss.hinges(counted), kernel, centre, scale, work)
+        super().__init__(X, loss.hinges(counted, kernel), kernel, centre, scale, work)
         self.loss, self.counted = loss, counted
 
 
@@ -124,7 +128,7 @@ class WhitenedData(RegressionData):
     def at_quantile(self, tau: float) -> Self:
         other = copy.copy(self)
         other.loss = replace(self.loss, tau=tau)
-        other.hinges = other.loss.hinges(self.counted)
+        other.hinges = other.loss.hinges(self.counted, self.kernel)
         other.y = other.hinges.signs[0]
         vars(other).pop("_problem", None)
         return other

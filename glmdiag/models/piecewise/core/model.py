@@ -43,9 +43,9 @@ class RegressionModel(EffectsAlongPaths, HingeModel):
 
     @property
     def set_names(self) -> dict[int, str]:
-        if self.data.hinges.count == 2:
+        if self.loss.epsilon:
             return {2: "below", 1: "lower edge", 0: "inside", -1: "upper edge", -2: "above"}
-        below = int(self.data.y[0])
+        below = int(self.data.y[0]) * self.data.hinges.count
         return {below: "below", 0: "on", -below: "above"}
 
     def shown_dual(self, dual: Array) -> Array:
