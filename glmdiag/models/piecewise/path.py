@@ -14,7 +14,7 @@ class RegressionPath(PiecewisePath):
     --------
     >>> path = gd.rq("foodexp ~ income", gd.datasets.load("engel")).case_weight_path(137)
     >>> [round(float(path.params(omega)["income"]), 3) for omega in (1, 0)], bool(path.verify()["ok"].all())
-    ([0.56, 0.57], True)
+    ([0.56, 0.573], True)
     """
 
     def plot(self, *, ax: Any = None) -> Any:
