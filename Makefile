@@ -59,7 +59,7 @@ language-models: $(VENV)/.torch
 
 benchmarks: $(VENV)/.base
 	$(BIN)/pip install -q glum pyfixest scikit-learn
-	for name in glm svm subsets proofs wide; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
+	for name in glm svm regression subsets proofs wide; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

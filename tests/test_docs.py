@@ -40,7 +40,10 @@ def test_a_docstring_describes_every_parameter(function):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("reports", "errors", "function", "panels", "analysis", "methods")),
+        *(
+            f"docs/{name}.md"
+            for name in ("reports", "errors", "function", "panels", "analysis", "methods", "quantiles")
+        ),
     ],
 )
 def test_a_pages_examples_run_and_print_what_it_shows(page, capsys, monkeypatch, tmp_path):

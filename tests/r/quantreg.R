@@ -18,6 +18,8 @@ for (case in names(fits)) {
   r <- resid(fits[[case]]) * if (case == "weighted") engel$w else 1  # the fit's own rho leaves the weights out
   keep(case, "objective", sum(r * (fits[[case]]$tau - (r < 0))))
 }
+limits <- predict(fits$median, data.frame(income = 500), interval = "confidence", se = "nid")
+keep("median", "limits", limits)
 without <- sapply(seq_len(nrow(engel)), function(i) coef(rq(foodexp ~ income, 0.5, engel[-i, ]))[2])
 keep("median", "dfbeta", coef(fits$median)[2] - without)
 stackloss <- read.csv("datasets/stackloss.csv")

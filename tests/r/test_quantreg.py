@@ -35,6 +35,11 @@ def test_every_deletion_is_quantregs_refit():
     assert_allclose(dfbeta["income"], R["median", "dfbeta"], atol=1e-12)
 
 
+def test_the_interval_for_a_quantile():
+    limits = gd.rq("foodexp ~ income", ENGEL).predict({"income": [500]}, interval="confidence")
+    assert_allclose(limits.loc[0, ["estimate", "lower", "upper"]], R["median", "limits"], rtol=1e-7)
+
+
 def test_e1071_standardises_the_response_too():
     data = gd.datasets.load("stackloss")
     spread = data["STACKLOSS"].std()

@@ -64,8 +64,8 @@ def _fitted_rows(fit: Record, what: str) -> NewRows:
 def _by_covariance(
     fit: Record, rows: NewRows, scores: Array, level: float, what: str, *, on_link: bool, new_response: bool
 ) -> dict[str, Array]:
-    wald, regression = required(fit.model.wald, what, "wald"), fit.regression_for(what)
-    if new_response and not regression.least_squares:
+    wald = required(fit.model.wald, what, "wald")
+    if new_response and not fit.regression_for(what).least_squares:
         refuse(
             what,
             "least_squares",
@@ -76,9 +76,9 @@ def _by_covariance(
     errors, reach = np.sqrt(variances), critical_value(wald, level) * np.sqrt(variances + noise)
     if wald.caveat:
         warn(wald.caveat)
-    if on_link:
+    if on_link or fit.regression is None:  # a quantile regression has no link
         return {"estimate": scores, "se": errors, "lower": scores - reach, "upper": scores + reach}
-    link = required(regression.link, what, "predictor")
+    link = required(fit.regression.link, what, "predictor")
     with np.errstate(all="ignore"):
         ends = [_mean_at_limit(link, scores, scores + side * reach) for side in (-1, 1)]
         errors = errors * np.abs(link.slope(scores))

@@ -37,6 +37,8 @@ def fact_rows(fit: Any) -> dict[str, Any]:
         facts["Standard errors"] = model.wald.kind
         if clusters := getattr(record_of(fit).cases, "cluster_name", None):
             facts["Standard errors"] += f" by {clusters}" * (clusters != "cluster")
+    if "tau" in glance:
+        facts["Quantile"] = f"{glance['tau']:g}"
     if getattr(fit, "lam", 0):
         facts["Penalty"] = f"{fit.lam:g}"
     if fit.status != "ok":

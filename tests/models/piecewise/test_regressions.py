@@ -15,7 +15,9 @@ DATA = sample(n=41)
 X = DATA[["a", "b"]]
 FITS = {
     "quantile": lambda data, **options: gd.rq("y ~ a + b", data, 0.3, **options),
-    "kernel quantile": lambda data, **options: gd.rq("y ~ a + b", data, 0.8, lam=0.3, kernel="rbf", **options),
+    "kernel quantile": lambda data, **options: gd.rq(
+        "y ~ a + b", data, 0.8, lam=0.3, kernel="rbf", **options
+    ),
     "svr": lambda data, **options: gd.svr("y ~ a + g", data, epsilon=0.4, C=3, **options),
 }
 
@@ -51,6 +53,10 @@ def test_a_median_steps_where_the_weights_balance():
     assert_allclose(path.breakpoints, [1, 0.75, 0.75, 0.25, 0.25, 0], atol=1e-12)
     assert_allclose([path.intercept(omega) for omega in (0.8, 0.75, 0.5, 0.1)], [8, 6, 4, 2], atol=1e-12)
     assert fit.case_influence_graph([3]).global_influence[3] == pytest.approx(0.5 * 16 + 0.25 * 36)
+    changes = [np.mean((np.abs(fit.augment()["y"] - each) - fit.resid.abs()) ** 2) / 4 for each in (4, 2)]
+    assert fit.case_influence_graph([3], measure="loss").global_influence[3] == pytest.approx(
+        np.dot([0.5, 0.25], changes)
+    )
 
 
 def test_a_fit_that_is_not_unique_says_so_and_varies_least():
@@ -78,16 +84,24 @@ def test_the_only_case_of_a_dummy_loses_rank():
     influence = fit.influence()
     assert influence.status[influence.status != "ok"].to_dict() == {"c5": "rank_lost"}
     assert_allclose(influence.dfbeta.loc["c5"], [0, 0, np.nan], atol=1e-12)
-    assert np.isnan(fit.bse["alone"]) and "no standard error for 'alone'" in " ".join(fit.summary().as_text().split())
+    assert np.isnan(fit.bse["alone"]) and "no standard error for 'alone'" in " ".join(
+        fit.summary().as_text().split()
+    )
     assert_allclose(fit.bse[:2], rest.bse, rtol=0.1)  # the bandwidth counts one more case
     with pytest.warns(gd.GlmdiagWarning, match="rank_lost"):
         refit = pickle.loads(pickle.dumps(fit.refit(drop="c5")))
     assert_allclose(refit.params, [*rest.params, np.nan])
     assert_allclose(refit.bse, [*rest.bse, np.nan])
     assert_allclose(refit.cooks_distance().drop("c5"), rest.cooks_distance(), atol=1e-12)
-    assert refit.predict(data).isna().tolist() == refit.fittedvalues.isna().tolist() == list(data["alone"] == 1)
+    assert (
+        refit.predict(data).isna().tolist() == refit.fittedvalues.isna().tolist() == list(data["alone"] == 1)
+    )
     path = fit.case_weight_path("c5")
-    assert path.status == "rank_lost" and np.isnan(path.params(0)["alone"]) and path.params(0.1).equals(fit.params)
+    assert (
+        path.status == "rank_lost"
+        and np.isnan(path.params(0)["alone"])
+        and path.params(0.1).equals(fit.params)
+    )
 
 
 def test_a_dependent_column_is_aliased():
@@ -102,7 +116,9 @@ def test_a_dependent_column_is_aliased():
 def test_deleting_a_far_point_recovers_the_fit_to_the_rest(far):
     data = DATA.assign(a=DATA["a"].mask(DATA.index == "c0", far))
     fit = FITS["quantile"](data)
-    assert_allclose(fit.params - fit.influence().dfbeta.loc["c0"], FITS["quantile"](data[1:]).params, rtol=1e-6)
+    assert_allclose(
+        fit.params - fit.influence().dfbeta.loc["c0"], FITS["quantile"](data[1:]).params, rtol=1e-6
+    )
 
 
 def test_a_ridge_that_moves_the_fit_is_noticed(monkeypatch):
@@ -115,14 +131,20 @@ def test_a_ridge_that_moves_the_fit_is_noticed(monkeypatch):
 @pytest.mark.filterwarnings("ignore:This regression ignores its predictors")
 def test_a_constant_response_has_no_influential_case(name):
     fit = FITS[name](DATA.assign(y=2.5))
-    assert (fit.fittedvalues == 2.5).all() and fit.objective == 0 and "cannot be ranked" in fit.summary().as_text()
+    assert (
+        (fit.fittedvalues == 2.5).all()
+        and fit.objective == 0
+        and "cannot be ranked" in fit.summary().as_text()
+    )
     with pytest.warns(gd.GlmdiagWarning, match="No single deletion"):
         assert (fit.cooks_distance() == 0).all()
 
 
 def test_relearning_and_tuning_are_the_same_call():
     fit = FITS["svr"](DATA)
-    assert_allclose(fit.refit(drop="c3", relearn=True).params, FITS["svr"](DATA.drop("c3")).params, atol=1e-10)
+    assert_allclose(
+        fit.refit(drop="c3", relearn=True).params, FITS["svr"](DATA.drop("c3")).params, atol=1e-10
+    )
     table = gd.tune(FITS["quantile"](DATA), lam=[0, 0.01, 5, 1e4]).table
     losses = [FITS["quantile"](DATA, lam=lam).leave_one_out()["loss"].mean() for lam in table.index]
     assert_allclose(table["loss"], losses)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import ndtri
 
 from glmdiag._typing import Array
 from glmdiag.models.piecewise.core.data import WhitenedData
+from glmdiag.protocol import Status
 
 _NO_SPREAD = 1.5e-8  # relative to the response's scale
 
@@ -31,7 +32,6 @@ class _Sandwich(NamedTuple):
     blind: Array  # as columns, the other directions
     information: Array  # (n,) each case's weight in H, per unit of its case weight
     spread: Array  # (n,) the same in the meat
-    is_unique: bool  # whether both of the fits at tau +- h are
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,21 +69,29 @@ class NidWald:
     @property
     def is_unique(self) -> bool:
         """Whether the fits that the densities come from are unique."""
-        return self._sandwich.is_unique
+        return all(fit.status == Status.NOT_CONVERGED or fit.is_unique for fit in self._either_side)
+
+    @cached_property
+    def _either_side(self) -> list[Any]:
+        """The fits at ``tau -+ h``; none if there are no degrees of freedom."""
+        tau = self._tau
+        return [self.fit_at(tau + side * bandwidth(tau, self._count)) for side in (-1, 1) if self.df > 0]
+
+    @property
+    def _tau(self) -> float:
+        return cast(float, self.data.loss.tau)
 
     @cached_property
     def _sandwich(self) -> _Sandwich:
-        tau, design, density, unique = self.data.loss.tau, self.data.design, np.zeros(len(self.weights)), True
-        assert tau is not None
-        if self.df > 0:
-            width = bandwidth(tau, self._count)
-            low, high = (self.fit_at(tau + side * width) for side in (-1, 1))
+        tau, design, density = self._tau, self.data.design, np.zeros(len(self.weights))
+        if self._either_side:
+            low, high = self._either_side
             distance = np.nan_to_num(high.scores - low.scores)
-            unique = not distance.any() or (low.is_unique and high.is_unique)
-            least = max(
-                _NO_SPREAD * self.data.hinges.scale * (1 if unique else 100), low.threshold, high.threshold
-            )
-            np.divide(2 * width, distance, out=density, where=(distance > least) & low.active)
+            least = max(_NO_SPREAD * self.data.hinges.scale, low.threshold, high.threshold)
+            if ((distance > least) & (distance < 100 * least)).any() and not self.is_unique:
+                least *= 100  # the choice among optima is less accurate than a vertex
+            width = 2 * bandwidth(tau, self._count)
+            np.divide(width, distance, out=density, where=(distance > least) & low.active)
         rows = design[density > 0]
         variances, directions = np.linalg.eigh(rows.T @ rows)
         seen = variances > 1e-11 * len(design)
@@ -93,7 +101,7 @@ class NidWald:
         # A case that needs a blind direction has a coefficient to itself, and is taken to say nothing of the rest.
         outside = np.linalg.norm(design @ blind, axis=1) > 1e-5
         spread = tau * (1 - tau) * np.where(outside, 0.0, self.weights**2)
-        return _Sandwich(known @ np.linalg.solve(hessian, known.T), blind, information, spread, unique)
+        return _Sandwich(known @ np.linalg.solve(hessian, known.T), blind, information, spread)
 
     def _influences(self, contrasts: Array) -> Array:
         """(n, k) ``x' H^-1 c`` for the contrasts in the rows of `contrasts`; NaN for one that H does not determine."""

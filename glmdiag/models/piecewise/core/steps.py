@@ -17,7 +17,7 @@ from glmdiag.numerics.active_set.path_state import END
 from glmdiag.numerics.active_set.paths import HingePaths
 from glmdiag.numerics.active_set.shifts import LinearShifts
 from glmdiag.numerics.active_set.solved import SolvedFit
-from glmdiag.protocol import PARTIAL, Status
+from glmdiag.protocol import PARTIAL, Knots, Status
 
 _RAMP = 1e-5  # no ramp is wider than this, if the ridge is negligible
 _NARROW = 1e-6  # a level that lasts for less is part of a jump
@@ -87,6 +87,15 @@ class StepPaths(HingePaths):
     def slopes(self, cases: IntArray) -> StepShifts:
         return self._still(len(cases))
 
+    def knots(self, cases: IntArray) -> Knots:
+        paths = [StepPath(self, case) for case in cases]
+        start = np.cumsum([0, *(len(path.breakpoints) for path in paths)])
+        omega, shifts = np.empty(start[-1]), self._still(start[-1])
+        for path, first, last in zip(paths, start, start[1:], strict=False):
+            omega[first:last], shifts.shift[first:last] = path.breakpoints, path.shifts
+            shifts.status[first if path.status == Status.NOT_CONVERGED else last - 1 : last] = path.status
+        return Knots(start, omega, shifts)
+
     def trusted(self, ends: StepShifts) -> BoolArray:
         """Which paths are followed closely, as they are if the ridge is still negligible at their `ends`."""
         problem, iterate = self._solution.problem, self._solution.iterate
@@ -143,8 +152,16 @@ class StepPath(HingePath):
         if rise[self.case] <= weights[self.case] * self.model.threshold:  # they are tied, whatever omega is
             omega, near = (low + high) / 2, _NARROW
         else:
-            omega, near = np.clip(1 - rise.sum() / rise[self.case], low - _RAMP, high + _RAMP), _NARROW / 1000
+            # The ridge has moved the ramp by no more than its own change allows; the rest is rounding in `rise`.
+            sums = 2 * self.model.solution.iterate.coef + before + after
+            moved = self._problem.lam * abs(sums[1:] @ (after - before)[1:]) / rise[self.case]
+            omega, near = np.clip(1 - rise.sum() / rise[self.case], low - moved, high + moved), _NARROW / 1000
         return 0.0 if omega < near else 1.0 if omega > 1 - near else float(omega)
+
+    @property
+    def shifts(self) -> Array:
+        """The change of the solver's coefficients at each breakpoint; NaN if the path could not be followed."""
+        return self._shift * (np.nan if self.status == Status.NOT_CONVERGED else 1.0)
 
     def coef(self, omega: float) -> Array:
         return np.where(self._lost & (omega == 0), np.nan, super().coef(omega))

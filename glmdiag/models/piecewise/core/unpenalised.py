@@ -161,6 +161,11 @@ class UnpenalisedModel(RegressionModel):
             "and give no ranking. Use cooks_distance(), influence().dfbeta or global influence."
         )
 
+    @property
+    def refit_cost(self) -> float:
+        """The standard errors take two more fits."""
+        return 4 * super().refit_cost
+
     def complexity(self) -> float:
         """The rank: some optimum passes through that many independent cases."""
         return float(len(self.data.columns))
