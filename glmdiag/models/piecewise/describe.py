@@ -38,7 +38,7 @@ class RegressionDescription(Description):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.model: Any = self.record.model
-        tau = self.model.loss.tau
+        tau = cast(Any, self.record.model).loss.tau
         self.title = f"{'Support vector' if tau is None else 'Quantile'} regression: {self.fit.formula}"
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 from glmdiag.errors import UnsupportedError, quietly
 from glmdiag.formula import Design
 from glmdiag.report.labels import label_text
+from glmdiag.results.fit_plots import Draw
 from glmdiag.results.forest import draw_coefficients
 from glmdiag.results.record import Record
 
@@ -50,4 +51,4 @@ def draw_curve(fit: Record, *, label: int, ax: Any) -> Any:
     return fitted_curve(x, y, distances, grid, curves, epsilon=model.loss.epsilon, ax=ax, label=label)
 
 
-KINDS = {"curve": draw_curve, "residuals": draw_residuals, "coefficients": draw_coefficients}
+KINDS: dict[str, Draw] = {"curve": draw_curve, "residuals": draw_residuals, "coefficients": draw_coefficients}

@@ -53,7 +53,7 @@ def _objective_and_gap(
     signed = problem.y * data.row_duals(dual)
     image = problem.columns @ signed
     if problem.lam == 0:  # the dual then has the constraint X'a = 0
-        penalty, dual_penalty = 0.0, image @ beta
+        penalty, dual_penalty = np.zeros(()), image @ beta
     elif problem.linear:
         penalty, dual_penalty = problem.lam / 2 * beta @ beta, image @ image / (2 * problem.lam)
     else:

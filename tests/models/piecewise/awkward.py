@@ -125,13 +125,16 @@ def by_simplex(problem, weights):
     return None if found.status else np.median(problem.y) - problem.spread * design @ found.eqlin.marginals
 
 
-def excess(problem, weights, ours, theirs):
-    """How much higher our loss is, relatively. Far residuals are capped, so that an outlier hides nothing."""
+def excess(problem, weights, ours, theirs, full):
+    """How much higher our loss is, relatively. Far residuals are capped, so that an outlier hides nothing.
+
+    A path gives differences from the `full` fit, so it has that fit's rounding error.
+    """
     kept = weights > 0
     y, ours, theirs = problem.y[kept], ours[kept], theirs[kept]
     near = np.clip(y, np.minimum(ours, theirs), np.maximum(ours, theirs))
     capped = Problem(problem.X, near, weights, problem.options, "")
-    unit = problem.spread + np.abs(ours - np.median(y)).max() + 1e-6 * np.abs(ours).max()
+    unit = problem.spread + np.abs(ours - np.median(y)).max() + 1e-6 * np.abs([ours, full[kept]]).max()
     return weights[kept] @ (capped.losses(ours) - capped.losses(theirs)) / (weights.sum() * unit)
 
 
@@ -178,7 +181,7 @@ def examine(problem, followed=3):
             return duality_gap(problem, weights, model.shown_dual(dual), coef, scores)
         if (theirs := by_simplex(problem, weights)) is None:
             return 0.0
-        lead = excess(problem, weights, scores, theirs)
+        lead = excess(problem, weights, scores, theirs, model.scores)
         if unique and lead > -1e-13:
             assert np.abs(scores - theirs)[weights > 0].max() <= 1e-6 * unit, (
                 "a unique optimum is not HiGHS's"

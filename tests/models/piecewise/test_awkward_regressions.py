@@ -4,8 +4,9 @@ import pytest
 
 from tests.models.piecewise.awkward import draw, examine
 
-# An outlier of 1e12 took the digits of a score (26) and of the fit (129); a constant response overflowed a basis (1137).
-ONCE_FAILED = [26, 129, 1137]
+# An outlier of 1e12 took the digits of a score (26) and of the fit (129).
+# A constant response overflowed a basis (1137); far-off columns hid a dependence (2369).
+ONCE_FAILED = [26, 129, 1137, 2369]
 
 
 @pytest.mark.parametrize("seed", [*range(30, 54), *ONCE_FAILED])
