@@ -186,7 +186,7 @@ def with_other_data():
         (lambda: "y ~ x", gd.UnsupportedError, "represent str"),
         (lambda: smf.gls("y ~ x", DATA).fit(), gd.UnsupportedError, "GLS.*correlated"),
         (lambda: smf.gee("y ~ x", "site", DATA).fit(), gd.UnsupportedError, "GEE"),
-        (lambda: smf.quantreg("y ~ x", DATA).fit(), gd.UnsupportedError, "QuantReg"),
+        (lambda: smf.quantreg("y ~ 0 + x", DATA).fit(), gd.UnsupportedError, "QuantReg.*intercept"),
         (lambda: sm.OLS(DATA[["y", "z"]], DATA.x).fit(), gd.UnsupportedError, "several responses"),
         (lambda: smf.ols("y ~ x", DATA).fit("pinv", "HAC", {"maxlags": 2}), gd.UnsupportedError, "HAC"),
         (lambda: smf.ols("y ~ x", DATA).fit_regularized(alpha=0.1), gd.UnsupportedError, "regularized"),

@@ -134,7 +134,7 @@ def excess(problem, weights, ours, theirs, full):
     y, ours, theirs = problem.y[kept], ours[kept], theirs[kept]
     near = np.clip(y, np.minimum(ours, theirs), np.maximum(ours, theirs))
     capped = Problem(problem.X, near, weights, problem.options, "")
-    unit = problem.spread + np.abs(ours - np.median(y)).max() + 1e-6 * np.abs([ours, full[kept]]).max()
+    unit = problem.spread + np.abs(ours - np.median(y)).max() + 1e-6 * np.abs(np.r_[ours, full]).max()
     return weights[kept] @ (capped.losses(ours) - capped.losses(theirs)) / (weights.sum() * unit)
 
 

@@ -91,15 +91,15 @@ def test_an_empty_batch(kernel):
 
 @kernels
 def test_events_replay_the_sets(kernel):
-    model, names = blobs(kernel=kernel).fit(), np.array(["left", "elbow", "right"])
+    model = blobs(kernel=kernel).fit()
     case = model.paths(60).mean_square_area(np.arange(60)).argmax()
-    path, sets = model.case_path(case), names[model.sets + 1]
+    path, sets = model.case_path(case), model.sets.copy()
     assert len(path.events) > 2
     for omega, moved, before, after in path.events:
         assert sets[moved] == before and omega in path.breakpoints
         sets[moved] = after
     refit = model.refit([case], [0.0])
-    assert_array_equal(sets, names[refit.sets + 1])
+    assert_array_equal(sets, refit.sets)
     assert_allclose(path.decision(model.X + 1, 0.0), refit.decision(model.X + 1), atol=1e-9)
     assert_allclose(path.dual(0.0), refit.dual, atol=1e-9)
 

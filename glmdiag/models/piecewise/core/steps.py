@@ -31,6 +31,11 @@ class StepShifts(LinearShifts):
     def coef(self) -> Array:
         return np.where(self.lost, np.nan, super().coef())
 
+    def mean_square(self) -> Array:
+        """Rounded to 11 digits. Many deletions end at the same fit, and rounding error must not rank them."""
+        mantissa, exponent = np.frexp(super().mean_square())
+        return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)
+
 
 class StepPaths(HingePaths):
     """A fit on a path is certified for the linear programme, or else it is made again by `refit`."""
