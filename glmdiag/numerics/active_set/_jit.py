@@ -5,6 +5,7 @@ would otherwise cost more than the arithmetic of a small step, and compile much 
 wrapper options, `_for_any_value` and the cache key are not in numba's documentation; test_jit.py guards each.
 """
 
+import gc
 import re
 import sys
 import zlib
@@ -60,14 +61,35 @@ def _for_any_value(dispatcher: Any) -> Any:
     return dispatcher
 
 
+def _is_ours(compilation: Any) -> bool:
+    """Anyone's compilation comes to a listener."""
+    module = getattr(getattr(compilation.data["dispatcher"], "py_func", None), "__module__", None)
+    return str(module).startswith(f"{__package__}.")
+
+
+class _CollectorPause(event.Listener):
+    """Holds off the garbage collector, which would scan the compiler's many objects again and again."""
+
+    outermost: Any = None
+
+    def on_start(self, started: Any) -> None:
+        if gc.isenabled() and _is_ours(started):
+            self.outermost = started.data["dispatcher"]
+            gc.disable()
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data["dispatcher"] is self.outermost:
+            self.outermost = None
+            gc.enable()
+
+
 class _CompileNotice(event.Listener):
     """Explains the pause, once. numba sends the event only after missing its cache."""
 
     given = False
 
     def on_start(self, started: Any) -> None:
-        module = getattr(getattr(started.data["dispatcher"], "py_func", None), "__module__", None)
-        if not self.given and str(module).startswith(f"{__package__}."):  # anyone's compilation comes here
+        if not self.given and _is_ours(started):
             self.given = True
             print(
                 "glmdiag: compiling the path solver for its first use; this takes a moment.", file=sys.stderr
@@ -78,3 +100,4 @@ class _CompileNotice(event.Listener):
 
 
 event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _CollectorPause())

@@ -1,6 +1,7 @@
 """How the solver is compiled, with a guard for each undocumented part of numba that this relies on."""
 
 import ast
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,15 @@ def test_a_function_with_nowhere_to_cache_is_compiled_all_the_same():
     namespace = {}
     exec("def double(x): return 2 * x", namespace)  # numba finds no cache folder for code without a file
     assert _jit.entry(namespace["double"])(2.0) == 4.0
+
+
+def test_the_garbage_collector_is_back_after_a_compilation_fails(monkeypatch):
+    monkeypatch.setattr(_jit._CompileNotice, "given", True)
+    namespace = {"__name__": _jit.__name__}
+    exec("def broken(x): return x.missing", namespace)
+    with pytest.raises(NumbaError):
+        _jit.entry(namespace["broken"])(1)
+    assert gc.isenabled()
 
 
 def test_the_notice_is_given_once_and_only_for_the_solver(monkeypatch, capsys):
