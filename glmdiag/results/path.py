@@ -87,15 +87,16 @@ class CaseWeightPath(Shown, Stored):
         return self._refit(omega).params
 
     def verify(self) -> pd.DataFrame:
-        """Raise, since only an SVM's path has breakpoints to check.
+        """Raise, since only the path of a fit with kinks has breakpoints to check.
 
         Returns
         -------
         DataFrame
-            For an SVM, a row per breakpoint.
+            For such a fit, a row per breakpoint.
         """
         raise UnsupportedError(
-            "Only an SVM's path has breakpoints to verify. Each point of this one is a refit."
+            "Only an SVM's path, or that of another fit with kinks, has breakpoints to verify. Each point of this "
+            "one is a refit."
         )
 
     def plot(self, *, ax: Any = None) -> Any:

@@ -44,6 +44,7 @@ def test_aliased_columns_and_equal_cases_add_nothing():
     assert twice.complexity() == once.complexity()
 
 
-def test_a_model_without_it_refuses_by_name():
+@pytest.mark.parametrize("name", ["function", "firth", "absorbed"])
+def test_a_model_without_it_refuses_by_name(name):
     with pytest.raises(gd.MissingCapabilityError, match=r"complexity\(\)"):
-        MODELS["function"](DATA).complexity()
+        MODELS[name](DATA).complexity()

@@ -16,7 +16,7 @@ from glmdiag.models.glm.core.firth.paths import FirthPaths
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.paths import GlmShifts
 from glmdiag.models.glm.core.wald import GlmJackknife, GlmWald
-from glmdiag.protocol import Shifts, Status
+from glmdiag.protocol import Shifts, Status, refuse
 from glmdiag.solvers.operator import Solver
 
 _SMALL_RISE = 1e-3  # below this a difference of two objectives has too few digits
@@ -102,3 +102,6 @@ class FirthModel(GlmModel):
         fit, classical = self.inference, self.cases.classical
         reach = self.cases.block.X @ fit.expected.solve(fit.coordinates.pull(gradient))
         return -reach * classical.score / classical.slack
+
+    def complexity(self) -> float:
+        refuse("complexity()", "complexity", "Firth's penalty depends on the weights too.")
