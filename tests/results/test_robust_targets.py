@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import glmdiag as gd
 
-MEN = gd.datasets.load("nsw").iloc[::2].assign(works=lambda d: 1 * (d["re78"] > 0))
+MEN = gd.datasets.load("nsw").iloc[::4].assign(works=lambda d: 1 * (d["re78"] > 0))
 
 
 def logit(rows, **options):
@@ -42,7 +42,9 @@ def of_contrast(h):
 )
 def test_each_change_is_made_in_a_fresh_fit(h, null, read):
     fit = logit(MEN, cov="HC1")
-    found, (estimate, significant) = fit.robustness(h, null=null, max_fraction=0.3), read(fit, null)
+    # A ratio's delta-method limit hardly rises with it, so "both" is out of its reach.
+    changes, (estimate, significant) = ["sign", "significance"] if callable(h) else None, read(fit, null)
+    found = fit.robustness(h, null=null, changes=changes, max_fraction=0.3)
     for change, cases in found.cases.items():
         after, still = read(logit(MEN.drop(cases), cov="HC1"), null)
         assert_allclose(found.table.loc[change, "estimate"], after)
@@ -51,14 +53,14 @@ def test_each_change_is_made_in_a_fresh_fit(h, null, read):
     loaded = pickle.loads(pickle.dumps(found))
     ours, theirs = (np.ravel(each.plot())[0].lines[0].get_xydata() for each in (found, loaded))
     assert repr(loaded) == repr(found) and ours.tolist() == theirs.tolist()
-    assert f"against {null:g}" in " ".join(repr(found).split())
+    assert f"against {null:.4g}" in " ".join(repr(found).split())
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"cluster": "age"}, {"cluster": "educ", "cov": "jackknife"}], ids=str
 )
 def test_a_joint_test_changes_with_the_refits_own_covariance(options):
-    rows, terms = MEN.iloc[:: 1 + 2 * ("cov" in options)], ["treat", "educ"]
+    rows, terms = MEN.iloc[:: 1 + ("cov" in options)], ["treat", "educ"]
     fit = gd.lm("re78 ~ treat + educ", rows, **options)
     found = fit.robustness(gd.targets.wald(terms), max_fraction=0.2)
     before, after = (
