@@ -42,7 +42,16 @@ def test_a_docstring_describes_every_parameter(function):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("reports", "errors", "function", "panels", "lasso", "analysis", "methods")
+            for name in (
+                "reports",
+                "errors",
+                "function",
+                "panels",
+                "lasso",
+                "quantiles",
+                "analysis",
+                "methods",
+            )
         ),
     ],
 )

@@ -13,12 +13,14 @@ from glmdiag.adapters._lasso import from_regularized, is_regularized
 from glmdiag.adapters._live_data import placement
 from glmdiag.adapters._new_rows import MappedEncoding, Source, formula_encoding
 from glmdiag.adapters._optimum import NEGLIGIBLE, describe, gap_to, model_of, warn_of_aliases
+from glmdiag.adapters._piecewise import from_quantreg
 from glmdiag.errors import DataError, FitError, UnsupportedError
 from glmdiag.formula import Design, Environment, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
 from glmdiag.models.glm.result import GLMResult, fit_glm
 from glmdiag.models.glm.spec import GlmSpec, check_spec
 from glmdiag.models.lasso.result import LassoResult
+from glmdiag.models.piecewise.result import QuantileResult
 
 _MODELS = {
     "OLS": ("gaussian", "identity"),
@@ -27,6 +29,7 @@ _MODELS = {
     "Logit": ("binomial", "logit"),
     "Probit": ("binomial", "probit"),
     "Poisson": ("poisson", "log"),
+    "QuantReg": (None, None),
 }
 _ADVICE = {
     "GLS": "Its cases are correlated, so they have no separate losses. For unequal variances use WLS.",
@@ -35,7 +38,9 @@ _ADVICE = {
 }
 
 
-def from_statsmodels(result: Any, *, alpha: Any = None, L1_wt: float = 1.0) -> GLMResult | LassoResult:
+def from_statsmodels(
+    result: Any, *, alpha: Any = None, L1_wt: float = 1.0
+) -> GLMResult | LassoResult | QuantileResult:
     """Take over a fitted statsmodels model, having checked that it is at the optimum.
 
     The model is solved again from its own arrays. `var_weights` and WLS's weights become prior weights,
@@ -47,6 +52,7 @@ def from_statsmodels(result: Any, *, alpha: Any = None, L1_wt: float = 1.0) -> G
     result : statsmodels results
         What ``fit()`` returned for OLS, WLS, GLM, Logit, Probit or Poisson, with `cov_type` "nonrobust", "HC0"
         to "HC3", or "cluster" with one or two groupings. It is neither changed nor kept.
+        QuantReg gives an `rq`.
     alpha, L1_wt : optional
         For what ``fit_regularized()`` returned, the penalty that it was given, which statsmodels does not keep. The
         result is then a `lasso`. One `alpha` penalises the constant too; an array may give that 0.
@@ -87,6 +93,8 @@ def from_statsmodels(result: Any, *, alpha: Any = None, L1_wt: float = 1.0) -> G
         raise UnsupportedError(
             "alpha= and L1_wt= are for fit_regularized() without refit=True. Leave them out."
         )
+    if type(model).__name__ == "QuantReg":
+        return from_quantreg(result, design, order)
     frequencies = _unless_ones(getattr(model, "freq_weights", None))
     if frequencies is not None and not (frequencies >= 0).all():
         raise DataError("freq_weights has negative or missing values. Use frequencies of 0 or more.")

@@ -61,6 +61,9 @@ MODELS = {
     "logistic net": partial(
         gd.lasso, "binary ~ a + b", family="binomial", lam=0.4, l1_ratio=0.5, scale=False
     ),
+    "quantile": partial(gd.rq, "y ~ a + b", tau=0.4, weights="w"),
+    "quantile ridge": partial(gd.rq, "y ~ a + b", tau=0.77, lam=3.0, scale=False),
+    "kernel svr": partial(gd.svr, "y ~ a + b", epsilon=0.3, kernel="rbf", scale=False, weights="w"),
     "function": partial(gd.from_function, slopes),
     "function with errors": partial(gd.from_function, ordinary),
     "function with weights": partial(gd.from_function, logistic),
