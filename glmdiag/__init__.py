@@ -1,4 +1,4 @@
-"""Fit a GLM or an SVM from an R formula, then learn which cases the fit rests on.
+"""Fit a regression or an SVM from an R formula, then learn which cases the fit rests on.
 
 The public interface is what this module exports, with `datasets`, `solvers` and `targets`. The other modules
 are internal, and may change.

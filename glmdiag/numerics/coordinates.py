@@ -16,6 +16,7 @@ from glmdiag.numerics.rows import Block, Rows, dense, gram
 
 ALIAS_TOLERANCE = 1e-11  # of a column's norm, as in R's glm()
 _CANCELLED = 1e-7
+_EPSILON = 1e-15  # what a column's own rounding and that of the QR factorisation come to
 _ROUNDINGS = 2  # how many of its input's epsilons a column may be off by
 _ROUNDING = 1e-9  # entries of a null vector that count as 0, relative to its largest
 
@@ -201,9 +202,10 @@ def _from_qr(rows: Rows, norms: Array, penalty: Array, errors: Array) -> _Analys
     reduced, position = triangle, 0
     for column in range(len(norms)):
         residual, tolerance = abs(reduced[position, position]), ALIAS_TOLERANCE
-        if errors.any() and residual < 0.1:
+        if position and tolerance < residual < (0.1 if errors.any() else 1e-3):
+            # Where the earlier columns nearly depend on each other, their rounding comes back magnified.
             combination = linalg.solve_triangular(reduced[:position, :position], reduced[:position, position])
-            tolerance += errors[column] + np.abs(combination) @ errors[:column][kept[:column]]
+            tolerance += errors[column] + np.abs(combination) @ (errors[:column][kept[:column]] + _EPSILON)
         if residual > (0.0 if penalty[column] else tolerance):
             position += 1
         else:

@@ -167,5 +167,5 @@ def warn_if_flat(distances: Array) -> None:
     if not np.isnan(distances).all() and np.nanmax(distances) < 1e-24:
         warn(
             "No single deletion changes this fit, so every distance is 0 and they give no ranking. Many cases share "
-            "the margin, or the fit ignores the predictors; try a smaller lam or another kernel."
+            "the margin, or the fit ignores the predictors; try a smaller lam."
         )

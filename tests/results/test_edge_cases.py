@@ -140,3 +140,14 @@ def test_a_subset_has_no_first_order_prediction_across_a_jump():
     subset = gd.svm("y ~ a", data, lam=30).most_influential_subset(size=1, h=gd.targets.prediction(data[:1]))
     assert subset.change > 1 and np.isnan([subset.predicted_change, subset.superquantile]).all()
     assert subset.plot().lines and "prediction:" not in subset.summary().as_text()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_dependence_among_far_off_columns_is_found(seed):
+    """The last column is a combination of nearly equal ones, whose rounding that magnifies."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(1e7 + rng.standard_normal((12, 2)), columns=["a", "b"]).assign(
+        y=rng.standard_normal(12)
+    )
+    data["gap"] = data["a"] / 3 - data["b"] / 3
+    assert gd.lm("y ~ a + b + gap", data).params.isna().tolist() == [False, False, False, True]

@@ -16,8 +16,6 @@ from glmdiag.numerics.active_set.kernels import Kernel
 from glmdiag.numerics.coordinates import NullSpace, analyse
 from glmdiag.numerics.rows import Block
 
-_FAR_OFF = 100  # standard deviations
-
 
 @dataclass(frozen=True, eq=False)
 class ResidualLoss:
@@ -99,21 +97,9 @@ class WhitenedData(RegressionData):
 
     def _independent(self, candidates: IntArray | None) -> tuple[IntArray, NullSpace]:
         ones = np.ones(len(self.y))
-
-        def analysed(X: Array, precision: Array | None) -> tuple[IntArray, NullSpace]:
-            rows = Block(np.column_stack([ones, X]), ones, ones, 1.0 * self.counted, 0 * ones)
-            coordinates, null = analyse(rows, np.zeros(rows.width), candidates, precision)
-            return coordinates.columns, null
-
-        found = analysed(self.X, self.precision)
-        if (np.abs(self.centre) < _FAR_OFF * self.scale).all():
-            return found
-        # Far from 0, rounding can hide a dependence that the centred columns show.
-        columns, null = analysed(self.X - self.centre, None)
-        if len(columns) >= len(found[0]):
-            return found
-        intercept = null.components(np.r_[1.0, -self.centre][None])
-        return columns, replace(null, basis=np.vstack([intercept, null.basis[1:]]))
+        rows = Block(np.column_stack([ones, self.X]), ones, ones, 1.0 * self.counted, 0 * ones)
+        coordinates, null = analyse(rows, np.zeros(rows.width), candidates, self.precision)
+        return coordinates.columns, null
 
     @property
     def has_lost_rank(self) -> bool:
