@@ -16,15 +16,18 @@ PYTHON_newest ?= 3.13
 VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3" "pyparsing>=3.2,<3.3"
 VERSIONS_newest := --resolution highest --upgrade
 
-.PHONY: demo test test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
+.PHONY: demo test test-dask test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
 
 demo: $(VENV)/.base
 	$(BIN)/python vignettes/demo.py build
 
 test: $(VENV)/.test
-	$(ONE_THREAD) $(BIN)/pytest $(PYTEST)
+	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) --ignore tests/adapters/dask
 
-# The same tests with the lowest versions that pyproject.toml allows, and with the newest.
+test-dask: $(VENV)/.test
+	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) tests/adapters/dask
+
+# Both of those with the lowest versions that pyproject.toml allows, and with the newest.
 test-versions: test-lowest test-newest
 
 test-lowest test-newest: test-%: $(VENV)/.uv

@@ -35,9 +35,8 @@ def adopt_lasso(
     model.require_optimum(f"a check of this {kind}")
     errors, relative = _distances(model, coef)
     if not (errors <= NEGLIGIBLE or relative <= _NEAR):
-        raise FitError(
-            f"The coefficients of this {kind} are {errors:.2g} standard errors from the optimum. {advice}"
-        )
+        how_far = f"{errors:.2g} standard errors" if np.isfinite(errors) else "far"
+        raise FitError(f"The coefficients of this {kind} are {how_far} from the optimum. {advice}")
     differing = ((coef != 0) != model.selected) & ~model.fit.problem.free & ~model.fit.open
     if differing.any():
         warn(

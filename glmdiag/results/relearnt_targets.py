@@ -10,6 +10,8 @@ from glmdiag.diagnostics.estimability import needs_of
 from glmdiag.diagnostics.subsets.objective import without
 from glmdiag.diagnostics.targets import Linear, Target, TStatistic, WaldStatistic
 from glmdiag.errors import GlmdiagError, quietly
+from glmdiag.formula import Design
+from glmdiag.formula.recoding import recoded_columns
 from glmdiag.protocol import Model, Status
 from glmdiag.results.record import Record
 from glmdiag.results.relearning import Relearner
@@ -29,14 +31,24 @@ def relearnt_target(
         return None
     with quietly():
         # A factor that has lost its baseline has coefficients of the same names, which mean something else.
-        if fresh.names != fit.names and not without(fit.model, cases).determines(
-            needs_of(target, fit.model.determined_part)
-        ):
+        if fresh.names != fit.names and not _keeps_its_meaning(fit, fresh, h, target, cases):
             return None
         again = _in_fresh_fit(fit, fresh, h, target)
         if again is None or not fresh.model.determines(needs_of(again, fresh.model.determined_part)):
             return None
     return fresh.model, again
+
+
+def _keeps_its_meaning(fit: Record, fresh: Record, h: Any, target: Target, cases: IntArray) -> bool:
+    frozen, needs = without(fit.model, cases), needs_of(target, fit.model.determined_part)
+    if not frozen.determines(needs):
+        return False
+    at_rows = isinstance(h, TargetRequest) and h.kind in ("prediction", "test_loss")
+    if at_rows or not (isinstance(fit.cases, Design) and isinstance(fresh.cases, Design)):
+        return True
+    # A penalty gives such coefficients values all the same, so there the coding must tell.
+    recoded = np.flatnonzero(recoded_columns(fit.cases, fresh.cases))
+    return bool(frozen.undetermined[recoded].any() or not abs(needs[:, recoded]).sum())
 
 
 def _in_fresh_fit(fit: Record, fresh: Record, h: Any, target: Target) -> Target | None:

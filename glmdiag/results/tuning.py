@@ -109,7 +109,8 @@ class Tuning(Shown, Stored):
         facts = Facts([("Best lam", f"{self.lam:.{max(digits, 6)}g}"), ("Chosen by", self._title.lower())])
         note = Note(
             f"Each value is a {'weighted ' * is_weighted(model)}mean over the cases left out in turn. Its standard "
-            "error treats them as independent, which they are not, so it is only a guide."
+            "error treats them as independent, which they are not, so it is only a guide. The loss is the one that the "
+            "model minimises: for least squares, half the squared error."
         )
         edge = _edge_remark(self.table.reset_index(), self.table.index.get_loc(self.lam), self.criterion)
         return Summary(
@@ -286,6 +287,8 @@ def _edge_remark(table: pd.DataFrame, best: int, criterion: str) -> str:
     compared, lam = _eligible(table, criterion).index, table["lam"][best]
     if len(table) == 1 or compared[0] < best < compared[-1] or (lam == 0 and len(compared) > 1):
         return ""
+    if _is_flat(table["loss"].to_numpy()) and table["lam"].max() > 10**_MOST_DECADES * table["lam"].min() > 0:
+        return "The loss is the same at every lam tried, so the data do not choose one."
     if best == len(table) - 1:
         return (
             f"The best lam, {lam:g}, is the largest tried, at the edge of the grid. A larger one may be better, or the "

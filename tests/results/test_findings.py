@@ -335,3 +335,18 @@ def test_drop1_of_a_firth_fit_is_by_the_penalised_likelihood():
     assert_allclose(
         gd.glm("event ~ arm", data, "binomial", firth=True).drop1().table["statistic"], ratio, rtol=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    "call", [partial(gd.lm, lam=2.0), partial(gd.lasso, lam=0.3), partial(gd.rq, lam=0.5, coding="treatment")]
+)
+def test_a_penalty_does_not_hide_a_lost_baseline(call):
+    data = sample(n=45)
+    fit = call("y ~ a + g", data)
+    assert fit.leave_out("g[T.w]", by="g").table["status"].tolist()[:2] == ["rank_lost", "ok"]
+    assert_allclose(
+        fit.leave_out("a", by="g").table.loc["u", "estimate"],
+        call("y ~ a + g", data[data["g"] != "u"]).params["a"],
+    )
+    if hasattr(fit, "selection"):
+        assert "g[T.v]" not in fit.selection(by="g").table.loc["u", "left"]

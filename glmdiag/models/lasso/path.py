@@ -113,7 +113,7 @@ class LassoPath(CaseWeightPath):
         if not len(columns := pd.unique(self._events.column)):
             raise FitError(
                 f"No column enters or leaves on the path of case {label_text(self.case)}, so kind='params' has nothing "
-                "to draw. selection() lists the cases that change the selection."
+                "to draw. selection(relearn=False) lists the cases whose paths have such events."
             )
         shifts = self._model.paths(1).at(np.full(len(omega), self._position), omega)
         values = np.where(shifts.open, np.nan, self._model.fit.beta + shifts.changes)[:, columns]

@@ -1,6 +1,6 @@
 """Which columns enter or leave a lasso when each case or group is deleted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
@@ -11,6 +11,7 @@ from glmdiag._work import Work
 from glmdiag.diagnostics.batches import members_of
 from glmdiag.formula import Design
 from glmdiag.formula.mapped import formula_of
+from glmdiag.formula.recoding import recoded_columns
 from glmdiag.models.lasso.core.fit import LassoFit
 from glmdiag.models.lasso.core.model import LassoModel
 from glmdiag.models.lasso.fitting import LassoSpec, columns_to_scale, penalty_scale, rescaled
@@ -95,19 +96,21 @@ class _Finder:
         if self._relearn and (self.changes_columns[cases].any() or (grouped and self._has_factors)):
             if (fresh := self._relearner.without(cases)) is None:
                 return _Outcome(Status.FAILED, False, [])
-            return self._compared(cast(LassoModel, fresh.model).fit, fresh.terms)
+            recoded = set(compress(names, recoded_columns(self._design, cast(Design, fresh.cases))))
+            return self._compared(cast(LassoModel, fresh.model).fit, fresh.terms, recoded)
         weights = fit.case_weights.copy()
         weights[cases] = 0.0
         if self._scaled.any():
             return self._compared(rescaled(self._design, self._spec, fit, weights), names)
         return self._compared(fit.reweighted(cases, 0.0), names)
 
-    def _compared(self, refit: LassoFit, names: Sequence[str]) -> _Outcome:
+    def _compared(self, refit: LassoFit, names: Sequence[str], recoded: Collection[str] = ()) -> _Outcome:
+        """`recoded` columns mean something else in the refit, whose factor has another baseline."""
         if refit.status:
             return _Outcome(refit.status, False, [])
         fit, own = self.model.fit, self._design.names
         before, after = set(compress(own, self.model.selected)), set(compress(names, refit.selected))
-        tied = {*compress(own, fit.open), *compress(names, refit.open)}
+        tied = {*compress(own, fit.open), *compress(names, refit.open), *recoded}
         switched = (before ^ after) - tied
         return _Outcome(
             Status.OK, not tied, [name for name in dict.fromkeys([*own, *names]) if name in switched]

@@ -43,6 +43,10 @@ def fact_rows(fit: Any) -> dict[str, Any]:
         facts["Quantile"] = f"{glance['tau']:g}"
     if getattr(fit, "lam", 0):
         facts["Penalty"] = f"{fit.lam:g}"
+    options = {"l1_ratio": "L1 share of the penalty", "epsilon": "Epsilon"}
+    facts |= {
+        row: f"{value:g}" for name, row in options.items() if (value := getattr(fit, name, None)) is not None
+    }
     if fit.status != "ok":
         facts["Status"] = fit.status
     return facts

@@ -91,6 +91,7 @@ def notes(setting: Setting, lines: pd.DataFrame) -> list[str]:
     learning = f"Each refit learns {joined(setting.learnt)} again." if setting.learnt else ""
     losing = lines["loses"].to_numpy()
     losses = loss_note(_any_of(lines, losing, setting.noun), setting.lost) if losing.any() else ""
+    losses += " Each loses one or more of these." * bool(losing.sum() > 1 and len(setting.lost) > 1)
     return list(filter(None, [learning, losses, setting.caveat]))
 
 

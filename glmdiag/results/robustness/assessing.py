@@ -146,6 +146,7 @@ def _require_something_to_change(claim: Claim, model: Model, changes: list[str])
         raise FitError(
             f"The estimate for {target.name} is {claim.null:g} up to rounding, so it has no sign to change."
             + " Ask for changes=['significance']." * bool(model.wald)
+            + " For a column that a lasso did not select, use selection().fewest()." * bool(model.largest_lam)
         )
 
 

@@ -31,7 +31,13 @@ def test_each_line_is_the_same_call(formula, options, by):
     table = changes.table
     for label, line in table.iterrows():
         after = set(call(DATA[keys != label]).selected)
-        assert (set(line["entered"]), set(line["left"])) == (after - before, before - after)
+        # Without the baseline, the columns of g mean something else.
+        recoded = {
+            name for name in fit.params.index if name.startswith("g[") and np.asarray(keys == label)[0]
+        }
+        assert (
+            set(line["entered"]) == after - before - recoded and set(line["left"]) == before - after - recoded
+        )
     assert table["n_changes"].sum() == changes.terms["n_deletions"].sum() > 0
     assert pickle.loads(pickle.dumps(changes)).table.equals(table)
     assert f"for {np.count_nonzero(table['n_changes'])} of the {len(table)}" in " ".join(
