@@ -72,6 +72,10 @@ def make_results():
         "svm_path": svm.case_weight_path(svm.cooks_distance().idxmax()),
         "subset": lm.most_influential_subset(0.1, lambda b: b["a"] / b["b"]),
         "robustness": lm.robustness("b", max_fraction=0.4),
+        "robust_target": glm.robustness(
+            lambda b: b["scale(a)"] ** 2, null=0.01, changes="sign", by="k", max_fraction=0.3
+        ),
+        "poisson_panel": gd.glm("count ~ x | unit + year^region", panel(120), "poisson").refit(drop=3),
         "leave_out": glm.leave_out("scale(a)", by="g"),
         "tests": lm.drop1(),
         "panel": two_stage,
@@ -113,6 +117,8 @@ def read_numbers(name, result):
         "leave_out": lambda each: [each.table.drop(columns="status"), each.intervals],
         "tests": lambda each: [each.table],
         "panel": lambda fit: [fit.params, fit.bse, fit.fittedvalues],
+        "poisson_panel": lambda fit: [fit.params, fit.bse, fit.fixef()["year^region"]],
+        "robust_target": lambda each: [each.table["estimate"]],
         "panel_influence": lambda each: [each.hat, each.dfbeta],
         "first_stage": lambda each: [each.table, each.coefficients],
         "lasso": lambda fit: [fit.params, fit.predict(NEW), fit.cooks_distance()],
