@@ -75,7 +75,7 @@ def make_results():
         "robust_target": glm.robustness(
             lambda b: b["scale(a)"] ** 2, null=0.01, changes="sign", by="k", max_fraction=0.3
         ),
-        "poisson_panel": gd.glm("count ~ x | unit + year^region", panel(120), "poisson").refit(drop=3),
+        "poisson_panel": gd.glm("count ~ x | year^region", panel(120), "poisson").refit(drop=3),
         "leave_out": glm.leave_out("scale(a)", by="g"),
         "tests": lm.drop1(),
         "panel": two_stage,
@@ -138,8 +138,14 @@ def _read_fit(fit):
     return [*errors, fit.decision_function(NEW), fit.cooks_distance(exact=True), fit.augment()[".cooksd"]]
 
 
-if __name__ == "__main__":
+def write_fixture():
     results = make_results()
     numbers = {name: read_numbers(name, result) for name, result in results.items()}
     with open(FOLDER / f"{FORMAT_VERSION}.pickle", "xb") as file:
         pickle.dump({"results": results, "numbers": numbers}, file, protocol=4)
+
+
+if __name__ == "__main__":
+    from tests.results import stored  # a function is stored by name, which must not be in __main__
+
+    stored.write_fixture()
