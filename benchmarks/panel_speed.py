@@ -46,16 +46,20 @@ def least_squares():
     for others in (["year"], ["firm", "year"], ["employer", "year"], ["product"]):
         effects = " + ".join(["worker", *others])
         (mine, (slope, change, exact)), peak = in_new_process(time_ours, effects, len(data))
-        theirs(data[:50_000].assign(firm=data["year"], product=data["year"]))
-        peer, top = best_of(2, theirs, data)[0], change.abs().idxmax()
-        np.testing.assert_allclose(change[top], slope - theirs(data.drop(top)), rtol=1e-3)
+        top, cells = change.abs().idxmax(), ("", "")
+        if others[0] == "employer":  # pyfixest's demeaning is too slow to time where few workers move
+            without = gd.lm(f"{REGRESSORS} | {effects}", data.drop(top)).params["x0"]
+        else:
+            theirs(data[:50_000].assign(firm=data["year"], product=data["year"]))
+            peer, without = best_of(2, theirs, data)[0], theirs(data.drop(top))
+            cells = seconds(peer), times(mine / peer)
+        np.testing.assert_allclose(change[top], slope - without, rtol=1e-3)
         groups = seconds(best_of(1, every_deletion, effects, data, "worker")[0]) if exact else ""
         levels = " and ".join(f"{data[name].nunique():,} {name}s" for name in others)
         row(
             levels,
             seconds(mine),
-            seconds(peer),
-            times(mine / peer),
+            *cells,
             "all" if exact else "leaders",
             f"{peak:,.0f}",
             groups,

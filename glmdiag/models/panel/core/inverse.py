@@ -5,6 +5,7 @@ backwards, as in Takahashi's selected inverse. Libraries offer the solves, but n
 factorisation that finds redundant levels.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -15,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag._work import over_spans
 from glmdiag.diagnostics.batches import members_of
 
 REDUNDANT = 1e-10  # a pivot below this share of its level's own weight is rounding
@@ -22,7 +24,7 @@ EASY_BLOCK, LARGEST_BLOCK = 1_500, 8_000
 _SMALLEST_BLOCK = 128  # smaller components share a block
 _MOST_NEIGHBOURS = 64
 _WORTH_ELIMINATING = 0.02  # of the levels
-_NUMBERS_AT_ONCE = 1 << 20
+_NUMBERS_AT_ONCE = 1 << 18
 
 
 class Inverse(Protocol):
@@ -46,8 +48,8 @@ def invert(added: Matrix, removed: Matrix, scale: Array) -> Inverse | None:
     """
     size = len(scale)
     if not sparse.issparse(removed) or removed.nnz > size**2 / 4:
-        whole = -(removed.toarray() if sparse.issparse(removed) else removed)
-        whole += added.toarray()
+        whole, entries = -removed if isinstance(removed, np.ndarray) else (-removed).toarray(), added.tocoo()
+        whole[entries.coords] += entries.data
         return DenseBlocks([np.arange(size)], [whole], scale) if _is_within_reach(np.array([size])) else None
     matrix, pattern = (added - removed).tocsr(), (abs(added) + abs(removed)).tocsr()
     return _invert(matrix, pattern, scale)
@@ -90,15 +92,19 @@ class DenseBlocks:
     """A block-diagonal matrix, by Cholesky's method with pivoting. It overwrites the blocks."""
 
     def __init__(self, blocks: list[IntArray], matrices: list[Array], scale: Array) -> None:
-        self._unit, self._factors = np.sqrt(reciprocal(scale)), []
+        self._unit, self._factors, self.rank = np.sqrt(reciprocal(scale)), [], 0
         for block, matrix in zip(blocks, matrices, strict=True):
             matrix *= self._unit[block]
             matrix *= self._unit[block, None]
             if matrix.diagonal().max(initial=0.0) > REDUNDANT:  # LAPACK takes a first pivot of any size
                 lower, order, rank, _ = linalg.lapack.dpstrf(matrix.T, REDUNDANT, lower=1, overwrite_a=1)
-                self._factors.append((block[order[:rank] - 1], np.asfortranarray(lower[:rank, :rank])))
-        ranks = np.array([len(levels) for levels, _ in self._factors], np.intp)
-        self.rank, self.cost = int(ranks.sum()), 2.0 * float(ranks @ ranks)
+                # Redundant levels keep a place in the factor, as the identity, and their unit of 0 takes them out.
+                levels = block[order - 1]
+                lower[rank:], self._unit[levels[rank:]] = 0.0, 0.0
+                np.fill_diagonal(lower[rank:, rank:], 1.0)
+                self._factors.append((levels, lower))
+                self.rank += int(rank)
+        self.cost = 2.0 * sum(len(levels) ** 2 for levels, _ in self._factors)
 
     def solve(self, columns: Array) -> Array:
         solution = np.zeros(columns.shape)
@@ -109,27 +115,26 @@ class DenseBlocks:
 
     def entries(self, i: IntArray, j: IntArray) -> Array:
         values, start, place, block = self._inverses
-        if len(self._factors) == 1:
+        if len(self._factors) == 1 and len(self._factors[0][0]) == len(block):
             return values.take(start[i] + place[j])
         return values.take(np.where(block[i] == block[j], start[i] + place[j], 0))
 
     @cached_property
     def _inverses(self) -> tuple[Array, IntArray, IntArray, IntArray]:
-        """The blocks' inverses end to end; and each level's row there, its column and its block.
-
-        Each has a first row and column of zeros, which stand for the redundant levels.
-        """
-        values = np.zeros(1 + sum((len(levels) + 1) ** 2 for levels, _ in self._factors))
+        """A zero and then the blocks' inverses, end to end; and each level's row there, its column and its block."""
+        values = np.zeros(1 + sum(lower.size for _, lower in self._factors))
         start, place, block = np.zeros((3, len(self._unit)), np.intp)
-        offset = 0
+        offset = 1
         for number, (levels, lower) in enumerate(self._factors):
-            side, unit = len(levels) + 1, self._unit[levels]
-            half = np.tril(linalg.lapack.dpotri(lower, lower=1)[0])
-            half *= unit * unit[:, None]
-            square = values[offset : offset + side**2].reshape(side, side)[1:, 1:]
-            np.add(half, half.T, out=square)
-            np.fill_diagonal(square, half.diagonal())
-            place[levels], block[levels] = np.arange(1, side), number + 1
+            side, unit = len(levels), self._unit[levels]
+            square = values[offset : offset + side**2].reshape(side, side)
+            square[:] = linalg.lapack.dpotri(lower, lower=1)[0].T
+            for first in range(0, side, _SMALLEST_BLOCK):  # in strips, which stay in cache when transposed
+                strip = slice(first, first + _SMALLEST_BLOCK)
+                square[strip, strip] = np.triu(square[strip, strip]) + np.triu(square[strip, strip], 1).T
+                square[strip, first:] *= unit[strip, None] * unit[first:]
+                square[strip.stop :, strip] = square[strip, strip.stop :].T
+            place[levels], block[levels] = np.arange(side), number + 1
             start[levels], offset = offset + side * place[levels], offset + side**2
         return values, start, place, block
 
@@ -192,18 +197,26 @@ class Elimination:
 def times_inverse(rows: Matrix, inverse: Inverse) -> tuple[Matrix, Array]:
     """``rows @ inverse`` on the pattern of `rows`, and each row's quadratic form."""
     counts, products = np.diff(rows.indptr), rows.copy()
-    for count in np.unique(counts[counts > 0]).tolist():
-        alike = np.flatnonzero(counts == count)
-        by_solving = 100 * count**2 > inverse.cost + 20 * rows.shape[1]
-        numbers = len(alike) * (rows.shape[1] if by_solving else count**2)
-        for some in np.array_split(alike, min(-(-numbers // _NUMBERS_AT_ONCE), len(alike))):
-            places = rows.indptr[some, None] + np.arange(count)
+
+    def fill(pieces: Sequence[tuple[IntArray, bool]]) -> None:
+        for some, by_solving in pieces:
+            places = rows.indptr[some, None] + np.arange(counts[some[0]])
             levels = rows.indices[places]
             if by_solving:
                 products.data[places] = np.take_along_axis(inverse.solve(rows[some].toarray().T).T, levels, 1)
             else:
                 square = inverse.entries(levels[:, :, None], levels[:, None, :])
                 products.data[places] = np.einsum("kst,kt->ks", square, rows.data[places])
+
+    pieces = []
+    for count in np.unique(counts[counts > 0]).tolist():
+        alike = np.flatnonzero(counts == count)
+        by_solving = 100 * count**2 > inverse.cost + 20 * rows.shape[1]
+        numbers = len(alike) * (rows.shape[1] if by_solving else count**2)
+        parts = np.array_split(alike, min(-(-numbers // _NUMBERS_AT_ONCE), len(alike)))
+        pieces += [(some, by_solving) for some in parts]
+    inverse.entries(*np.zeros((2, 1), np.intp))  # found once, and by all of BLAS's threads
+    over_spans(fill, pieces)
     return products, np.bincount(_rows_of(rows), products.data * rows.data, len(counts))
 
 

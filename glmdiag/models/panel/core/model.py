@@ -134,6 +134,8 @@ class PanelModel(BaseModel):
         return type(self)(PanelFit.of(self.fit.data, case_weights, self.fit.eta), self.errors, self.expected)
 
     def paths(self, count: int) -> Paths:
+        if count > len(self.active) / 2 and self.fit.regression.projection.is_exact:
+            self.leverages()  # before the batches share out the cores
         return (PoissonPaths if self.fit.data.poisson else LeastSquaresPaths)(self.one_step)
 
     def case_derivatives(self, gradient: Array, solver: Solver | None = None) -> Array:

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from glmdiag._typing import Array, IntArray, Matrix
+from glmdiag._work import over_spans
 from glmdiag.errors import FitError
 from glmdiag.models.panel.core.factors import Factors
 from glmdiag.models.panel.core.inverse import (
@@ -83,7 +84,12 @@ class Projection:
         rooted = sparse.diags_array(np.sqrt(self.totals)) @ means
         if means.shape[1] <= LARGEST_BLOCK and 20 * means.nnz > means.shape[0] * means.shape[1]:
             rooted = rooted.toarray()
-        return invert(self._gram, rooted.T @ rooted, self._gram.diagonal())
+            return invert(self._gram, rooted.T @ rooted, self._gram.diagonal())
+        by_level, step = rooted.T.tocsr(), _ROWS_AT_ONCE // 4
+        strips = over_spans(
+            lambda starts: by_level[starts[0] : starts[-1] + step] @ rooted, range(0, means.shape[1], step)
+        )
+        return invert(self._gram, sparse.vstack(strips, "csr"), self._gram.diagonal())
 
     @property
     def is_exact(self) -> bool:
