@@ -1,6 +1,7 @@
 """A fit's summary, and the parts of its report. A model's `describe` module subclasses `Description`."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,9 @@ import pandas as pd
 
 from glmdiag._checks import whole_number
 from glmdiag._work import Work
+from glmdiag.diagnostics.batches import Answers
+from glmdiag.diagnostics.deletion import held_out_scores
+from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.errors import quietly
 from glmdiag.protocol import Status
 from glmdiag.report.document import Facts, Heading, Note, Paragraph, Summary, SummaryBlock, Table
@@ -44,6 +48,12 @@ class Description:
     def __init__(self, fit: Any, record: Record | None = None, work: Work | None = None) -> None:
         self.fit, self.whole, self.work = fit, record or record_of(fit), work or Work()
         self.record = self.whole.determined_part
+
+    @cached_property
+    def held_out(self) -> Answers:
+        """For each case's exact deletion: its status, the case's own score, and the margin difference."""
+        model = self.record.model
+        return held_out_scores(model, self.work, [choose_measure(model, "margin", None).of])
 
     def problem(self) -> str:
         """What is wrong with the fit; empty if nothing is."""

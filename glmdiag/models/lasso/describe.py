@@ -6,9 +6,6 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from glmdiag.diagnostics.batches import Answers
-from glmdiag.diagnostics.deletion import held_out_scores
-from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.formula import Design
 from glmdiag.models.lasso.core.model import LassoModel
 from glmdiag.models.lasso.fitting import LassoSpec, explain_problem
@@ -33,10 +30,6 @@ class LassoDescription(Description):
         super().__init__(*arguments)
         self.model = cast(LassoModel, self.record.model)
         self.title = f"{'Lasso' if self.fit.l1_ratio == 1 else 'Elastic net'}: {self.fit.formula}"
-
-    @cached_property
-    def _held_out(self) -> Answers:
-        return held_out_scores(self.model, self.work, [choose_measure(self.model, "margin", None).of])
 
     @cached_property
     def _switches(self) -> Switches:
@@ -69,7 +62,7 @@ class LassoDescription(Description):
     def measures_of_fit(self) -> FactList:
         if not self.has_cases():
             return []
-        model, (status, scores, _) = self.model, self._held_out
+        model, (status, scores, _) = self.model, self.held_out
         facts: FactList = [("Deviance", self.fit.deviance), ("Complexity", f"{model.complexity():.4g}")]
         if not status.any():
             losses, weights = (
@@ -79,7 +72,7 @@ class LassoDescription(Description):
         return facts
 
     def cases(self, count: int) -> CaseSection:
-        (status, _, distances), labels = self._held_out, self.record.cases.labels
+        (status, _, distances), labels = self.held_out, self.record.cases.labels
         cases = ranked(distances, count)
         cases = cases[~(distances[cases] <= 0)]
         changes = SelectionChanges(self.record, self._switches).table.iloc[cases]
@@ -103,7 +96,7 @@ class LassoDescription(Description):
         if len(self._switches.unit):
             caption = "The columns that enter or leave when one case is deleted."
             SelectionChanges(self.record, self._switches).plot(ax=axes(caption))
-        if np.nan_to_num(self._held_out[2]).any():
+        if np.nan_to_num(self.held_out[2]).any():
             super().figures(axes)
 
 

@@ -1,15 +1,13 @@
 """What an SVM adds to a summary and a report: its leave-one-out error, and the cases that it leans on."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from glmdiag._typing import Array
-from glmdiag.diagnostics.batches import Answers
-from glmdiag.diagnostics.deletion import delete_cases, held_out_scores
+from glmdiag.diagnostics.deletion import delete_cases
 from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.formula import Design
 from glmdiag.models.svm.path import SVMPath
@@ -44,10 +42,6 @@ class SvmDescription(Description):
         super().__init__(*arguments)
         self.model: Any = self.record.model
         self.title = f"Support vector machine: {self.fit.formula}"
-
-    @cached_property
-    def _held_out(self) -> Answers:
-        return held_out_scores(self.model, self.work, [choose_measure(self.model, "margin", None).of])
 
     @property
     def _no_change(self) -> float:
@@ -88,7 +82,7 @@ class SvmDescription(Description):
         if not self.has_cases():
             return []
         kinds = {"Weighted ": True, "Unweighted ": False} if is_weighted(self.model) else {"": True}
-        errors = ("training", self.model.scores, ""), ("leave-one-out", self._held_out[1], " (exact)")
+        errors = ("training", self.model.scores, ""), ("leave-one-out", self.held_out[1], " (exact)")
         return [
             (
                 f"{kind}{name} error".capitalize(),
@@ -99,7 +93,7 @@ class SvmDescription(Description):
         ]
 
     def cases(self, count: int) -> CaseSection:
-        model, labels, (status, scores, distances) = self.model, self.record.cases.labels, self._held_out
+        model, labels, (status, scores, distances) = self.model, self.record.cases.labels, self.held_out
         cases = ranked(distances, count)
         cases = cases[~(distances[cases] <= self._no_change)]
         margins = model.margins(scores)
@@ -135,7 +129,7 @@ class SvmDescription(Description):
         return CaseSection(table, _NOTE, findings, self._headlines(table), advice)
 
     def _headlines(self, table: pd.DataFrame) -> list[str]:
-        plain, weighted = (error_rate(self.model, self._held_out[1], weighted=each) for each in (False, True))
+        plain, weighted = (error_rate(self.model, self.held_out[1], weighted=each) for each in (False, True))
         error = (
             f"{weighted:.1%} weighted, {plain:.1%} unweighted" if is_weighted(self.model) else f"{plain:.1%}"
         )
@@ -151,7 +145,7 @@ class SvmDescription(Description):
         ]
 
     def figures(self, axes: NewAxes) -> None:
-        if (distances := np.nan_to_num(self._held_out[2])).max() > self._no_change:
+        if (distances := np.nan_to_num(self.held_out[2])).max() > self._no_change:
             self.fit.plot(
                 ax=axes("Each case's influence: the mean squared change of the scores when it is deleted.")
             )
