@@ -25,6 +25,7 @@ from glmdiag.errors import (
 from glmdiag.models.function.api import from_function
 from glmdiag.models.glm.api import from_matrix
 from glmdiag.models.lasso.api import lasso
+from glmdiag.models.multinom.api import multinom
 from glmdiag.models.piecewise.api import rq, svr
 from glmdiag.models.svm.api import svm
 from glmdiag.results.analysis import anova
@@ -53,6 +54,7 @@ __all__ = [
     "glm",
     "lasso",
     "lm",
+    "multinom",
     "rq",
     "solvers",
     "svm",

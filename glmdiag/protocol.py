@@ -5,6 +5,9 @@ A fitted model is a function of its case weights c, and every diagnostic is a qu
 
 Cases are positions 0..n-1. `omega` multiplies one case's current weight: 1 is the fit, 0 is deletion.
 A case of weight zero keeps its position and has no influence.
+
+A classifier of several classes has a score for each pair of them, so there every array of scores has a further,
+last axis. `numerics.classifier` gives the order of the pairs.
 """
 
 from abc import ABC, abstractmethod
@@ -24,7 +27,8 @@ Target = TypeVar("Target")
 
 CAPABILITIES = {
     "predictor": "a score for each case",
-    "classes": "a binary response",
+    "classes": "a binary response, or one of classes",
+    "one_score": "a single score for each case",
     "coefficients": "named coefficients",
     "loss": "a loss for each case",
     "wald": "standard errors",
@@ -93,7 +97,7 @@ class Shifts(Protocol):
         """(k,) change of the score of ``cases[j]`` in fit j."""
 
     def mean_square(self) -> Array:
-        """(k,) mean, over the active cases, of the squared change of the score."""
+        """(k,) mean, over the active cases and their scores, of the squared change."""
 
 
 class Paths(Protocol):
@@ -165,11 +169,11 @@ class Predictor(Protocol):
         """(n,) the classes as -1 and +1 where the model is a binary classifier, otherwise None."""
 
     @property
-    def threshold(self) -> float:
-        """The score above which the predicted class is +1. It includes a tolerance for ties."""
+    def threshold(self) -> float | Array:
+        """The score above which the predicted class is +1, or a pair's later one. It has a tolerance for ties."""
 
     def features(self, X: Matrix) -> Matrix:
-        """Rows F for rows X of the model matrix, such that their scores are ``F @ coef`` plus any offset."""
+        """For rows X of the model matrix, rows F such that their flattened scores are ``F @ coef`` plus any offset."""
 
     def scores_of(self, X: Matrix, offset: Array | None) -> Array:
         """The scores of any rows of the model matrix; NaN where the fit leaves them open."""
@@ -187,10 +191,10 @@ class CaseLoss(Protocol):
         """Whether the loss is convex and linear between kinks, as the hinge is."""
 
     def value(self, scores: Array, y: Array) -> Array:
-        """The loss without weights, elementwise and broadcasting."""
+        """The loss without weights, one for each entry of y, broadcasting."""
 
     def slope(self, scores: Array, y: Array, direction: Array | None = None) -> Array:
-        """The derivative in the score; at a kink, the one met when moving in `direction`."""
+        """The derivative in each score; at a kink, the one met when moving in `direction`."""
 
 
 class Wald(Protocol):
@@ -335,6 +339,7 @@ class Model(ABC):
     status: Status
     default_measure: str | None = None
     predictor: Predictor | None = None
+    classes: IntArray | None = None  # (n,) each case's class from 0, where there is a score for each pair
     loss: CaseLoss | None = None
     wald: Wald | None = None
     cook: Cook | None = None

@@ -78,7 +78,9 @@ def wald(terms: Any, *, null: Any = 0.0) -> TargetRequest:
     return TargetRequest("wald", terms, options={"null": null})
 
 
-def marginal_effect(column: str, *, level: Any = None, weighted: bool = False) -> TargetRequest:
+def marginal_effect(
+    column: str, *, level: Any = None, weighted: bool = False, outcome: Any = None
+) -> TargetRequest:
     """Target an average marginal effect: the mean of ``d mu_i / d x_i`` over the rows that remain.
 
     For a factor or a 0/1 column it is the mean of ``mu_i(level) - mu_i(first level)``. These are the estimates of
@@ -92,6 +94,8 @@ def marginal_effect(column: str, *, level: Any = None, weighted: bool = False) -
         For a factor of more than two levels, the one to compare with the first.
     weighted : bool, default False
         Whether the mean uses the prior weights and binomial trials.
+    outcome : optional
+        For `multinom`, the class whose probability is mu.
 
     Returns
     -------
@@ -105,7 +109,9 @@ def marginal_effect(column: str, *, level: Any = None, weighted: bool = False) -
     >>> left.table[["estimate", "se"]].loc[24].round(3).tolist()
     [0.575, 0.107]
     """
-    return TargetRequest("marginal_effect", column, options={"level": level, "weighted": weighted})
+    return TargetRequest(
+        "marginal_effect", column, options={"level": level, "weighted": weighted, "outcome": outcome}
+    )
 
 
 def first_stage_f(term: str | None = None) -> TargetRequest:
@@ -134,7 +140,7 @@ def first_stage_f(term: str | None = None) -> TargetRequest:
     return TargetRequest("first_stage_f", term)
 
 
-def prediction(newdata: Any) -> TargetRequest:
+def prediction(newdata: Any, *, pair: Any = None) -> TargetRequest:
     """Target the mean score at some rows: the linear predictor, or the SVM's decision value.
 
     In R this is ``mean(predict(fit, newdata))``.
@@ -143,6 +149,8 @@ def prediction(newdata: Any) -> TargetRequest:
     ----------
     newdata : DataFrame or dict
         The predictors, with no missing values.
+    pair : str or tuple, optional
+        With more than two classes, whose score: ``"b vs a"`` or ``("b", "a")`` is positive in favour of b.
 
     Returns
     -------
@@ -155,7 +163,7 @@ def prediction(newdata: Any) -> TargetRequest:
     >>> int(fit.influence().on(gd.targets.prediction({"LI": [1.5]})).idxmin())
     24
     """
-    return TargetRequest("prediction", newdata)
+    return TargetRequest("prediction", newdata, options={"pair": pair})
 
 
 def test_loss(newdata: Any) -> TargetRequest:

@@ -106,3 +106,13 @@ def panel(n=60, seed=0):
             "region": unit % 7,
         }
     )
+
+
+def several_classes(n=60, count=3, seed=0, spread=1.0):
+    """As `sample`, with y drawn from a multinomial logit."""
+    data, rng = sample(n=n, seed=seed), np.random.default_rng(seed + 1)
+    angles = 2 * np.pi * np.arange(count) / count
+    utilities = spread * data[["a", "b"]].to_numpy() @ [np.cos(angles), np.sin(angles)] + rng.gumbel(
+        size=(n, count)
+    )
+    return data.assign(y=np.array(list("pqrstu"))[utilities.argmax(axis=1)])

@@ -18,10 +18,12 @@ ROWS = {
     "close_college": 3010,
     "cloth": 32,
     "diabetes": 442,
+    "digits": 1797,
     "digits38": 357,
     "downs.bc": 30,
     "engel": 235,
     "gov_transfers": 1948,
+    "iris": 150,
     "longley": 16,
     "nsw": 445,
     "randhie": 20190,
@@ -29,6 +31,7 @@ ROWS = {
     "salinity": 28,
     "stackloss": 21,
     "thornton_hiv": 4820,
+    "wine": 178,
 }
 BINOMIAL, POISSON = sm.families.Binomial(), sm.families.Poisson()
 LOG_GAMMA = sm.families.Gamma(sm.families.links.Log())
@@ -52,7 +55,7 @@ def test_names():
 def test_every_data_set_is_numeric_and_fully_described(name):
     data, text = load(name), describe(name)
     pd.testing.assert_index_equal(data.index, pd.RangeIndex(ROWS[name]), exact=True)
-    assert all(dtype.kind in "if" for dtype in data.dtypes)
+    assert all(dtype.kind in "if" for dtype in data.drop(columns="species", errors="ignore").dtypes)
     assert f"{len(data):,} rows, {data.shape[1]} columns" in text
     for column in data:
         assert "`" + re.sub(r"pixel_\d_\d", "pixel_R_C", column) + "`" in text
@@ -70,7 +73,7 @@ def test_each_load_is_a_fresh_copy():
 @pytest.mark.parametrize("function", [load, describe])
 def test_unknown_names(function):
     with pytest.raises(GlmdiagError, match="Did you mean 'digits38'"):
-        function("digits")
+        function("digits83")
     for name in ("README", "../README", None):
         with pytest.raises(GlmdiagError, match="is not known"):
             function(name)

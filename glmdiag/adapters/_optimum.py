@@ -1,6 +1,7 @@
 """Whether another library's fit is at our optimum."""
 
-from typing import NamedTuple, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from glmdiag._typing import Array
 from glmdiag.errors import FitError, warn
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.result import GLMResult
+from glmdiag.models.multinom.core.problem import Objective
 from glmdiag.models.panel.core.model import PanelModel
+from glmdiag.numerics.coordinates import Coordinates
 from glmdiag.protocol import Status
 from glmdiag.results.estimates import record_of
 
@@ -52,6 +55,19 @@ def gap_to(fit: GLMResult, coef: Array) -> Gap:
         noise = _noise(model, information @ ours**2)
         errors, relative = np.sqrt(distance / np.array([noise, spread])) if distance else (0.0, 0.0)
     return Gap(errors, relative, gradient)
+
+
+def multinom_gap_to(model: Any, coef: Array) -> Gap:
+    """As `gap_to`, with the distance taken from the rise of the objective."""
+    _require_optimum(model.status)
+    problem, data = model.problem, model.problem.data
+    plain = replace(problem, coordinates=Coordinates(data.width, np.arange(data.width)), Z=data.X)
+    theirs = Objective(plain, None, None).evaluate(coef, None)
+    rise = theirs.value - model.deviance / 2 - model.beta @ problem.penalty @ model.beta / 2
+    total = data.weight.sum()
+    sizes = np.maximum(1, np.sqrt(data.weight @ (data.X * data.X) / total))
+    gradient = np.abs(plain.by_class(theirs.gradient) / sizes).max() / total
+    return Gap(np.sqrt(2 * np.maximum(rise, 0.0) * data.nobs / total), np.nan, gradient)
 
 
 def panel_gap_to(model: PanelModel, coef: Array) -> Gap:

@@ -1,6 +1,7 @@
 """A fitted scikit-learn estimator, as a glmdiag result."""
 
 import inspect
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +12,19 @@ from scipy import sparse
 from glmdiag._checks import listing
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array
-from glmdiag._work import Work
 from glmdiag.adapters._lasso import adopt_lasso
-from glmdiag.adapters._optimum import NEGLIGIBLE, Gap, describe, gap_to, warn_of_aliases
+from glmdiag.adapters._optimum import NEGLIGIBLE, Gap, describe, gap_to, multinom_gap_to, warn_of_aliases
 from glmdiag.adapters._piecewise import from_quantile_regressor, from_svr
+from glmdiag.adapters._svc import adopt_svc
 from glmdiag.errors import ConvergenceWarning, DataError, FitError, UnsupportedError, warn
 from glmdiag.formula import Design, design_from_matrix
 from glmdiag.formula.matrices import MatrixEncoding
-from glmdiag.models.glm.result import GLMResult, fit_glm
+from glmdiag.models.glm.result import fit_glm
 from glmdiag.models.glm.spec import check_spec
-from glmdiag.models.lasso.result import LassoResult
+from glmdiag.models.multinom.fitting import MultinomSpec
+from glmdiag.models.multinom.result import fit_multinom
 from glmdiag.models.piecewise.result import PiecewiseResult
-from glmdiag.models.svm import api as svm_api
-from glmdiag.models.svm.result import SVMResult
+from glmdiag.numerics.rows import dense
 from glmdiag.results.estimates import record_of
 
 _FAMILIES = {
@@ -51,12 +52,9 @@ _CHECK_THE_INPUT = (
     "converged: standardise X, raise max_iter or lower tol, and fit it again."
 )
 _DEFAULT_TOL = 1e-4  # scikit-learn's, for every iterative GLM solver
-_SCORE_TOLERANCE = 0.03  # libsvm stops when margins are within 0.001 of their conditions
 
 
-def from_sklearn(
-    estimator: Any, X: Any, y: Any, *, sample_weight: Any = None
-) -> GLMResult | LassoResult | SVMResult | PiecewiseResult:
+def from_sklearn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
     """Take over a fitted scikit-learn estimator, having checked that it is at the optimum for these data.
 
     The model is solved again exactly, as ``sum_i w_i loss_i + lam/2 |b|^2``, or with `lasso`'s penalty if it has an L1
@@ -66,7 +64,7 @@ def from_sklearn(
     Parameters
     ----------
     estimator : LinearRegression, Ridge, Lasso, ElasticNet, LogisticRegression, PoissonRegressor or SVC
-        Fitted to one response, with two classes if it is a classifier. It is neither changed nor kept.
+        Fitted to one response. It is neither changed nor kept.
         SVR gives an `svr`, and QuantileRegressor with ``alpha=0`` an `rq`.
     X : array_like, DataFrame or scipy.sparse matrix
         The predictors that it was fitted to. A DataFrame gives the row labels and the column names.
@@ -77,14 +75,15 @@ def from_sklearn(
 
     Returns
     -------
-    GLMResult, LassoResult or SVMResult
+    result
         Its `predict` takes rows like those of `X`. For LogisticRegression it gives the probability of
-        ``classes_[1]``.
+        ``classes_[1]``; with more than two classes the result is a `multinom`, whose baseline is ``classes_[0]``.
+        An SVC of more than two has the decision values of ``decision_function_shape='ovo'``, with their signs reversed.
 
     Raises
     ------
     UnsupportedError
-        For other estimators, and for a penalised intercept or more than two classes.
+        For other estimators, a penalised intercept, or an L1 penalty with more than two classes.
     FitError
         If the estimator is not fitted, has not converged, or was fitted to other data.
 
@@ -106,12 +105,15 @@ def from_sklearn(
     design = _design_of(estimator, X, y, sample_weight, intercept=bool(estimator.fit_intercept))
     if getattr(estimator, "class_weight", None) is not None:
         design = _weighted_by_class(design, _logistic_class_weights(estimator, design))
-    intercept = np.ravel(estimator.intercept_) if design.has_intercept else np.zeros(0)
-    coef = np.r_[
-        intercept,
-        np.ravel(estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_),
-    ]
+    slopes = np.atleast_2d(dense(estimator.coef_))
+    coef = np.c_[np.ravel(estimator.intercept_), slopes] if design.has_intercept else slopes
     lam = _lam_of(estimator, kind, design)
+    if _has_several_classes(estimator):
+        several = fit_multinom(design, MultinomSpec(lam, "model"))
+        gap = multinom_gap_to(record_of(several).model, (coef[1:] - coef[0]).ravel())
+        _require_same_optimum(estimator, kind, gap, _is_sparse(X))
+        return several
+    coef = coef.ravel()
     if ratio := _l1_ratio(estimator):
         return adopt_lasso(design, _FAMILIES[kind], lam, ratio, coef, kind, _CHECK_THE_INPUT)
     fit = fit_glm(design, check_spec(_FAMILIES[kind], None, None, lam, None, clustered=False))
@@ -128,16 +130,24 @@ def _kind_of(estimator: Any) -> str:
         raise UnsupportedError(f"from_sklearn cannot represent {kind}. {advice}")
     if not hasattr(estimator, "intercept_"):
         raise FitError(f"This {kind} is not fitted. Call its fit(X, y) first.")
-    if len(getattr(estimator, "classes_", ())) > 2:
-        raise UnsupportedError(
-            f"This {kind} has {len(estimator.classes_):,} classes, and glmdiag takes two. Fit one class against "
-            "the rest, or one pair of classes."
-        )
     return kind
 
 
+def _has_several_classes(estimator: Any) -> bool:
+    return len(getattr(estimator, "classes_", ())) > 2
+
+
 def _refuse_options(estimator: Any, kind: str) -> None:
-    if estimator.coef_.ndim == 2 and estimator.coef_.shape[0] > 1:
+    if _has_several_classes(estimator):
+        if getattr(estimator, "multi_class", None) == "ovr" or estimator.solver == "liblinear":
+            raise UnsupportedError(
+                f"This {kind} sets each class against the rest. Fit a multinomial one, as solver='lbfgs' does."
+            )
+        if _l1_ratio(estimator):
+            raise UnsupportedError(
+                f"This {kind} has an L1 penalty and more than two classes. Fit with l1_ratio=0."
+            )
+    elif estimator.coef_.ndim == 2 and estimator.coef_.shape[0] > 1:
         raise UnsupportedError(f"This {kind} has several responses. Fit one at a time.")
     if getattr(estimator, "positive", False):
         raise UnsupportedError(
@@ -237,7 +247,7 @@ def _as_classes(values: Array, classes: Array) -> Any:
     if pd.api.types.infer_dtype(values) == "boolean" and set(classes) == {0, 1}:
         classes = classes.astype(bool)  # scikit-learn turns nullable and categorical booleans into floats
     codes = pd.Index(classes).get_indexer(values.astype(object))
-    if (codes < 0).any() or len(np.unique(codes)) < 2:
+    if (codes < 0).any() or len(np.unique(codes)) < len(classes):
         raise DataError(
             f"y has the values {listing(pd.unique(values))}, but the estimator's classes are {listing(classes)}. "
             "Pass the y that it saw."
@@ -322,18 +332,13 @@ def _from_piecewise(estimator: Any, kind: str, X: Any, y: Any, weights: Any) -> 
     return from_svr(estimator, design, gamma, theirs, _CHECK_THE_INPUT)
 
 
-def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> SVMResult:
-    design = _kernel_design(estimator, X, y, weights)
+def _from_svc(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
+    design, by_pairs = _kernel_design(estimator, X, y, weights), copy(estimator)
     if estimator.class_weight is not None:
         design = _weighted_by_class(design, estimator.class_weight_)
-    gamma = _gamma_of(estimator, design.X[:, 1:])
-    spec = svm_api.check_spec(
-        estimator.kernel, None, estimator.C, gamma, estimator.degree, estimator.coef0, False
-    )
-    fit = svm_api.fit_svm(design, spec, None, Work())
-    _require_feasible_duals(fit, estimator)
-    _require_same_scores(fit, _decisions(estimator, estimator.decision_function, X, design))
-    return fit
+    by_pairs.decision_function_shape = "ovo"
+    theirs = _decisions(estimator, by_pairs.decision_function, X, design)
+    return adopt_svc(estimator, design, _gamma_of(estimator, design.X[:, 1:]), theirs, _CHECK_THE_INPUT)
 
 
 def _gamma_of(estimator: Any, X: Array) -> float | None:
@@ -342,35 +347,3 @@ def _gamma_of(estimator: Any, X: Array) -> float | None:
     if estimator.gamma == "scale":
         return 1 / (X.shape[1] * X.var()) if X.var() else 1.0
     return 1 / X.shape[1] if estimator.gamma == "auto" else estimator.gamma
-
-
-def _require_feasible_duals(fit: SVMResult, estimator: Any) -> None:
-    """A wrong label or weight can leave the decision values as they are, but shows in the duals."""
-    model: Any = record_of(fit).model
-    signed, support = estimator.dual_coef_, estimator.support_
-    if not model.active.all():  # libsvm then numbers only the rows of positive weight
-        return
-    duals = np.ravel(signed.toarray() if sparse.issparse(signed) else signed) * model.y[support]
-    if (duals < 0).any() or (duals > (1 + 1e-6) * estimator.C * model.weights[support]).any():
-        raise FitError(
-            f"The support vectors of this SVC do not suit these labels and weights. {_CHECK_THE_INPUT}"
-        )
-
-
-def _require_same_scores(fit: SVMResult, theirs: Array) -> None:
-    """Duals and the intercept need not be unique, so decision values are compared, up to an optimal shift."""
-    model: Any = record_of(fit).model
-    difference = (theirs - model.scores)[model.active]
-    lowest, highest = np.subtract(model.intercept_interval, model.intercept)
-    shift = np.clip(np.median(difference), lowest, highest)
-    gap = np.max(np.abs(difference - shift) / np.maximum(1, np.abs(model.scores[model.active])))
-    if not gap <= _SCORE_TOLERANCE:
-        raise FitError(
-            f"The decision values of this SVC differ from the optimum's for these data, by up to "
-            f"{np.abs(difference).max():.2g}. {_CHECK_THE_INPUT}"
-        )
-    if abs(shift) > _SCORE_TOLERANCE:
-        warn(
-            f"This SVM's intercept is not unique. glmdiag takes the midpoint of the optimal ones, so its decision "
-            f"values differ from scikit-learn's by {-shift:.2g}."
-        )

@@ -13,7 +13,7 @@ from glmdiag.solvers.operator import Solver
 
 
 class EffectsAlongPaths(Model):
-    """To be mixed into a `HingeModel`."""
+    """To be mixed into a `HingeModel`, or a model made of them."""
 
     data: Any
     dual: Array

@@ -64,7 +64,7 @@ def held_out_scores(model: Model, work: Work, readers: Sequence[Reader] = ()) ->
     status, change, *others = per_case(
         model.paths(len(cases)), cases, partial(_held_out, readers), work, "Leaving out"
     )
-    return status, np.where(status == 0, predictor.scores + change, np.nan), *others
+    return status, np.where(status == 0, (predictor.scores + change).T, np.nan).T, *others
 
 
 def derivatives(model: Model, work: Work) -> Array:

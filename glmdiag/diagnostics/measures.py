@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from glmdiag._typing import Array, IntArray
 from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss
 from glmdiag.diagnostics.quadrature import integrate, pieces
 from glmdiag.errors import GlmdiagError
+from glmdiag.numerics.classifier import Classifier, SummedOverRivals, classifier_of
 from glmdiag.protocol import (
     CaseLoss,
     Cook,
@@ -123,7 +125,7 @@ class CaseByCase(Measure):
         return self._in_chunks(self._of_changes, shifts)
 
     def _in_chunks(self, function: Callable[[Array], Array], shifts: Shifts) -> Array:
-        step = max(1, _NUMBERS_AT_ONCE // len(self.model.active))
+        step = max(1, _NUMBERS_AT_ONCE // self.predictor.scores.size)
         starts = range(0, len(shifts.status), step)
         return np.concatenate([function(shifts.scores(slice(start, start + step))) for start in starts])
 
@@ -135,10 +137,11 @@ class CaseByCase(Measure):
         """The integral along one piecewise linear path. A jump has no width, so it adds nothing."""
         widths = -np.diff(omega)
         wide = np.flatnonzero(widths > 0)
+        step = max(1, 8 * _NUMBERS_AT_ONCE // changes[0].size)
+        parts = [wide[start : start + step] for start in range(0, len(wide), step)]
         with np.errstate(all="ignore"):
-            area = (
-                widths[wide] @ self._segment_means(changes[wide], changes[wide + 1]) if len(wide) else np.nan
-            )
+            areas = [widths[part] @ self._segment_means(changes[part], changes[part + 1]) for part in parts]
+        area = sum(areas) if areas else np.nan
         return float(area) if np.isfinite(changes).all() and np.isfinite(area) else np.nan
 
     def _piecewise_area(self, paths: PiecewisePaths, cases: IntArray) -> Array:
@@ -165,7 +168,8 @@ class LossDifference(CaseByCase):
     def curvature(self, slopes: Shifts) -> Array:
         def of_rates(rates: Array) -> Array:
             scores = np.broadcast_to(self.predictor.scores, rates.shape)
-            return 2 * self._mean((self.loss.slope(scores, self.loss.y, -rates) * rates) ** 2)
+            by_score = self.loss.slope(scores, self.loss.y, -rates) * rates
+            return 2 * self._mean(by_score.reshape(*rates.shape[:2], -1).sum(axis=2) ** 2)
 
         with np.errstate(all="ignore"):
             return self._in_chunks(of_rates, slopes)
@@ -179,7 +183,7 @@ class LossDifference(CaseByCase):
 
     def _segment_means(self, before: Array, after: Array) -> Array:
         def along(which: IntArray, x: Array) -> Array:
-            return self._of_changes(before[which] + x[:, None] * (after[which] - before[which]))
+            return self._of_changes(before[which] + (x * (after[which] - before[which]).T).T)
 
         u, v = self._differences(before), self._differences(after)
         # A convex loss that is linear at the midpoint is linear throughout, and its square has a closed form.
@@ -190,15 +194,23 @@ class LossDifference(CaseByCase):
         return integrate(along, len(before), _ROUNDING_FLOOR)
 
 
+@dataclass(frozen=True)
 class Classification(CaseByCase):
+    classifier: Classifier
     name, title = "classification", "Classification discrepancy"
 
     @cached_property
     def _lead(self) -> Array:
         return self.predictor.scores - self.predictor.threshold
 
+    @cached_property
+    def _predicted(self) -> IntArray:
+        return self.classifier.predicted(self.predictor.scores)
+
     def _flipped(self, changes: Array) -> Array:
-        return (self._lead + changes > 0) != (self._lead > 0)
+        if self.classifier.binary:
+            return (self._lead + changes > 0) != (self._lead > 0)
+        return self.classifier.predicted(self.predictor.scores + changes) != self._predicted
 
     def _of_changes(self, changes: Array) -> Array:
         return self._mean(self._flipped(changes))
@@ -207,9 +219,18 @@ class Classification(CaseByCase):
         return np.zeros(len(slopes.status))
 
     def _segment_means(self, before: Array, after: Array) -> Array:
-        at_start, at_end = self._flipped(before), self._flipped(after)
-        crossing = -(self._lead + before) / (after - before)
-        return self._mean(np.where(at_start == at_end, at_start, np.where(at_start, crossing, 1 - crossing)))
+        """A label can change only where one of the case's scores crosses its threshold."""
+        classifier, shares = self.classifier, self._flipped(before).astype(float)
+        crosses = (self._lead + before > 0) != (self._lead + after > 0)
+        lines = np.nonzero(classifier.by_pair(crosses).any(axis=-1))
+        cases, start, rise = lines[1], before[lines], after[lines] - before[lines]
+        at = np.sort(classifier.by_pair(np.where(crosses[lines], -(self._lead[cases] + start) / rise, 1.0)))
+        at = at[:, : np.count_nonzero(at < 1, axis=1).max(initial=0)]
+        shares[lines] = 0.0
+        for low, high in pairwise([np.zeros(len(at)), *at.T, np.ones(len(at))]):
+            middle = self.predictor.scores[cases] + start + ((low + high) / 2 * rise.T).T
+            shares[lines] += (high - low) * (classifier.predicted(middle) != self._predicted[cases])
+        return self._mean(shares)
 
     def area(self, paths: Paths, cases: IntArray) -> Array:
         if isinstance(paths, PiecewisePaths):
@@ -251,9 +272,13 @@ def choose_measure(model: Model, measure: str | None, loss: LossChoice) -> Measu
     if loss is not None and not callable(loss):
         one_of("loss", loss, (*MARGIN_LOSSES, "zero_one"))
     advice = "Use measure='margin', or measure='loss' for the model's own loss."
-    signs = required(predictor.signs, what if loss is None else "A loss of the margin", "classes", advice)
-    if callable(loss):
-        return LossDifference(model, predictor, MarginLoss(signs, False, loss))
+    classifier = required(
+        classifier_of(model), what if loss is None else "A loss of the margin", "classes", advice
+    )
     if loss is None or loss == "zero_one":
-        return Classification(model, predictor)  # a 0-1 loss changes exactly when the label does
-    return LossDifference(model, predictor, MarginLoss(signs, loss == "hinge", *MARGIN_LOSSES[loss]))
+        return Classification(model, predictor, classifier)  # a 0-1 loss changes exactly when the label does
+    functions = (loss,) if callable(loss) else MARGIN_LOSSES[loss]
+    binary = MarginLoss(2.0 * classifier.classes - 1, loss == "hinge", *functions)
+    return LossDifference(
+        model, predictor, binary if classifier.binary else SummedOverRivals(classifier.classes, binary)
+    )

@@ -100,26 +100,42 @@ class HeldOutLoss:
     features: Matrix
     offset: Array | float
     y: Array
+    pairs: tuple[int, ...] = ()  # the length of the axis for them, if the scores have one
+
+    def _scores(self, model: Model) -> Array:
+        return (self.features @ model.coef + self.offset).reshape(len(self.y), *self.pairs)
 
     def value(self, model: Model) -> float:
-        return float(np.mean(self.loss.value(self.features @ model.coef + self.offset, self.y)))
+        return float(np.mean(self.loss.value(self._scores(model), self.y)))
+
+    def values_after(self, model: Model, changes: Array) -> Array:
+        """The loss after each row of `changes` to the coefficients, of which a kernel model moves few."""
+        moved, scores = np.flatnonzero(changes.any(axis=0)), self._scores(model)
+        features, parts = self.features[:, moved], 1 + len(changes) * scores.size // 2**20
+        shifts = ((features @ part.T).T for part in np.array_split(changes[:, moved], parts))
+        return np.concatenate(
+            [
+                self.loss.value(scores + each.reshape(-1, *scores.shape), self.y).mean(axis=1)
+                for each in shifts
+            ]
+        )
 
     def partials(self, model: Model) -> tuple[Array, float]:
-        slopes = self.loss.slope(self.features @ model.coef + self.offset, self.y)
-        return slopes @ self.features / len(self.y), 0.0
+        return self.loss.slope(self._scores(model), self.y).ravel() @ self.features / len(self.y), 0.0
 
     def from_kinks(self, model: Model) -> Array | float:
         """What `partials` misses for rows on a kink of the loss, where the slope depends on which way they move."""
-        scores = self.features @ model.coef + self.offset
-        rising, falling = (self.loss.slope(scores, self.y, np.full(len(scores), way)) for way in (1.0, -1.0))
+        scores = self._scores(model)
+        rising, falling, plain = (
+            self.loss.slope(scores, self.y, heading).ravel()
+            for heading in (np.ones(scores.shape), -np.ones(scores.shape), None)
+        )
         kinked = np.flatnonzero(rising > falling)
         if not len(kinked):
             return 0.0
         rates = derivatives(model, Work()) @ self.features[kinked].T
         # The derivative is from below, so a score moves against its rate.
-        slopes = (
-            np.where(rates < 0, rising[kinked], falling[kinked]) - self.loss.slope(scores, self.y)[kinked]
-        )
+        slopes = np.where(rates < 0, rising[kinked], falling[kinked]) - plain[kinked]
         return (slopes * rates).sum(axis=1) / len(self.y)
 
 

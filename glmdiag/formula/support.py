@@ -38,6 +38,8 @@ def code_response(family: str, support: str, response: Response, labels: Any) ->
             raise DataError(
                 f"family={family!r} needs two levels, but the response {name} has {len(levels)}: "
                 f"{listing(levels)}. Say which is success, as in I({name} == {levels[-1]!r}) ~ ..."
+                + ", or use gd.multinom."
+                * (len(levels) > 2)
             )
         fix = "Code it 0/1, or write cbind(successes, failures), or give proportions with the trials as weights=."
         refuse((values < 0) | (values > 1), "values from 0 to 1", fix)

@@ -33,7 +33,7 @@ class RefitShifts:
         return self.score_changes[np.arange(len(cases)), cases]
 
     def mean_square(self) -> Array:
-        return np.square(self.score_changes[:, self.active]).mean(axis=1)
+        return np.square(self.score_changes[:, self.active]).reshape(len(self.status), -1).mean(axis=1)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from glmdiag._checks import one_of
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
-from glmdiag.errors import DataError
+from glmdiag.errors import DataError, GlmdiagError
 
 KINDS = ("model", "HC0", "HC1", "HC2", "HC3", "jackknife")
 CONVENTIONS = ("sandwich", "fixest")
@@ -19,6 +20,18 @@ REPAIRED = (
     "The two-way covariance has negative eigenvalues. They are set to 0, as in fixest, which raises the standard "
     "errors by amounts that depend on the columns' units. Cluster one way to avoid this."
 )
+SHRUNK = (
+    "The penalty shrinks the estimates, and their standard errors leave out that bias. So p-values and intervals "
+    "concern the shrunken values, and do not have their stated level for the true coefficients."
+)
+
+
+def checked_kind(cov: Any, by_cluster: str | None, kinds: Sequence[str] = KINDS) -> str:
+    """The caller's `cov`. `by_cluster` is its default with clusters, and None without any."""
+    kind = (by_cluster or "model") if cov is None else one_of("cov", cov, kinds)
+    if by_cluster and kind == "model":
+        raise GlmdiagError("cov='model' ignores clusters. Leave out cluster=, or use cov='HC0' or 'HC1'.")
+    return kind
 
 
 class ClusterSums(NamedTuple):

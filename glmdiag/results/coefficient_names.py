@@ -65,10 +65,16 @@ def aliases_of(name: str) -> list[Key]:
     return [tuple(sorted(each)) for each in zip(*(piece.spellings for piece in pieces_of(name)), strict=True)]
 
 
-def chosen(argument: str, given: Any, names: Sequence[str]) -> list[str]:
-    """The names that `keep` or `drop` means, in the order asked. Each entry must mean at least one."""
+def chosen(argument: str, given: Any, names: Sequence[str], equations: Sequence[str] = ()) -> list[str]:
+    """The names that `keep` or `drop` means, in the order asked. Each entry must mean at least one.
+
+    A name in one of `Record.equations` also answers to its term alone, and to its class.
+    """
     entries = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     aliases, found = {name: aliases_of(name) for name in names}, []
+    for equation in filter(None, equations):
+        for name in (name for name in aliases if name.startswith(equation)):
+            aliases[name] += [*aliases_of(name.removeprefix(equation)), (equation[:-1],)]
     for entry in entries:
         if isinstance(entry, re.Pattern):
             keys = set(map(key_of, filter(entry.search, names)))

@@ -1,5 +1,6 @@
 """A fit's coefficients as a table or a forest plot shows them: with limits, as ratios, beside reference levels."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -52,10 +53,11 @@ def reference_levels(fit: Record) -> dict[str, tuple[list[str], int]]:
     if encoding is None or fit.names is None:
         return {}
     found, terms = {}, pd.Index(fit.names)
-    for (part,) in (term.parts for term in encoding.layouts if len(term.parts) == 1):
+    main_effects = [term.parts[0] for term in encoding.layouts if len(term.parts) == 1]
+    for equation, part in product(fit.equations, main_effects):
         if part.coding is None or (place := part.coding.baseline) is None:
             continue
-        variable, levels = encoding.labels[part.variable], encoding.variables[part.variable].levels
+        variable, levels = equation + encoding.labels[part.variable], encoding.variables[part.variable].levels
         names = [f"{variable}[T.{level}]" for level in levels or ()]
         own = terms.isin(names)
         # Where the reference has lost its cases, or the factor is aliased, the estimates are not against it.
@@ -69,6 +71,8 @@ def reference_levels(fit: Record) -> dict[str, tuple[list[str], int]]:
 def ratio_name(fit: Any) -> str:
     """What an exponentiated coefficient is called. It warns if the link gives that no meaning."""
     family, link = getattr(fit, "family", ""), getattr(fit, "link", None)
+    if family == "multinomial":
+        return "relative risk ratio"
     if link == "log":
         return _LOG_RATIOS.get(family.removeprefix("quasi"), "mean ratio")
     if link not in (None, *_RATIOS) and "log" not in fit.formula.partition("~")[0]:

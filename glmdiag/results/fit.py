@@ -9,13 +9,13 @@ import pandas as pd
 
 from glmdiag._checks import flag, one_of
 from glmdiag._typing import IntArray
-from glmdiag._work import Work
 from glmdiag.diagnostics.measures import LossChoice
 from glmdiag.errors import DataError, GlmdiagError
 from glmdiag.protocol import refuse, required
 from glmdiag.report.document import Summary
 from glmdiag.results.analysis import Analysis
 from glmdiag.results.analysis.intervals import predict_interval
+from glmdiag.results.classification import Classification
 from glmdiag.results.description import Description
 from glmdiag.results.distances import Distances
 from glmdiag.results.graph import CaseInfluenceGraph
@@ -29,8 +29,7 @@ from glmdiag.results.labels import (
 )
 from glmdiag.results.leave_out import LeaveOut, leave_each_out
 from glmdiag.results.path import CaseWeightPath
-from glmdiag.results.prediction import leave_one_out, score_rows
-from glmdiag.results.record import Record
+from glmdiag.results.prediction import leave_one_out, scores_at
 from glmdiag.results.relearning import with_masked_rows
 from glmdiag.results.reporting import write_report
 from glmdiag.results.robustness import Robustness, assess_robustness
@@ -39,16 +38,12 @@ from glmdiag.results.subset import Subset, SubsetQuestion, find_subset, position
 from glmdiag.results.subset.selection import LabelledUnits
 
 
-class Fit(Analysis, Stored):
+class Fit(Analysis, Classification, Stored):
     """A fitted model with the labels of its data. A subclass gives `_record`, and may replace the views' classes."""
 
     _description: ClassVar[type[Description]] = Description
     _influence: ClassVar[type[Influence]] = Influence
     _path: ClassVar[type[CaseWeightPath]] = CaseWeightPath
-
-    def _using(self, n_jobs: int | None, progress: bool | None) -> tuple[Record, Work]:
-        """The record to question, and how to spread the work."""
-        return self._record, Work(n_jobs, progress)
 
     def _shown(self) -> Summary:
         return self._description(self).brief()
@@ -58,7 +53,7 @@ class Fit(Analysis, Stored):
         """The design, cases by coefficients; it has sparse columns if it is stored so. R: ``model.matrix``."""
         return matrix_frame(self._design)
 
-    def decision_function(self, newdata: Any = None) -> pd.Series:
+    def decision_function(self, newdata: Any = None) -> Any:
         """Give the score: a GLM's linear predictor, offset included, or an SVM's decision value f.
 
         R: ``predict(fit, newdata, type = "link")``.
@@ -70,8 +65,9 @@ class Fit(Analysis, Stored):
 
         Returns
         -------
-        Series
-            One value per row, NaN for a row with a missing predictor.
+        Series or DataFrame
+            One value per row, NaN for a row with a missing predictor. `multinom`, and an SVM of more than two
+            classes, have a column for each pair: "b vs a" is positive in favour of b.
 
         Examples
         --------
@@ -83,7 +79,8 @@ class Fit(Analysis, Stored):
         predictor = required(record.model.predictor, "Predicting", "predictor")
         if newdata is None:
             return record.by_case(predictor.scores, "score")
-        return score_rows(record.new_rows(newdata), predictor.scores_of)
+        rows = record.new_rows(newdata)
+        return record.by_row(scores_at(rows, predictor.scores_of), rows.labels, "score")
 
     def predict(
         self, newdata: Any = None, type: str = "response", *, interval: str | None = None, level: float = 0.95
@@ -515,7 +512,9 @@ class Fit(Analysis, Stored):
         Returns
         -------
         DataFrame
-            `score`, `prediction`, `loss` (half the unit deviance or the hinge, unweighted) and `status`.
+            `score`, `prediction`, `loss` (half the unit deviance or the hinge, unweighted) and `status`. With a score
+            for each pair of classes, `margin` (see `suspect_labels`) stands for `score`, the prediction is a class,
+            and further columns have any probabilities and the scores.
 
         Examples
         --------

@@ -34,9 +34,9 @@ def draw_coefficients(
     rows = coefficient_rows(fit, exponentiate=ratios, method=method, level=level)
     rows = with_reference_levels(rows, record, float(ratios))
     label_of = renamer(rename, list(rows.index))
-    shown, _ = shown_rows(list(rows.index), [], keep, drop, by_term=False)
+    shown, _ = shown_rows(list(rows.index), [], keep, drop, record.equations, by_term=False)
     if keep is None and len(shown) > 1:
-        shown = [name for name in shown if name != "Intercept"]
+        shown = [name for name in shown if name not in record.intercepts] or shown
     if not 0 < len(shown) <= MOST_COEFFICIENTS:
         raise GlmdiagError(
             f"A forest plot shows from 1 to {MOST_COEFFICIENTS} coefficients, and this one would have "

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from glmdiag._checks import flag, listing
-from glmdiag.diagnostics.marginal import MarginalEffect
+from glmdiag.diagnostics.marginal import EffectOnClass, MarginalEffect
 from glmdiag.errors import DataError, FitError, warn
 from glmdiag.formula import Design
 from glmdiag.formula.varying import ScoreRows, VariedColumn, fitted_rows, text_of_level
 from glmdiag.protocol import refuse
+from glmdiag.report.labels import label_text
 from glmdiag.results.record import Record
 
 _WHAT = "A marginal effect"
@@ -20,7 +21,7 @@ _WHAT = "A marginal effect"
 def design_for_effects(fit: Record) -> Design:
     """Or the refusal, if the fit has no marginal effects."""
     regression = fit.regression_for(_WHAT, in_memory=True)
-    if regression.link is None and regression.link_name != "identity":
+    if regression.link is None and regression.link_name != "identity" and fit.model.classes is None:
         refuse(_WHAT, "predictor", "Write the effects as factor(g), or use tidy(exponentiate=True).")
     if (status := fit.result().status) == "not_converged" or (
         status == "separated" and regression.link_name != "identity"
@@ -71,14 +72,33 @@ def _passes_zero(fit: Record, *versions: ScoreRows) -> bool:
     return bool(np.ptp(signs[:, fit.model.active], axis=0).any())
 
 
-def one_effect(fit: Record, column: Any, level: Any, weighted: bool) -> MarginalEffect:
+def by_outcome(fit: Record, effect: MarginalEffect) -> list[tuple[Any, MarginalEffect]]:
+    """The effect on each class's probability, where there are several; otherwise the effect itself."""
+    if fit.model.classes is None or fit.classes is None:
+        return [(None, effect)]
+    parts = None, effect.start, effect.change, effect.is_slope, effect.shares
+    return [
+        (label, EffectOnClass(f"{effect.name} on {label_text(label)}", *parts, code))
+        for code, label in enumerate(fit.classes.labels)
+    ]
+
+
+def one_effect(fit: Record, column: Any, level: Any, weighted: bool, outcome: Any) -> MarginalEffect:
     effects = dict(islice(effects_of(fit, column, weighted, level), 2))
     if len(effects) != 1:
         raise DataError(
             f"{column} has an effect for each level but the first, such as {listing(effects)}. Choose one with "
             f"gd.targets.marginal_effect({column!r}, level=...)."
         )
-    (effect,) = effects.values()
+    choices = by_outcome(fit, *effects.values())
+    chosen = [each for label, each in choices if label_text(label) == label_text(outcome)]
+    if not chosen:
+        raise DataError(
+            f"outcome={outcome!r} must name the class whose probability is meant: {listing(dict(choices), 12)}."
+            if len(choices) > 1
+            else f"outcome={outcome!r} is for gd.multinom. Leave it out."
+        )
+    effect = chosen[0]
     if not np.isfinite(effect.value(fit.model)):
         raise FitError(
             f"The {effect.name} is not identified: changing {column} gives rows that the fit cannot predict. Remove "

@@ -56,7 +56,7 @@ class CaseWeightPath(Shown, Stored):
         """``"ok"``, or why the fit at omega = 0 does not exist."""
         return STATUS_NAMES[self._fit.model.paths(1).at(np.array([self._position]), np.zeros(1)).status[0]]
 
-    def decision_function(self, omega: float) -> pd.Series:
+    def decision_function(self, omega: float) -> Any:
         """Give every case's score at omega.
 
         Parameters
@@ -66,8 +66,8 @@ class CaseWeightPath(Shown, Stored):
 
         Returns
         -------
-        Series
-            The linear predictor, or the SVM's decision value.
+        Series or DataFrame
+            As the fit's own `decision_function`.
         """
         return self._refit(omega).decision_function()
 
@@ -100,7 +100,7 @@ class CaseWeightPath(Shown, Stored):
         )
 
     def plot(self, *, ax: Any = None) -> Any:
-        """Draw the case's own score along its path.
+        """Draw the case's own score along its path; with several classes, its margin against each.
 
         Parameters
         ----------
@@ -112,9 +112,13 @@ class CaseWeightPath(Shown, Stored):
         matplotlib.axes.Axes
             The axes.
         """
-        from glmdiag.report.plots import score_path
+        from glmdiag.report.plots import margin_paths, score_path
 
         omega = np.linspace(1, 0, 41)
+        if self._fit.model.classes is not None:
+            return margin_paths(
+                self._own_margins(omega), case=self.case, ylabel="Log odds of its class", ax=ax
+            )
         return score_path(omega, self._own_scores(omega), case=self.case, ylabel="Linear predictor", ax=ax)
 
     def _refit(self, omega: float) -> Any:
@@ -125,13 +129,26 @@ class CaseWeightPath(Shown, Stored):
         model, cases = self._fit.model, np.full(len(omega), self._position)
         scores = required(model.predictor, "This plot", "predictor", "Use params(omega).").scores
         shifts = model.paths(len(omega)).at(cases, omega)
-        return np.where(shifts.status == 0, scores[cases] + shifts.score_of(cases), np.nan)
+        return np.where(shifts.status == 0, (scores[cases] + shifts.score_of(cases)).T, np.nan).T
+
+    def _own_margins(self, omega: Array, scores: Array | None = None) -> pd.DataFrame:
+        """The case's lead over each other class."""
+        classifier, classes = self._fit.classifier_for("A margin")
+        own, scores = (
+            classifier.classes[self._position],
+            self._own_scores(omega) if scores is None else scores,
+        )
+        rivals = [classes.texts[rival] for rival in classifier.pairs.rivals[own]]
+        margins = classifier.pairs.margins(scores, np.full(len(omega), own))
+        return pd.DataFrame(margins, pd.Index(omega, name="omega"), rivals)
 
     def _shown(self) -> Summary:
         omega = np.linspace(1, 0, 5)
         index = pd.Index(omega, name="omega")
         if self._fit.model.predictor is None:
             table = pd.DataFrame(map(self.params, omega)).set_axis(index)
+        elif self._fit.model.classes is not None:
+            table = self._own_margins(omega).add_prefix("its margin against ")
         else:
             table = pd.DataFrame({"its own score": self._own_scores(omega)}, index)
         return Summary(f"Exact case-weight path of case {label_text(self.case)}", [Table(table)])

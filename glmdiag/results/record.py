@@ -1,6 +1,6 @@
 """The one record that every view of a fit takes, in place of the result that users hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +9,12 @@ import pandas as pd
 
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray
-from glmdiag.errors import UnsupportedError
+from glmdiag.errors import DataError, UnsupportedError
 from glmdiag.formula import CaseIndex, Design, NewRows
 from glmdiag.formula.mapped import formula_of
+from glmdiag.numerics.classifier import Classifier, classifier_of
 from glmdiag.protocol import Model, refuse, required
+from glmdiag.results.classes import Classes
 from glmdiag.results.regression import Regression
 
 
@@ -35,6 +37,10 @@ class Record:
     learnt: tuple[str, ...] = ()  # in words, what that call learns again and a refit holds fixed
     regression: Regression | None = None
     absorbed: tuple[str, ...] = ()  # the effects that have no coefficients, such as ("state", "origin^year")
+    classes: Classes | None = None  # their labels, which mean something only if the model is a classifier
+    with_gamma: Callable[[float], Any] | None = None  # the result at another gamma of its kernel
+    # Where `coef` holds a coefficient of every column for each class or pair in turn, what their names start with.
+    equations: tuple[str, ...] = ("",)
 
     @property
     def determined_part(self) -> "Record":
@@ -57,8 +63,29 @@ class Record:
     def by_term(self, values: Array, name: str) -> pd.Series:
         return pd.Series(np.where(self.model.undetermined, np.nan, values), self.terms, name=name)
 
-    def by_case(self, values: Any, name: str) -> pd.Series:
-        return pd.Series(values, self.cases.labels, name=name, copy=True)
+    def coefficients_of(self, columns: IntArray) -> IntArray:
+        """The places in `coef` of some columns of the design, in every equation."""
+        width = len(self.model.coef) // len(self.equations)
+        return (columns + width * np.arange(len(self.equations))[:, None]).ravel()
+
+    @property
+    def intercepts(self) -> list[str]:
+        return [f"{equation}Intercept" for equation in self.equations]
+
+    def by_case(self, values: Any, name: str) -> Any:
+        return self.by_row(values, self.cases.labels, name)
+
+    def by_row(self, values: Any, labels: pd.Index, name: str) -> Any:
+        """A Series; or where there is a value for each pair of classes, a frame."""
+        if np.ndim(values) == 1 or self.classes is None:
+            return pd.Series(values, labels, name=name, copy=True)
+        return pd.DataFrame(values, labels, pd.Index(self.classes.pair_names, name="pair"), copy=True)
+
+    def by_pair(self, values: Any, name: str) -> pd.Series:
+        return pd.Series(values, pd.Index(self.classifier_for(name)[1].pair_names, name="pair"), name=name)
+
+    def classifier_for(self, what: str) -> tuple[Classifier, Classes]:
+        return required(classifier_of(self.model), what, "classes"), required(self.classes, what, "classes")
 
     def new_rows(self, newdata: Any, *, response: bool = False) -> NewRows:
         return required(self.encode, "Scoring new rows", "predictor")(newdata, response)
@@ -82,6 +109,16 @@ class Record:
             "Use influence().on(h), which gives one quantity's influence from a single solve.",
             UnsupportedError,
         )
+
+
+def in_equations(equations: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """The coefficients' names. See `Record.equations`."""
+    joined = pd.Index([equation + name for equation in equations for name in names])
+    if joined.has_duplicates:
+        raise DataError(
+            f"Two coefficients would be called {joined[joined.duplicated()][0]!r}. Rename that class."
+        )
+    return tuple(joined)
 
 
 def as_count(total: float) -> int | float:

@@ -47,7 +47,7 @@ def _keeps_its_meaning(fit: Record, fresh: Record, h: Any, target: Target, cases
     if at_rows or not (isinstance(fit.cases, Design) and isinstance(fresh.cases, Design)):
         return True
     # A penalty gives such coefficients values all the same, so there the coding must tell.
-    recoded = np.flatnonzero(recoded_columns(fit.cases, fresh.cases))
+    recoded = fit.coefficients_of(np.flatnonzero(recoded_columns(fit.cases, fresh.cases)))
     return bool(frozen.undetermined[recoded].any() or not abs(needs[:, recoded]).sum())
 
 

@@ -34,6 +34,7 @@ class _Intervals:
 
     def __init__(self, description: Description, level: float) -> None:
         self._fit, self._level, self._method = description.fit, level, description.interval_method()
+        self._intercepts = description.record.intercepts
         with quietly():  # a link without ratios is no fault here, and the tests have given any other warning
             name = ratio_name(self._fit)
             self._ratio = name if name.endswith("ratio") else ""
@@ -49,12 +50,12 @@ class _Intervals:
         columns |= {f"Lower {self._percent}": rows["lower"], f"Upper {self._percent}": rows["upper"]}
         frame = tests.frame.drop(columns=["t value", "z value"], errors="ignore")
         note = f"The limits are a {self._name} for the {self._ratio or 'coefficient'}."
-        if self._ratio and "Intercept" in rows.index:
+        if self._ratio and rows.index.isin(self._intercepts).any():
             note += " The intercept gives the baseline, not a ratio."
         return [replace(tests, frame=pd.concat([frame, pd.DataFrame(columns)], axis=1)), Note(note)]
 
     def sentence(self, term: Any) -> list[str]:
-        if not isinstance(term, str) or term not in self._rows.index or term == "Intercept":
+        if not isinstance(term, str) or term not in self._rows.index or term in self._intercepts:
             return []
         values = self._rows.loc[term, ["estimate", "lower", "upper"]].to_numpy(float)
         if np.isnan(values).any():
@@ -66,7 +67,7 @@ class _Intervals:
 
     def draw(self, figures: _Figures) -> None:
         """Only ratios, since plain coefficients in different units share no axis."""
-        slopes = self._rows.drop(index="Intercept", errors="ignore")[["estimate", "lower", "upper"]]
+        slopes = self._rows.drop(index=self._intercepts, errors="ignore")[["estimate", "lower", "upper"]]
         slopes = slopes.dropna(how="all")
         drawable = (slopes.gt(1e-30) & slopes.lt(1e30)).all(axis=None)
         if self._ratio and 2 <= len(slopes) <= len(self._rows) <= _MOST_IN_FOREST and drawable:

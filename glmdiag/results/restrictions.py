@@ -88,10 +88,11 @@ def can_stand_in(model: Model, columns: IntArray) -> bool:
 def _rows_of(fit: Record, item: Any) -> tuple[Array, Array]:
     if isinstance(item, str) and item not in fit.terms:
         if isinstance(fit.cases, Design) and (term := find_term(fit.cases, item)):
-            rows = rows_for_columns(fit.model, term.columns)
-            lost = fit.result().status != "ok" and len(rows) < len(term.columns)
+            columns = fit.coefficients_of(term.columns)
+            rows = rows_for_columns(fit.model, columns)
+            lost = fit.result().status != "ok" and len(rows) < len(columns)
             if lost or not len(rows):
-                missing = np.array(fit.terms, object)[term.columns[fit.model.undetermined[term.columns]]]
+                missing = np.array(fit.terms, object)[columns[fit.model.undetermined[columns]]]
                 raise FitError(
                     f"terms: {item} cannot be tested, because the fit does not determine {listing(missing)}. Merge "
                     "or remove the levels concerned; after a deletion, use refit(..., relearn=True)."

@@ -41,6 +41,9 @@ KINDS = {
     "residual_influence": "models.piecewise.influence:RegressionInfluence",
     "residual_path": "models.piecewise.path:RegressionPath",
     "svm": "models.svm.result:SVMResult",
+    "multiclass_svm": "models.svm.result:MulticlassSVMResult",
+    "multiclass_svm_path": "models.svm.path:MulticlassSVMPath",
+    "multinom": "models.multinom.result:MultinomResult",
     "svm_influence": "models.svm.influence:SVMInfluence",
     "svm_path": "models.svm.path:SVMPath",
 }

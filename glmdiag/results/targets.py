@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ from glmdiag.diagnostics.gradients import NumericalGradient
 from glmdiag.diagnostics.targets import FirstStageF, HeldOutLoss, Linear, Smooth, Target, TStatistic
 from glmdiag.errors import DataError, FitError, GlmdiagError
 from glmdiag.formula import Design
+from glmdiag.numerics.classifier import pairs_of
 from glmdiag.protocol import required
+from glmdiag.report.labels import label_text
+from glmdiag.results.classes import Classes
 from glmdiag.results.contrasts import as_vector, contrast_of
 from glmdiag.results.marginal import one_effect
 from glmdiag.results.record import Record
@@ -70,7 +74,9 @@ def why_not_identified(target: Target, fit: Record) -> str:
     confounded = fit.model.confounded(needs_of(target, fit.model))
     if fit.names is None or not confounded.any():
         return ""
-    terms = np.array(fit.cases.term_of if isinstance(fit.cases, Design) else fit.names, object)
+    terms = np.array(
+        fit.cases.term_of * len(fit.equations) if isinstance(fit.cases, Design) else fit.names, object
+    )
     return (
         f"{target.name} is not identified. The columns of {listing(dict.fromkeys(terms[confounded]), 12)} depend on "
         "each other, so its value hangs on which of them was left out."
@@ -128,10 +134,28 @@ def _at_new_rows(request: TargetRequest, fit: Record) -> Target:
             f"gd.targets.{request.kind}: newdata has missing values in rows {listing(rows.labels[~rows.complete])}. "
             "Drop or complete them."
         )
-    features = required(fit.model.predictor, "A prediction", "predictor").features(rows.X)
+    predictor = required(fit.model.predictor, "A prediction", "predictor")
+    features, pairs = predictor.features(rows.X), predictor.scores.shape[1:]
     offset = 0.0 if rows.offset is None else rows.offset
     if rows.response is not None:
-        return HeldOutLoss(
-            "test loss", required(fit.model.loss, "A test loss", "loss"), features, offset, rows.response
+        loss = required(fit.model.loss, "A test loss", "loss")
+        return HeldOutLoss("test loss", loss, features, offset, rows.response, pairs)
+    name, sign, pair = "prediction", 1.0, request.options.get("pair")
+    if pairs or pair is not None:
+        place, sign, text = _pair_among(fit.classifier_for("pair=")[1], pair)
+        features, name = features[place :: prod(pairs)], f"prediction of {text}"
+    return Linear(name, sign * np.asarray(features.mean(axis=0)), sign * float(np.mean(offset)))
+
+
+def _pair_among(classes: Classes, pair: Any) -> tuple[int, float, str]:
+    """Its place among the scores, -1 if it is named the other way round, and its name."""
+    names, pairs, texts = classes.pair_names, pairs_of(len(classes.labels)), classes.texts
+    reverse = [f"{texts[a]} vs {texts[b]}" for a, b in zip(pairs.earlier, pairs.later, strict=True)]
+    if pair is None and len(names) > 1:
+        raise GlmdiagError(
+            f"This fit has a score for each pair of classes. Choose one, as in gd.targets.prediction(newdata, "
+            f"pair={names[0]!r}), or use gd.targets.test_loss."
         )
-    return Linear("prediction", np.asarray(features.mean(axis=0)), float(np.mean(offset)))
+    text = " vs ".join(map(label_text, pair)) if isinstance(pair, tuple | list) else pair
+    text = one_of("pair", names[0] if pair is None else text, [*names, *reverse])
+    return (names.index(text), 1.0, text) if text in names else (reverse.index(text), -1.0, text)

@@ -25,6 +25,7 @@ def data():
     frame = sample(n=30)
     rows = np.arange(30)
     frame = frame.assign(first=rows % 4, second=rows // 2 % 3, z=frame["a"] + np.cos(rows))
+    frame["three"] = np.array(["p", "q", "r"])[np.digitize(frame["a"] + 2 * np.sin(5 * rows), [-0.6, 0.6])]
     return frame.assign(count=sample("poisson", 30)["y"] * frame["w"], binary=sample("binomial", 30)["y"])
 
 
@@ -57,6 +58,10 @@ MODELS = {
     "poisson, absorbed": partial(gd.glm, "count ~ a + b | first + second", family="poisson", offset="o"),
     "linear svm": partial(gd.svm, "binary ~ a + b", scale=False, lam=8.0, weights="w"),
     "kernel svm": partial(gd.svm, "binary ~ a + b", scale=False, kernel="rbf"),
+    "linear svm, three classes": partial(gd.svm, "three ~ a + b", scale=False, lam=2.0, weights="w"),
+    "kernel svm, three classes": partial(gd.svm, "three ~ a + b", scale=False, kernel="rbf"),
+    "multinomial": partial(gd.multinom, "three ~ a + b", weights="w"),
+    "multinomial ridge": partial(gd.multinom, "three ~ a + b", lam=1.5, cluster="k", cov="HC1"),
     "lasso": partial(gd.lasso, "y ~ a + b + z", lam=1.5, scale=False, weights="w"),
     "logistic net": partial(
         gd.lasso, "binary ~ a + b", family="binomial", lam=0.4, l1_ratio=0.5, scale=False

@@ -53,12 +53,19 @@ def answer(fit):
     return fit.params if record_of(fit).names else fit.decision_function(DATA)
 
 
+def term(fit, column="a"):
+    return record_of(fit).equations[0] + column
+
+
 def target(fit):
-    return "a" if record_of(fit).names else gd.targets.prediction(DATA[:1])
+    pair = {} if record_of(fit).model.classes is None else {"pair": "q vs p"}
+    return term(fit) if record_of(fit).names else gd.targets.prediction(DATA[:1], **pair)
 
 
 def value(fit):
-    return fit.params["a"] if record_of(fit).names else fit.decision_function(DATA[:1]).item()
+    return (
+        fit.params[term(fit)] if record_of(fit).names else fit.decision_function(DATA[:1]).to_numpy().flat[0]
+    )
 
 
 def same_shifts(model, ours, theirs, tol):
@@ -102,9 +109,9 @@ def test_derivatives_are_differences(fit, model):
 
 def test_a_t_statistics_derivative_is_its_difference(fit, model):
     with needing(model.wald, "wald"), needing(model.takes_weights or not model.wald, "weights"):
-        ours = fit.influence().on(gd.targets.t_statistic("a")) / 30
-        nudged = [fit.refit(case_weights=1 - 1e-6 * (each == CASES)).tvalues["a"] for each in CASES]
-        assert_allclose(ours, (fit.tvalues["a"] - np.array(nudged)) / 1e-6, atol=2e-4)
+        ours = fit.influence().on(gd.targets.t_statistic(term(fit))) / 30
+        nudged = [fit.refit(case_weights=1 - 1e-6 * (each == CASES)).tvalues[term(fit)] for each in CASES]
+        assert_allclose(ours, (fit.tvalues[term(fit)] - np.array(nudged)) / 1e-6, atol=2e-4)
 
 
 def test_weight_0_is_deletion(fit_to, fit, model):
@@ -162,8 +169,9 @@ def test_the_five_methods(fit_to, fit, model):
 @pytest.mark.filterwarnings("ignore:At least one refit warned of PerfectSeparation")  # sets that are tried
 def test_findings_hold_for_the_same_call(fit_to, fit):
     with needing(record_of(fit).names, "coefficients"):
-        found = fit.robustness("b", changes="sign", max_fraction=0.6)
-        assert fit_to(DATA.drop(found.cases["sign"])).params["b"] * fit.params["b"] < 0
+        b = term(fit, "b")
+        found = fit.robustness(b, changes="sign", max_fraction=0.6)
+        assert fit_to(DATA.drop(found.cases["sign"])).params[b] * fit.params[b] < 0
         assert "b" in gd.table([fit], cooks=True).as_text() and fit.tidy()["term"].tolist() == list(
             fit.params.index
         )
@@ -178,9 +186,11 @@ def test_each_line_of_leave_out_is_the_same_call(fit_to, fit, model, by):
     assert table.index.tolist() == keys.unique().tolist() and (table["status"] == "ok").all()
     for label, line in table[:9].iterrows():
         theirs = fit_to(DATA[keys != label])
-        tests = [theirs.bse["a"], theirs.pvalues["a"]] if model.wald else [np.nan, np.nan]
+        tests = [theirs.bse[term(fit)], theirs.pvalues[term(fit)]] if model.wald else [np.nan, np.nan]
         assert_allclose(line[:4].astype(float), [value(theirs), *tests, theirs.nobs], rtol=1e-6, atol=1e-7)
-    assert "runs from" in repr(left) and repr(pickle.loads(pickle.dumps(left))) == repr(left)
+    assert "runs from" in " ".join(repr(left).split()) and repr(pickle.loads(pickle.dumps(left))) == repr(
+        left
+    )
 
 
 def test_the_report(fit, tmp_path):

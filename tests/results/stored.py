@@ -1,10 +1,12 @@
 """One result of every kind that pickles, and the numbers that each must give when it is opened.
 
 Each released format has a fixture beside this file, which is never rewritten. After raising the format's
-version, write the new one with ``python -m tests.results.stored``.
+version, write the new one with ``python -m tests.results.stored``. New kinds need no new version: name their
+results as further arguments, and they get a fixture of their own.
 """
 
 import pickle
+import sys
 import warnings
 from pathlib import Path
 
@@ -44,6 +46,9 @@ def make_results():
         warnings.filterwarnings("ignore", "The best lam")
         tuning = gd.tune(svm, lam=[0.1, 1])
         two_way = gd.glm("y ~ a", whole, "poisson", cluster=["k", "w"], ssc="fixest")
+        grid = gd.tune(svm, C=[1, 10], gamma=[0.5, 1], criterion="auc")
+        apart = gd.multinom("g ~ a + b", whole.assign(b=whole["b"] + 9 * (whole["g"] == "w")))
+    several = gd.svm("g ~ a + b", whole, kernel="rbf", class_weight={"u": 2})
     median = gd.rq("y ~ a + b", sample(n=30), weights="w")
     two_stage = gd.lm("y ~ u | year | x ~ z1", panel(), cluster="firm")
     return {
@@ -60,6 +65,11 @@ def make_results():
         "columns": gd.from_statsmodels(sm.OLS(whole["y"], whole[["a", "b"]].assign(one=1.0)).fit()),
         "svm": svm,
         "linear_svm": gd.svm("y ~ a + b", classes),
+        "multiclass_svm": several,
+        "multiclass_svm_path": several.case_weight_path("c3"),
+        "multinom": gd.multinom("g ~ a + b", whole, weights="w", cluster="k").refit(drop="c2"),
+        "separated_multinom": apart,
+        "grid": grid,
         "rq": median,
         "kernel_rq": gd.rq("y ~ a + g", sample(n=30), 0.71, lam=0.5, kernel="rbf"),
         "svr": gd.svr("y ~ a + b", sample(n=30), epsilon=0.3).refit(drop="c2"),
@@ -107,6 +117,9 @@ def read_numbers(name, result):
         "function_influence": lambda each: [each.dfbeta],
         "svm_influence": lambda each: [each.cooks_distance],
         "rq": lambda fit: [fit.params, fit.bse, fit.predict(NEW), fit.cooks_distance()],
+        "multiclass_svm_path": lambda each: [each.breakpoints, each.decision_function(0.2)],
+        "separated_multinom": lambda fit: [fit.params, fit.bse, fit.fittedvalues],
+        "grid": lambda each: [each.table, each.gamma],
         "rq_influence": lambda each: [each.dfbeta],
         "rq_path": lambda each: [each.breakpoints, each.params(0.2)],
         "graph": lambda each: [each.global_influence, each.at(0.5)],
@@ -138,14 +151,14 @@ def _read_fit(fit):
     return [*errors, fit.decision_function(NEW), fit.cooks_distance(exact=True), fit.augment()[".cooksd"]]
 
 
-def write_fixture():
-    results = make_results()
+def write_fixture(*names):
+    results = {name: result for name, result in make_results().items() if name in names or not names}
     numbers = {name: read_numbers(name, result) for name, result in results.items()}
-    with open(FOLDER / f"{FORMAT_VERSION}.pickle", "xb") as file:
+    with open(FOLDER / f"{'-'.join([str(FORMAT_VERSION), *names[:1]])}.pickle", "xb") as file:
         pickle.dump({"results": results, "numbers": numbers}, file, protocol=4)
 
 
 if __name__ == "__main__":
     from tests.results import stored  # a function is stored by name, which must not be in __main__
 
-    stored.write_fixture()
+    stored.write_fixture(*sys.argv[1:])

@@ -74,7 +74,7 @@ REFUSALS = {
     "always has an intercept": lambda: svm(formula="y ~ 0 + a"),
     "takes no offset": lambda: svm(formula="y ~ a + offset(b)"),
     "at least one predictor": lambda: svm(formula="y ~ 1"),
-    "two classes.*response g has 3": lambda: svm(DATA, "g ~ a"),
+    "40 different numbers.*gd.svr": lambda: svm(DATA, "a ~ b"),
     "leaves one class": lambda: svm(weights=(CLASSES["y"] == "yes") * 1.0),
     "class_weight=.*'no', 'yes'": lambda: svm(class_weight={"Yes": 2}),
     "needs named coefficients": lambda: svm(kernel="rbf").params,

@@ -51,6 +51,8 @@ def rises(model: Model, target: Target, used: BoolArray, shifts: Shifts) -> Arra
     result = np.full(len(exists), np.nan)
     if isinstance(target, Linear):
         result[exists] = changes[exists] @ target.contrast
+    elif isinstance(target, HeldOutLoss):
+        result[exists] = target.values_after(model, changes[exists]) - target.value(model)
     else:
         moved = (SimpleNamespace(coef=model.coef + change) for change in changes[exists])
         result[exists] = np.array([target.value(each) for each in moved]) - target.value(model)

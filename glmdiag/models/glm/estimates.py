@@ -21,6 +21,7 @@ from glmdiag.models.glm.response import encode_rows
 from glmdiag.models.glm.spec import GlmSpec
 from glmdiag.report.numbers import count_of
 from glmdiag.results.analysis import Analysis
+from glmdiag.results.classes import Classes
 from glmdiag.results.hypothesis import HypothesisTests
 from glmdiag.results.record import Record, as_count
 
@@ -46,6 +47,7 @@ class GlmEstimates(Analysis):
             encode,
             mean,
             learnt=("theta",) * self._spec.theta_estimated,
+            classes=Classes.binary(design.response),
             regression=GlmRegression(design, model, self._spec),
             **more,
         )

@@ -12,7 +12,7 @@ from glmdiag.models.glm.core.families import Binomial, Family, Gaussian, Poisson
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.numerics.coordinates import NullSpace
 from glmdiag.numerics.rows import Block
-from glmdiag.report.numbers import count_of
+from glmdiag.results.prediction import warn_of_aliased_rows
 
 _SUPPORTS = {Binomial: "proportion", Poisson: "count", Gaussian: "real"}
 
@@ -34,11 +34,7 @@ def encode_rows(
 
 
 def coded_rows(design: Design, loss: Loss, aliases: NullSpace | None, rows: NewRows) -> NewRows:
-    if aliases is not None and (odd := np.count_nonzero(aliases.components(rows.X).any(axis=1))):
-        warn(
-            f"In {count_of(odd, 'row')} of newdata the columns do not depend on each other as they did in the "
-            "fit, so results there hang on which coefficient was aliased. Remove the redundant term."
-        )
+    warn_of_aliased_rows(aliases, rows)
     if rows.response is None:
         return rows
     y, trials = code_response(

@@ -11,7 +11,7 @@ from glmdiag.models.glm.core.covariance import ErrorSpec
 from glmdiag.models.glm.core.families import FAMILIES, VARIANCES, make_family
 from glmdiag.models.glm.core.links import LINKS
 from glmdiag.models.glm.core.losses import Loss, make_loss
-from glmdiag.numerics.sandwich import CONVENTIONS, KINDS, ways_of
+from glmdiag.numerics.sandwich import CONVENTIONS, checked_kind, ways_of
 
 _POWER_LINKS = {1.0: "identity", -1.0: "inverse", 0.5: "sqrt", -2.0: "1/mu^2"}
 _ALIASES = {"inversegaussian": "inverse_gaussian", "negativebinomial": "negative_binomial"}
@@ -92,9 +92,7 @@ def check_spec(
         theta = number("theta", theta, 0, strict=True)
 
     default = cluster_default if clustered and cov is None else None
-    cov = (default or "model") if cov is None else one_of("cov", cov, KINDS)
-    if clustered and cov == "model":
-        raise GlmdiagError("cov='model' ignores clusters. Leave out cluster=, or use cov='HC0' or 'HC1'.")
+    cov = checked_kind(cov, cluster_default if clustered else None)
     theta_estimated = family == "negative_binomial" and theta is None
     spec = GlmSpec(family, link, theta, number("lam", lam, 0), cov, theta_estimated, variance, None, default)
     spec = replace(spec, firth=flag("firth", firth))

@@ -28,6 +28,7 @@ from glmdiag.models.lasso.influence import LassoInfluence
 from glmdiag.models.lasso.path import LassoPath
 from glmdiag.models.lasso.selection import SelectionChanges
 from glmdiag.models.lasso.switches import find_switches
+from glmdiag.results.classes import Classes
 from glmdiag.results.fit import Fit
 from glmdiag.results.record import Record, as_count
 from glmdiag.results.relearning import relearnt_design
@@ -62,6 +63,7 @@ class LassoResult(Fit):
             encode=self._encode,
             predictions=FAMILIES[self.family].mean,
             with_lam=self._with_lam,
+            classes=Classes.binary(self._cases.response),
             relearn=self._relearn,
             learnt=("the scaling",) * bool(columns_to_scale(self._cases, self._spec).any()),
         )

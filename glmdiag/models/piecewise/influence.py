@@ -77,10 +77,10 @@ class RegressionInfluence(HingeInfluence):
         }
         return marked(pd.DataFrame(columns, labels), exact=True)
 
-    def _jumping(self) -> BoolArray:
+    def _jumping(self, part: Any) -> BoolArray:
         model = self._model
         if model.lam or model.is_unique or self._deleted.codes is None:
-            return super()._jumping()
+            return super()._jumping(part)
         refits = (
             model.refit(cases, (1 - _NUDGE) * model.case_weights[cases]) for cases in self._deleted.groups
         )
@@ -90,12 +90,14 @@ class RegressionInfluence(HingeInfluence):
     def _coef_derivatives(self) -> Array:
         if self._model.lam:
             return super()._coef_derivatives()
-        return np.where(self._jumping()[:, None], np.nan, np.zeros(len(self._model.coef)))
+        return np.where(self._jumping(*self._model.parts)[:, None], np.nan, np.zeros(len(self._model.coef)))
 
     def _target_derivatives(self, target: Target) -> Array:
         if self._model.lam:
             return super()._target_derivatives(target)
-        return np.where(self._jumping(), np.nan, self._per_unit(total_derivatives(self._model, target)))
+        return np.where(
+            self._jumping(*self._model.parts), np.nan, self._per_unit(total_derivatives(self._model, target))
+        )
 
     def _brief_frame(self) -> pd.DataFrame:
         places = [self._fit.result().resid, self._fit.result().dual] if self._deleted.codes is None else []

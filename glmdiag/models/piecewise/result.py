@@ -47,6 +47,7 @@ class PiecewiseResult(HingeFit):
             with_lam=self._with_lam,
             relearn=self._relearn,
             learnt=("the scaling",) * scaled,
+            with_gamma=None if self.gamma is None else self._with_gamma,
         )
 
     @property
@@ -137,6 +138,10 @@ class PiecewiseResult(HingeFit):
         return type(self)(
             self._cases, fit_design(self._cases, spec, model.data.work, model.case_weights), spec
         )
+
+    def _with_gamma(self, gamma: float) -> Self:
+        spec = spec_of(self._spec.function, self._spec.options() | {"gamma": gamma})
+        return type(self)(self._cases, self._at_gamma(gamma), spec)
 
     def _called(self) -> tuple[str, dict[str, Any]]:
         unset = self.coding == ("full" if self.lam else "treatment")  # so that it follows a change of lam

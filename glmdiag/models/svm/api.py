@@ -7,7 +7,7 @@ from glmdiag._work import Work
 from glmdiag.errors import UnsupportedError
 from glmdiag.formula import Design, Environment, build_design
 from glmdiag.models.svm.fitting import fit_design
-from glmdiag.models.svm.result import SVMResult
+from glmdiag.models.svm.result import SVMFit, result_for
 from glmdiag.results.hinge.coding import warn_if_baseline_matters
 from glmdiag.results.hinge.options import KernelSpec, check_spec
 
@@ -30,16 +30,17 @@ def svm(
     missing: str = "drop",
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> SVMResult:
-    """Fit a two-class support vector machine to an exact optimum, certified by its duality gap.
+) -> Any:
+    """Fit a support vector machine to an exact optimum, certified by its duality gap.
 
     It minimises ``sum_i w_i (1 - y_i f(x_i))_+ + lam/2 |g|^2`` over ``f = b + g``. R: ``e1071::svm`` with
-    ``cost = 1 / lam``.
+    ``cost = 1 / lam``. As there, more than two classes get a machine for each pair, and the pairs vote.
 
     Parameters
     ----------
     formula : str
-        As in R. The response's second level, or True, or the larger number, is the class +1.
+        As in R. The response's second level, or True, or the larger number, is the class +1; in a pair, the
+        later level is. A numeric response may have up to 20 whole values.
     data : DataFrame
         From pandas, polars or Arrow. It is not changed.
     kernel : {"linear", "rbf", "poly"} or callable
@@ -65,7 +66,7 @@ def svm(
     weights : str, array_like or Series, optional
         A weight for each case's loss, given as in `glm`.
     class_weight : dict or "balanced", optional
-        A further weight for each class; "balanced" gives both the same total.
+        A further weight for each class; "balanced" gives all the same total.
     subset, missing : optional
         As in `glm`.
     n_jobs, progress : optional
@@ -73,7 +74,7 @@ def svm(
 
     Returns
     -------
-    SVMResult
+    SVMResult or MulticlassSVMResult
         The fit.
 
     Examples
@@ -81,6 +82,8 @@ def svm(
     >>> clf = gd.svm("digit ~ .", gd.datasets.load("digits38"), kernel="rbf")
     >>> len(clf.support), int(clf.cooks_distance().idxmax())
     (110, 253)
+    >>> gd.svm("species ~ .", gd.datasets.load("iris")).decision_function().columns.tolist()
+    ['versicolor vs setosa', 'virginica vs setosa', 'virginica vs versicolor']
     """
     spec, work = check_spec(kernel, lam, C, gamma, degree, coef0, scale), Work(n_jobs, progress)
     if is_lazy(data):
@@ -98,5 +101,5 @@ def svm(
     return fit
 
 
-def fit_svm(design: Design, spec: KernelSpec, class_weight: Any, work: Work) -> SVMResult:
-    return SVMResult(design, *fit_design(design, spec, class_weight, work))
+def fit_svm(design: Design, spec: KernelSpec, class_weight: Any, work: Work) -> SVMFit:
+    return result_for(design, *fit_design(design, spec, class_weight, work))

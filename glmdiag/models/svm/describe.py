@@ -6,16 +6,16 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from glmdiag._typing import Array
 from glmdiag.diagnostics.deletion import delete_cases
 from glmdiag.diagnostics.measures import choose_measure
 from glmdiag.formula import Design
-from glmdiag.models.svm.path import SVMPath
-from glmdiag.models.svm.plots import classes_of
+from glmdiag.models.svm.influence import total_duals
+from glmdiag.models.svm.path import MulticlassSVMPath, SVMPath
 from glmdiag.protocol import Status
 from glmdiag.report.document import SummaryBlock, Table
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of
+from glmdiag.results.classification import classes_of, count_classes, error_rate
 from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
 from glmdiag.results.hinge.coding import coding_of, has_factors
 from glmdiag.results.hinge.fit import describe_open_intercept, objective_in_words
@@ -28,19 +28,17 @@ _NOTE = (
     "Each case was deleted exactly. The margin difference is the mean squared change of all decision values; a "
     "negative margin is a misclassification."
 )
-
-
-def error_rate(model: Any, scores: Array, *, weighted: bool = True) -> float:
-    """The share of the weight, or of the cases, that `scores` misclassify; those with no score are left out."""
-    weights = (model.total_weights if weighted else model.case_weights * model.active) * np.isfinite(scores)
-    wrong = (scores > model.threshold) != (model.y > 0)
-    return float(np.average(wrong, weights=weights)) if weights.any() else np.nan
+_NOTE_OF_PAIRS = (
+    "Each case was deleted exactly. The margin difference is the mean squared change of the decision values, over all "
+    "cases and pairs. A case's margin is the least in its class's pairs; if negative, it loses that pair's vote."
+)
 
 
 class SvmDescription(Description):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.model: Any = self.record.model
+        self.classifier, self.classes = self.record.classifier_for("An SVM")
         self.title = f"Support vector machine: {self.fit.formula}"
 
     @property
@@ -53,18 +51,22 @@ class SvmDescription(Description):
 
     def setup(self) -> FactList:
         fit, model = self.fit, self.model
-        negative, positive = map(label_text, fit.classes)
-        support, design = model.dual > 0, cast(Design, self.record.cases)
+        support, design = total_duals(model) > 0, cast(Design, self.record.cases)
+        name, (negative, positive, *_) = classes_of(self.record).name, self.classes.texts
+        if self.classifier.binary:
+            classes = [("Classes", f"{name} = {positive} is +1, {negative} is -1")]
+            on_margin = f", of which {np.sum(support & (model.sets == 0)):,} on the margin"
+        else:
+            machines = f"{len(model.parts):,}, one for each pair of classes; in 'b vs a', b is +1"
+            classes = [("Classes", f"{name} = {count_classes(self.record)}"), ("Machines", machines)]
+            on_margin = ", in one machine or more"
         return [
             ("Kernel", kernel_in_words(model.kernel)),
             ("Penalty", f"lam = {fit.lam:g} (C = {1 / fit.lam:g})"),
-            ("Classes", f"{classes_of(self.record).name} = {positive} is +1, {negative} is -1"),
+            *classes,
             *[("Factor coding", coding_of(design))] * has_factors(design),
             *super().setup(),
-            (
-                "Support vectors",
-                f"{support.sum():,}, of which {np.sum(support & (model.sets == 0)):,} on the margin",
-            ),
+            ("Support vectors", f"{support.sum():,}{on_margin}"),
             ("Objective", objective_in_words(fit)),
         ]
 
@@ -74,7 +76,7 @@ class SvmDescription(Description):
             return []
         table, *notes = super().estimates()
         assert isinstance(table, Table)
-        reach = np.r_[1.0, np.abs(self.model.X).max(axis=0)][: len(table.frame), None]
+        reach = np.resize(np.r_[1.0, np.abs(self.model.X).max(axis=0)], (len(table.frame), 1))
         shown = table.frame.mask(table.frame.abs() * reach <= self.model.threshold, 0.0)
         return [replace(table, frame=shown), *notes]
 
@@ -96,13 +98,13 @@ class SvmDescription(Description):
         model, labels, (status, scores, distances) = self.model, self.record.cases.labels, self.held_out
         cases = ranked(distances, count)
         cases = cases[~(distances[cases] <= self._no_change)]
-        margins = model.margins(scores)
+        margins = self.classifier.margins(scores).min(axis=1)
         _, changed = delete_cases(
             model, [choose_measure(model, "classification", None).of], self.work, cases=cases
         )
         columns = {
-            "Class": [label_text(label) for label in self.record.predictions(model.y[cases])],
-            "Margin": model.margins(model.scores)[cases],
+            "Class": np.array(self.classes.texts, object)[self.classifier.classes[cases]],
+            "Margin": self.classifier.margins(model.scores).min(axis=1)[cases],
             "Margin without it": margins[cases],
             "Margin difference": distances[cases],
             "Labels changed": np.round(changed * model.active.sum()),
@@ -124,9 +126,26 @@ class SvmDescription(Description):
                 f"The rest of the data most contradict the label of {listed_labels(labels[contradicted])}."
             )
             advice.append("suspect_labels() ranks all the cases in that way.")
-        findings += describe_open_intercept(model)
+        findings += self._open_intercepts()
         table = pd.DataFrame(columns, labels[cases]).astype({"Labels changed": "Int64"})
-        return CaseSection(table, _NOTE, findings, self._headlines(table), advice)
+        return CaseSection(
+            table,
+            _NOTE if self.classifier.binary else _NOTE_OF_PAIRS,
+            findings,
+            self._headlines(table),
+            advice,
+        )
+
+    def _open_intercepts(self) -> list[str]:
+        if self.classifier.binary:
+            return describe_open_intercept(self.model)
+        pairs = zip(self.classes.pair_names, self.model.parts, strict=True)
+        if not (names := [name for name, part in pairs if part.model.intercept_is_open]):
+            return []
+        named = listed_labels(names[:4], noun="pair", more=len(names[4:]))
+        return [
+            f"The intercept is not unique for the {named}, so the midpoint is used. Distances include its jumps."
+        ]
 
     def _headlines(self, table: pd.DataFrame) -> list[str]:
         plain, weighted = (error_rate(self.model, self.held_out[1], weighted=each) for each in (False, True))
@@ -150,5 +169,7 @@ class SvmDescription(Description):
                 ax=axes("Each case's influence: the mean squared change of the scores when it is deleted.")
             )
             self.draw_graphs(distances, axes)
-            path = SVMPath(self.record, int(distances.argmax()))
+            path = (SVMPath if self.classifier.binary else MulticlassSVMPath)(
+                self.record, int(distances.argmax())
+            )
             path.plot(ax=axes("The leading case's own score along its exact path."))

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmdiag._checks import listing, number
-from glmdiag._typing import Array
+from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
-from glmdiag.errors import DataError, FormulaError, GlmdiagError, warn
+from glmdiag.errors import FormulaError, GlmdiagError, warn
 from glmdiag.formula import Design
-from glmdiag.models.svm.classes import Classes
+from glmdiag.results.classes import Classes
 from glmdiag.results.hinge.coding import columns_to_scale
 from glmdiag.results.hinge.options import KernelSpec
 
@@ -20,7 +20,7 @@ class Learning(NamedTuple):
 
     scale: bool
     gamma: bool
-    class_weight: str | list[float]  # "balanced", or the two classes' weights
+    class_weight: str | list[float]  # "balanced", or each class's weight
 
     @classmethod
     def seen_in(cls, design: Design, model: Any) -> "Learning":
@@ -38,10 +38,9 @@ class Learning(NamedTuple):
         scaled = self.scale and bool(columns_to_scale(design).any())
         return ("the scaling",) * scaled + ("the class weights",) * (self.class_weight == "balanced")
 
-    def options(self, design: Design, model: Any) -> dict[str, Any]:
+    def options(self, labels: tuple[Any, ...], model: Any) -> dict[str, Any]:
         """Those of the call, by their names in `svm`."""
         kernel, given = model.kernel, self.class_weight
-        labels = Classes.of(design.response).labels
         return {
             "kernel": kernel.function or kernel.name,
             "lam": model.lam,
@@ -52,20 +51,24 @@ class Learning(NamedTuple):
             "class_weight": given
             if isinstance(given, str)
             else None
-            if given == [1, 1]
+            if set(given) == {1}
             else dict(zip(labels, given, strict=True)),
         }
 
-    def refit(self, design: Design, model: Any, case_weights: Array) -> tuple[Any, Classes, "Learning"]:
-        options = self.options(design, model)
-        by_class = options.pop("class_weight")
+    def refit(
+        self, design: Design, labels: tuple[Any, ...], model: Any, case_weights: Array
+    ) -> tuple[Any, Classes, "Learning"]:
+        """`labels` are the classes of `model`, of which `design` may have lost some."""
+        options, classes = self.options(labels, model), Classes.of(design.response)
+        if isinstance(by_class := options.pop("class_weight"), dict):
+            by_class = {label: weight for label, weight in by_class.items() if label in classes.labels}
         return fit_design(design, KernelSpec(**options), by_class, model.data.work, case_weights)
 
 
 def fit_design(
     design: Design, spec: KernelSpec, class_weight: Any, work: Work, case_weights: Array | None = None
 ) -> tuple[Any, Classes, Learning]:
-    """The model is an SvmModel, whose module loads numba."""
+    """The model is an SvmModel or a OneAgainstOne, whose module loads numba."""
     if not design.has_intercept:
         raise FormulaError("An SVM always has an intercept. Remove the 0 or the - 1 from the formula.")
     if design.offset is not None:
@@ -73,26 +76,28 @@ def fit_design(
     if len(design.names) < 2:
         raise FormulaError("An SVM needs at least one predictor on the right of the ~.")
     classes, name = Classes.of(design.response), design.response.name
-    y = classes.signs(design.response.values, name)
-    weights = np.ones(len(y)) if design.weights is None else design.weights
-    for sign, label in zip((-1, 1), classes.labels, strict=True):
-        if not weights[y == sign].any():
-            raise DataError(
-                f"Every case with {name} = {label!r} has weight 0, which leaves one class. Check weights=."
-            )
+    codes = classes.codes(design.response.values, name)
+    weights = np.ones(len(codes)) if design.weights is None else design.weights
+    classes.require_weight(codes, weights, name)
     by_class = _class_weights(
-        class_weight, classes, y, weights if case_weights is None else weights * case_weights
+        class_weight, classes, codes, weights if case_weights is None else weights * case_weights
     )
-    weights = weights * by_class[(y > 0).astype(int)]
+    weights = weights * by_class[codes]
 
-    from glmdiag.models.svm.core import model
+    from glmdiag.models.svm.core.model import fit_svm
+    from glmdiag.models.svm.core.one_against_one import fit_one_against_one
 
     X = design.X[:, 1:]
     kernel = spec.kernel_for(X.shape[1])
     standardise = columns_to_scale(design)[1:] & spec.scale
-    fitted = model.fit_svm(X, y, weights, kernel=kernel, lam=spec.lam, standardise=standardise, work=work)
+    options: dict[str, Any] = {"kernel": kernel, "lam": spec.lam, "standardise": standardise, "work": work}
+    fitted: Any = (
+        fit_svm(X, 2.0 * codes - 1, weights, **options)
+        if len(by_class) == 2
+        else fit_one_against_one(X, codes, weights, **options)
+    )
     if case_weights is not None and (case_weights != 1).any():
-        fitted = fitted.refit(np.arange(len(y)), case_weights).require_certified()
+        fitted = fitted.refit(np.arange(len(codes)), case_weights).require_certified()
     if fitted.is_constant:
         warn(
             "This SVM ignores its predictors and gives every case the same score, so its influence measures give "
@@ -102,11 +107,12 @@ def fit_design(
     return fitted, classes, Learning(spec.scale, spec.gamma is None, given)
 
 
-def _class_weights(given: Any, classes: Classes, y: Array, weights: Array) -> Array:
+def _class_weights(given: Any, classes: Classes, codes: IntArray, weights: Array) -> Array:
+    count = len(classes.labels)
     if given is None:
-        return np.ones(2)
+        return np.ones(count)
     if isinstance(given, str) and given == "balanced":
-        return weights.sum() / 2 / np.array([weights[y < 0].sum(), weights[y > 0].sum()])
+        return weights.sum() / count / np.array([weights[codes == code].sum() for code in range(count)])
     if not isinstance(given, Mapping) or any(label not in classes.labels for label in given):
         raise GlmdiagError(
             f"class_weight={given!r} must be 'balanced', or a dict whose keys are among the classes "

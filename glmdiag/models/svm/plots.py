@@ -1,19 +1,16 @@
 """An SVM's plots."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glmdiag._checks import one_of
+from glmdiag._typing import Array
 from glmdiag.errors import UnsupportedError
-from glmdiag.formula import Design
+from glmdiag.results.classification import classes_of
 from glmdiag.results.record import Record
-
-
-def classes_of(fit: Record) -> pd.Series:
-    model: Any = fit.model
-    labels = pd.Categorical.from_codes((model.y > 0).astype(int), list(fit.result().classes))
-    return fit.by_case(labels, cast(Design, fit.cases).response.name)
 
 
 def plane_of(fit: Record) -> tuple[pd.DataFrame, pd.Series]:
@@ -24,6 +21,20 @@ def plane_of(fit: Record) -> tuple[pd.DataFrame, pd.Series]:
             f"A boundary can be drawn over two predictors, and this SVM has {count}. Use the default kind of plot."
         )
     return points, classes_of(fit)
+
+
+def for_drawing(fit: Record, decision: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """With more than two classes, a function whose columns are positive where each class is predicted."""
+    classifier, _ = fit.classifier_for("A boundary")
+
+    def regions(points: Array) -> Array:
+        scores, pairs = decision(points), classifier.pairs
+        leads = np.abs(
+            (scores[:, pairs.own] * pairs.signs).min(axis=2)
+        )  # 0 at a border, which keeps it smooth
+        return np.where(classifier.predicted(scores)[:, None] == np.arange(pairs.count), leads, -leads)
+
+    return decision if classifier.binary else regions
 
 
 def draw_fit(fit: Record, kind: str | None, label: int, ax: Any) -> Any:
@@ -40,4 +51,5 @@ def draw_fit(fit: Record, kind: str | None, label: int, ax: Any) -> Any:
         return plots.margin_plot(*columns, ylabel=name, ax=ax, label=label)
     points, classes = (each[active] for each in plane_of(fit))
     sizes = fit.result().cooks_distance()[active]
-    return plots.svm_boundary(points, classes, model.decision, size=sizes, size_name=name, ax=ax, label=label)
+    decision = for_drawing(fit, model.decision)
+    return plots.svm_boundary(points, classes, decision, size=sizes, size_name=name, ax=ax, label=label)

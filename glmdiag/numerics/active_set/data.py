@@ -49,11 +49,17 @@ class TrainingData:
         self.linear = kernel.name == "linear"
         self.first = self.row_of = np.arange(len(y))  # each point's first case, and each case's point
         if not (X.shape[1] and np.diff(np.sort(X[:, 0])).all()):  # one column usually rules out equal rows
-            first, row_of = distinct_rows(np.column_stack([X, y]))
+            first, row_of = self._equal_rows()
             if len(first) < len(y):
                 self.first, self.row_of = first, row_of
         self.merged = len(self.first) < len(y)
         self.latest_tableau: tuple[Any, Any] | None = None  # one (solution, tableau), to bound the memory
+
+    def _equal_rows(self) -> tuple[IntArray, IntArray]:
+        return distinct_rows(np.column_stack([self.X, self.hinges.response]))
+
+    def with_kernel(self, kernel: Kernel) -> "TrainingData":
+        return TrainingData(self.X, self.hinges, kernel, self.centre, self.scale, self.work)
 
     def scaled(self, X: Array) -> Array:
         """Rows of the model matrix in the units that the kernel takes."""
@@ -144,6 +150,11 @@ class TrainingData:
             require_definite(gram)
         return gram if copies == 1 else np.tile(gram, (copies, copies)), abs(magnitude)
 
+    @property
+    def gram(self) -> Array:
+        """The points' `Kernel.reduced_gram`."""
+        return self._problem.rows
+
     def _blocks(self, count: int) -> list[slice]:
         return blocks(count, max(_BLOCK_FLOATS // len(self.first), 1))
 
@@ -181,3 +192,19 @@ class TrainingData:
     def in_solver_units(self, beta: Array) -> Array:
         """The solver's beta, for one in the data's units."""
         return beta * self.scale if self.axes is None else (beta * self.scale) @ self.axes
+
+
+class SomeCases(TrainingData):
+    """Some cases of `whole`, with hinges of their own. They share its scaling, and copy from its kernel matrix."""
+
+    def __init__(self, whole: TrainingData, cases: IntArray, hinges: Hinges) -> None:
+        self._whole, self._cases = whole, cases
+        super().__init__(whole.X[cases], hinges, whole.kernel, whole.centre, whole.scale, whole.work)
+
+    def _equal_rows(self) -> tuple[IntArray, IntArray]:
+        return np.unique(self._whole.row_of[self._cases], return_index=True, return_inverse=True)[1:]
+
+    def _kernel_matrix(self) -> tuple[Array, float]:
+        points = self._whole.row_of[self._cases[self.first]]
+        gram = self._whole.gram.take(points, axis=0).take(points, axis=1)
+        return gram, float(max(gram.max(), -gram.min()))

@@ -1,6 +1,7 @@
 """A fit by the active-set solver: what the SVM and the regressions share of the model protocol."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -26,8 +27,8 @@ from glmdiag.protocol import Status
 
 _MANY_CHANGES = 100  # with more rows reweighted than this, a linear refit is quicker from scratch
 
-_KERNEL_KEYS = Keys("name gamma degree coef0 function")
-_ESTIMATE_KEYS = Keys("status coef dual scores intercept_slack objective duality_gap tolerance")
+KERNEL_KEYS = Keys("name gamma degree coef0 function")
+ESTIMATE_KEYS = Keys("status coef dual scores intercept_slack objective duality_gap tolerance")
 
 
 class Estimate(NamedTuple):
@@ -84,6 +85,14 @@ class DecisionFunction:
         return self.data.decision(X[:, 1:], self.coef, self.scores)
 
 
+class Part(NamedTuple):
+    """One fit within a model, such as the machine for a pair of classes."""
+
+    model: Any  # a `HingeModel`
+    cases: IntArray  # its own, among the whole model's
+    coef: slice  # likewise
+
+
 def check_weights(weights: Array) -> None:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise DataError("Weights must be finite and not negative.")
@@ -108,7 +117,7 @@ class HingeModel(BaseModel):
     def __init__(
         self, data: TrainingData, weights: Array, case_weights: Array, lam: float, estimate: Estimate
     ) -> None:
-        self.data, self.weights, self.lam, self._estimate = data, weights, lam, estimate
+        self.data, self.weights, self.lam, self.estimate = data, weights, lam, estimate
         self.X, self.y, self.kernel = data.X, data.hinges.response, data.kernel
         self.case_weights, self.total_weights = case_weights, weights * case_weights
         self.active = self.total_weights > 0
@@ -204,7 +213,7 @@ class HingeModel(BaseModel):
     @property
     def intercept_interval(self) -> tuple[float, float]:
         """The lowest and highest optimal intercepts, in the data's units; `intercept` is their midpoint."""
-        slack = self._estimate.intercept_slack
+        slack = self.estimate.intercept_slack
         return self.intercept - slack, self.intercept + slack
 
     @cached_property
@@ -238,26 +247,20 @@ class HingeModel(BaseModel):
         return self.data.decision(np.asarray(X_new, float), self.coef, self.scores)
 
     @property
+    def parts(self) -> list["Part"]:
+        """The fits that make up this one: here, itself."""
+        return [Part(self, np.arange(len(self.y)), slice(0, len(self.coef)))]
+
+    @property
     def intercept_is_open(self) -> bool:
-        return 2 * self._estimate.intercept_slack > self.threshold
+        return 2 * self.estimate.intercept_slack > self.threshold
 
     def is_continuous(self, contrast: Array | None) -> bool:
         # A target that is not linear can be flat in the intercept here, and still change across a jump.
         return not self.intercept_is_open or (contrast is not None and contrast[0] == 0)
 
     def warn_of_derivatives(self) -> None:
-        if self.intercept_is_open:
-            warn(
-                f"This {self.noun}'s intercept is not unique, so it jumps at the least change of some weights. "
-                "Derivatives and first-order predictions that involve it are NaN. Use "
-                "cooks_distance() or global influence, which include it."
-            )
-        elif self.first_order_vanishes:
-            warn(
-                f"A small change of any one weight leaves this {self.noun} as it is, so every derivative, and local "
-                "influence, is 0 and gives no ranking. Use cooks_distance() or global influence, which follow the "
-                "whole path."
-            )
+        warn_of_derivatives([self])
 
     def complexity(self) -> float:
         """The number of affinely independent rows on the elbow."""
@@ -293,6 +296,11 @@ class HingeModel(BaseModel):
         lam = number("lam", lam, 0.0, strict=True)
         return self.fit(self.data, self.weights, self.case_weights, lam, None).require_certified()
 
+    def with_kernel(self, kernel: Kernel) -> Self:
+        """The fit with other parameters of the kernel, on the same scaling."""
+        data = self.data.with_kernel(kernel)
+        return self.fit(data, self.weights, self.case_weights, self.lam, None).require_certified()
+
     def paths(self, count: int) -> HingePaths:
         """Prepare to follow about `count` paths."""
         return HingePaths(self._solved, count, self.refit, self.paths)
@@ -310,9 +318,9 @@ class HingeModel(BaseModel):
             "case_weights": self.case_weights,
             "centre": self.data.centre,
             "scale": self.data.scale,
-            "kernel": _KERNEL_KEYS.pack(self.kernel),
+            "kernel": KERNEL_KEYS.pack(self.kernel),
             "lam": self.lam,
-            **_ESTIMATE_KEYS.pack(self._estimate),
+            **ESTIMATE_KEYS.pack(self.estimate),
         }
 
     @classmethod
@@ -323,10 +331,27 @@ class HingeModel(BaseModel):
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The model that `to_state` described. Its kernel matrix is rebuilt when it is first needed."""
         X, y = np.array(state["X"], order="C"), np.array(state["y"])
-        kernel = Kernel(*_KERNEL_KEYS.unpack(state["kernel"]))
+        kernel = Kernel(*KERNEL_KEYS.unpack(state["kernel"]))
         data = cls._stored_data(state, X, y, kernel)
-        estimate = Estimate(*_ESTIMATE_KEYS.unpack(state))
+        estimate = Estimate(*ESTIMATE_KEYS.unpack(state))
         return cls(data, state["weights"], state["case_weights"], float(state["lam"]), estimate)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_state, (self.to_state(),)
+
+
+def warn_of_derivatives(parts: Sequence[HingeModel]) -> None:
+    """See `Model.warn_of_derivatives`."""
+    noun = parts[0].noun
+    if any(part.intercept_is_open for part in parts):
+        warn(
+            f"This {noun}'s intercept is not unique{' for some pair of classes' * (len(parts) > 1)}, so it jumps at "
+            "the least change of some weights. Derivatives and first-order predictions that involve it are NaN. Use "
+            "cooks_distance() or global influence, which include it."
+        )
+    elif all(part.first_order_vanishes for part in parts):
+        warn(
+            f"A small change of any one weight leaves this {noun} as it is, so every derivative, and local "
+            "influence, is 0 and gives no ranking. Use cooks_distance() or global influence, which follow the "
+            "whole path."
+        )

@@ -24,7 +24,7 @@ _FLOPS_PER_BATCH = 3e8
 _KEPT_KNOT_FLOATS = 4_000_000
 
 # A worker process gets the same paths with every task, and must not rebuild their matrices each time.
-_last_unpickled: dict[str, "HingePaths"] = {}
+_last_unpickled: dict[str, Any] = {}
 
 
 class HingePaths:
@@ -43,7 +43,7 @@ class HingePaths:
         self._area, self._jumps = np.zeros(n), np.zeros((n, 2), bool)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._identity, self._remake, self._count)
+        return unpickle_once, (self._identity, self._remake, self._count)
 
     def _find_tableau(self) -> Tableau:
         data, solution = self._data, self._solution
@@ -192,7 +192,7 @@ class HingePaths:
         return self._jumps[cases]
 
 
-def _unpickle(identity: str, remake: _Remake, count: int) -> HingePaths:
+def unpickle_once(identity: str, remake: Callable[[int], Any], count: int) -> Any:
     paths = _last_unpickled.get(identity)
     if paths is None:
         _last_unpickled.clear()

@@ -10,7 +10,7 @@ from glmdiag.report.plots.boundaries import margin_plot, moving_boundary, svm_bo
 from glmdiag.report.plots.cases import added_variable_plot, exact_against_one_step, index_panels, index_plot
 from glmdiag.report.plots.curves import convergence_plot, robustness_curve, subset_curve, tuning_curve
 from glmdiag.report.plots.forest import forest_plot
-from glmdiag.report.plots.paths import coefficient_paths, influence_graphs, score_path
+from glmdiag.report.plots.paths import coefficient_paths, influence_graphs, margin_paths, score_path
 from glmdiag.report.plots.residuals import diagnostic_panels, leverage_plot, quantile_residual_panels
 from glmdiag.report.plots.selection import selection_plot
 from glmdiag.report.plots.tubes import fitted_curve, influence_by_residual
@@ -32,6 +32,7 @@ __all__ = [
     "influence_by_residual",
     "influence_graphs",
     "leverage_plot",
+    "margin_paths",
     "margin_plot",
     "moving_boundary",
     "quantile_residual_panels",

@@ -14,14 +14,13 @@ from glmdiag.errors import DataError
 from glmdiag.report.numbers import format_number
 from glmdiag.report.plots._callouts import call_out, most_notable, name_cases
 from glmdiag.report.plots._canvas import (
-    BLUE,
     GREEN,
     GREY,
     MARKERS,
-    RED,
     Key,
     add_legend,
     add_note,
+    line_style,
     name_axes,
     one_axes,
     short,
@@ -36,9 +35,9 @@ from glmdiag.report.plots._points import (
     scatter,
 )
 
+# From points to their scores; or with several classes, to a column for each that is positive in its region.
 Decision = Callable[[Array], Array]
 
-_CLASS_COLOURS = (BLUE, RED)
 _PATH_COLOURS = LinearSegmentedColormap.from_list("weight", [GREEN, "black"])
 _GRID = 120  # the decision function is evaluated at this many points along each axis
 _SMALLEST_AREA, _LARGEST_AREA = 10.0, 260.0
@@ -68,8 +67,9 @@ def svm_boundary(
     note_missing(ax, x, y + influence, points.index)
     grid = _grid(ax)
     scores = _scores(decision, grid)
-    keys.append((_contour(ax, grid, scores, [0], _BOUNDARY), "Boundary"))
-    keys.append((_contour(ax, grid, scores, [-1, 1], _MARGIN), "Margins"))
+    keys.append((_boundary(ax, grid, scores, _BOUNDARY), "Boundary"))
+    if scores.ndim == 2:
+        keys.append((_contour(ax, grid, scores, [-1, 1], _MARGIN), "Margins"))
     if top > 0:
         keys.append((Line2D([], [], linestyle=""), short(size_name, 24)))
         keys += [(_marker("o", GREY, _area(share)), format_number(share * top, 2)) for share in (1, 0.25, 0)]
@@ -102,7 +102,7 @@ def moving_boundary(
             "linewidth": 1.9 if omega in (0, 1) else 1,
             "linestyle": "-" if omega else "--",
         }
-        line = _contour(ax, grid, _scores(decisions[omega], grid), [0], style)
+        line = _boundary(ax, grid, _scores(decisions[omega], grid), style)
         meaning = {0.0: " (deleted)", 1.0: " (full fit)"}.get(omega, "")
         keys.append((line, f"ω = {format_number(omega, 3)}{meaning}"))
     case = [case_position]
@@ -119,6 +119,7 @@ def margin_plot(
     classes: pd.Series,
     *,
     ylabel: str,
+    hinge: bool = True,
     ax: Axes | None = None,
     label: int = 3,
 ) -> Axes:
@@ -134,7 +135,8 @@ def margin_plot(
     keys = _draw_classes(ax, x, y, classes)
     note_missing(ax, x, y, margin.index)
     keys.append((ax.axvline(0, **{**_BOUNDARY, "linewidth": 0.8}), "Boundary"))
-    keys.append((ax.axvline(1, **_MARGIN), "Margin"))
+    if hinge:
+        keys.append((ax.axvline(1, **_MARGIN), "Margin"))
     add_legend(ax, keys)
     name_cases(ax, x, y, margin.index, np.abs(y), label, ring=True)
     name_axes(ax, "Margin (negative if misclassified)", ylabel)
@@ -158,11 +160,11 @@ def _marker(marker: str, colour: str, area: float) -> Line2D:
 def _draw_classes(ax: Axes, x: Array, y: Array, classes: pd.Series, areas: Array | None = None) -> list[Key]:
     """Draw each class in its own colour and marker, and return their entries for a legend."""
     codes, levels = pd.factorize(classes, sort=True)
-    if len(levels) > 2:
-        raise DataError(f"classes has {len(levels):,} different values; a boundary separates two.")
     prefix = "" if classes.name is None else f"{short(classes.name, 16)} = "
     keys: list[Key] = []
-    for code, (level, colour, marker) in enumerate(zip(levels, _CLASS_COLOURS, MARKERS, strict=False)):
+    for code, level in enumerate(levels):
+        # Once the colours repeat, the markers shift.
+        colour, marker = line_style(code)["color"], MARKERS[(code + code // len(MARKERS)) % len(MARKERS)]
         cases = np.flatnonzero(codes == code)
         own_areas = None if areas is None else areas[cases]
         bulk = scatter(ax, x[cases], y[cases], colour=colour, marker=marker, areas=own_areas)
@@ -194,7 +196,18 @@ def _grid(ax: Axes) -> tuple[Array, Array]:
 
 
 def _scores(decision: Decision, grid: tuple[Array, Array]) -> Array:
-    return floats(decision(np.column_stack([side.ravel() for side in grid]))).reshape(_GRID, _GRID)
+    scores = np.asarray(decision(np.column_stack([side.ravel() for side in grid])), float)
+    return scores.reshape(_GRID, _GRID, *scores.shape[1:])
+
+
+def _boundary(ax: Axes, grid: tuple[Array, Array], scores: Array, style: Any) -> Line2D:
+    if scores.ndim == 2:
+        return _contour(ax, grid, scores, [0], style)
+    for region in np.moveaxis(scores, 2, 0):
+        if (region > 0).any():
+            # Neighbours share a border, where their dashes would fill each other's gaps.
+            _contour(ax, grid, region, [0], {**style, "linestyle": "-"})
+    return Line2D([], [], **{**style, "linestyle": "-"})
 
 
 def _contour(ax: Axes, grid: tuple[Array, Array], scores: Array, levels: list[int], style: Any) -> Line2D:

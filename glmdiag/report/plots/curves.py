@@ -104,6 +104,8 @@ def tuning_curve(
     ylabel: str,
     se: pd.Series | None = None,
     complexity: pd.Series | None = None,
+    by_gamma: Mapping[Any, pd.Series] | None = None,
+    best_gamma: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw an error against the penalty, which is the index, with one standard error to either side."""
@@ -114,12 +116,20 @@ def tuning_curve(
         ax.set_xscale("log")
     elif (lam > 0).any():
         ax.set_xscale("symlog", linthresh=lam[lam > 0].min())  # leaves a place for no penalty at all
-    _curve(ax, error.iloc[order])
+    line = _curve(ax, error.iloc[order])
     chosen = ax.axvline(best, color=RED, linewidth=1, linestyle="--")
     keys: list[Key] = [(chosen, f"Best:\nlam = {format_number(best)}")]
     if se is not None:
         spread = floats(se)[order]
         keys.append((ax.fill_between(lam, value - spread, value + spread, **_BAND), "±1 standard\nerror"))
+    others = iter(range(1, len(by_gamma or ())))
+    for gamma, values in (by_gamma or {}).items():
+        own = (
+            line
+            if gamma == best_gamma
+            else _curve(ax, values, **{"linewidth": 1, **line_style(next(others))}, marker="")
+        )
+        keys.append((own, f"gamma = {gamma:.3g}"))
     add_legend(ax, keys)
     name_axes(ax, "Penalty lam", ylabel)
     if complexity is not None and len(known := complexity.sort_index().dropna()):

@@ -95,6 +95,30 @@ def score_path(
 def coefficient_paths(curves: pd.DataFrame, *, case: object, ax: Axes | None = None) -> Axes:
     """Draw standardised coefficients against one case's weight, which is the index. The first few are named."""
     ax = one_axes(ax)
+    add_legend(ax, _named_curves(ax, curves), title="Column")
+    _weight_axis(ax, f"Weight ω of case {short(case)}", "Coefficient, per standard deviation")
+    return ax
+
+
+def margin_paths(
+    curves: pd.DataFrame, *, case: object, ylabel: str, reference: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw one case's margin against each other class, by its weight. The closest rivals are named first."""
+    ax = one_axes(ax)
+    finite = curves.where(np.isfinite(curves))
+    keys = _named_curves(
+        ax, finite.iloc[:, np.argsort(finite.min().to_numpy(), kind="stable")].dropna(axis=1, how="all")
+    )
+    if np.isinf(curves).any(axis=None):
+        add_note(ax, "infinite against a class that it is separated from")
+    if reference is not None:
+        keys.append((ax.axhline(reference, color="black", linewidth=0.8, linestyle=":"), "On the margin"))
+    add_legend(ax, keys, title="Against")
+    _weight_axis(ax, f"Weight ω of case {short(case)}", ylabel)
+    return ax
+
+
+def _named_curves(ax: Axes, curves: pd.DataFrame) -> list[Key]:
     keys: list[Key] = []
     for number, (name, curve) in enumerate(curves.items()):
         style = line_style(number) if number < _MOST_NAMED else {"color": PALE, "zorder": 1}
@@ -103,9 +127,7 @@ def coefficient_paths(curves: pd.DataFrame, *, case: object, ax: Axes | None = N
     if (more := curves.shape[1] - _MOST_NAMED) > 0:
         keys.append((line, f"{more:,} more"))
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=0.5)
-    add_legend(ax, keys, title="Column")
-    _weight_axis(ax, f"Weight ω of case {short(case)}", "Coefficient, per standard deviation")
-    return ax
+    return keys
 
 
 def _grey_positions(start: int, stop: int) -> list[int]:

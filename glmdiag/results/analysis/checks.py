@@ -12,6 +12,7 @@ from glmdiag.errors import FitError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import Design
 from glmdiag.formula.model_terms import terms_of
 from glmdiag.numerics.sandwich import LEVERAGE_ONE
+from glmdiag.protocol import refuse
 from glmdiag.report.numbers import count_of
 from glmdiag.results.hypothesis import HypothesisTests
 from glmdiag.results.record import Record
@@ -21,6 +22,9 @@ from glmdiag.results.regression import Goodness
 def variance_inflation(fit: Record) -> pd.DataFrame:
     regression, design, model = fit.regression_for("vif()"), fit.cases, fit.model
     assert isinstance(design, Design)
+    require_one_score(
+        fit, "vif()", "Collinearity lies in the predictors, so ask a gd.lm fit to the same ones."
+    )
     if not (terms := terms_of(design)):
         raise GlmdiagError("vif() has no term to measure: the model has only an intercept.")
     if model.wald is not None and model.wald.caveat:
@@ -51,6 +55,7 @@ def variance_inflation(fit: Record) -> pd.DataFrame:
 
 def outlier_test(fit: Record, alpha: float) -> HypothesisTests:
     regression, alpha = fit.regression_for("outlier_test()", in_memory=True), number("alpha", alpha, 0, 1)
+    require_one_score(fit, "outlier_test()", "Use suspect_labels().")
     model = fit.model.determined_part
     model.require_optimum("an outlier test")
     require_single_rows(fit, "outlier_test()")
@@ -94,6 +99,11 @@ def _likelihood_residuals(result: Any, goodness: Goodness) -> pd.Series:
     if goodness.dispersion is not None:
         squares /= (goodness.deviance - deviance**2 / slack) / (goodness.df_resid - 1)
     return np.sign(deviance) * np.sqrt(squares.where(squares >= 0))
+
+
+def require_one_score(fit: Record, what: str, advice: str) -> None:
+    if fit.model.classes is not None:
+        refuse(what, "one_score", advice)
 
 
 def require_single_rows(fit: Record, what: str) -> None:

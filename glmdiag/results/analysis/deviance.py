@@ -1,6 +1,7 @@
 """Tests of a fit's terms: added in order, or dropped one at a time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -115,10 +116,10 @@ def sequential(fit: Record, test: Any) -> HypothesisTests:
         notes += _theta_note(full)
     else:
         rows = [
-            _wald_row(regression.submodel(columns), np.searchsorted(columns, term.columns))
+            _wald_row(fit, regression.submodel(columns), np.searchsorted(columns, term.columns))
             for term, columns in zip(terms, steps[1:], strict=False)
         ]
-        rows.append(_wald_row(fit.model, terms[-1].columns))
+        rows.append(_wald_row(fit, fit.model, terms[-1].columns))
     return result_of(f"Terms added in order: {design.formula}", fit, _table(rows, terms), by_deviance, notes)
 
 
@@ -138,7 +139,7 @@ def dropping_each(fit: Record, named: Any, test: Any) -> HypothesisTests:
             if term.label in margins
         ]
     if by_deviance:
-        full, every = regression.goodness(), np.arange(len(fit.model.coef))
+        full, every = regression.goodness(), np.arange(len(design.names))
         # As in R's drop1, and unlike its anova, the dispersion is the deviance's and not Pearson's.
         dispersion = (
             full.dispersion and full.deviance / full.df_resid if full.df_resid > 0 else full.dispersion
@@ -161,7 +162,7 @@ def dropping_each(fit: Record, named: Any, test: Any) -> HypothesisTests:
             title, _table(rows, chosen), [*notes, "Penalised likelihood-ratio tests, by chi-squared."]
         )
     else:
-        rows = [_wald_row(fit.model, term.columns) for term in chosen]
+        rows = [_wald_row(fit, fit.model, term.columns) for term in chosen]
     return result_of(title, fit, _table(rows, chosen), by_deviance, notes)
 
 
@@ -182,7 +183,9 @@ def _named_term(design: Design, name: Any) -> ModelTerm:
     )
 
 
-def _wald_row(model: Model, columns: IntArray) -> Row:
+def _wald_row(fit: Record, model: Model, of_design: IntArray) -> Row:
+    """`model` is the fit, or that to some of its columns."""
+    columns = replace(fit, model=model).coefficients_of(of_design)
     rows = rows_for_columns(model, columns)
     if model.status == Status.OK:
         testable = not can_stand_in(model, columns)

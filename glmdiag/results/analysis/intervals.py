@@ -15,7 +15,7 @@ from glmdiag.errors import DataError, FitError, GlmdiagError, UnsupportedError, 
 from glmdiag.formula import Design, NewRows
 from glmdiag.numerics.rows import dense
 from glmdiag.protocol import Status, Wald, refuse, required
-from glmdiag.results.analysis.checks import require_single_rows
+from glmdiag.results.analysis.checks import require_one_score, require_single_rows
 from glmdiag.results.labels import spread
 from glmdiag.results.record import Record
 
@@ -33,6 +33,8 @@ def predict_interval(
         getattr(fit.cases, "effects", ())
     )
     predictor = required(fit.model.predictor, what, "predictor", advice)
+    advice = "Use contrast(gd.targets.prediction(newdata, pair=...)) for a log odds." * bool(fit.model.wald)
+    require_one_score(fit, what, advice)
     if on_link and kind != "confidence":
         raise GlmdiagError(f"{what} is for a new response, so it has no link scale. Leave out type='link'.")
     if kind == "jackknife+" and newdata is None:

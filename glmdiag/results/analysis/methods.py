@@ -185,7 +185,8 @@ class Analysis(Estimates):
         Returns
         -------
         DataFrame
-            The columns of `tidy`, and `contrast`, which is "slope" or names the two levels.
+            The columns of `tidy`, and `contrast`, which is "slope" or names the two levels. `multinom` has a row
+            for each class's probability, named in `outcome`.
 
         Examples
         --------

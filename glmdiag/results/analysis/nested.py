@@ -53,7 +53,7 @@ def anova(*fits: Any, test: str | None = None) -> HypothesisTests:
 
     Parameters
     ----------
-    *fits : GLMResult or PanelResult
+    *fits : GLMResult, PanelResult or MultinomResult
         In any order. They must have the same family, link, rows, response, weights and absorbed effects, and each
         must be a special case of the next. One fit alone gives its `anova` method's table.
     test : {"deviance", "wald"}, optional
@@ -76,7 +76,9 @@ def anova(*fits: Any, test: str | None = None) -> HypothesisTests:
         fits = tuple(fits[0])
     if not fits or not all(isinstance(fit, Estimates) for fit in fits):
         given = listing(type(fit).__name__ for fit in fits) or "nothing"
-        raise GlmdiagError(f"anova takes fits from gd.lm or gd.glm, but got {given}. Give the test as test=.")
+        raise GlmdiagError(
+            f"anova takes fits from gd.lm, gd.glm or gd.multinom, but got {given}. Give the test as test=."
+        )
     if len(fits) == 1:
         return sequential(record_of(fits[0]), test)
     compared = [_Compared.of(number, record_of(fit)) for number, fit in enumerate(fits, 1)]
@@ -188,7 +190,7 @@ def _coefficients_within(small: _Compared, large: _Compared) -> Array:
 def _usable(fit: _Compared) -> Array:
     """The columns, less any aliased ones."""
     model = fit.record.model
-    return np.flatnonzero(~model.undetermined | (model.status != Status.OK))
+    return np.flatnonzero(~model.undetermined[: len(fit.design.names)] | (model.status != Status.OK))
 
 
 def _column(X: Matrix, place: int) -> Array:
@@ -210,6 +212,8 @@ def _wald_row(large: _Compared, within: Array) -> Row:
     norms = _norms(large.design.X)[kept]
     spanned = within[kept, :-1] * norms[:, None]
     rows = linalg.null_space((spanned / _norms(spanned)).T, 1e-11).T
-    restrictions = np.zeros((len(rows), len(model.coef)))
+    restrictions, equations = np.zeros((len(rows), len(within))), len(large.record.equations)
     restrictions[:, kept] = np.where(np.abs(rows) > 1e-14, rows, 0.0) * norms
-    return wald_columns(model, restrictions, restrictions @ within[:, -1])
+    return wald_columns(
+        model, np.kron(np.eye(equations), restrictions), np.tile(restrictions @ within[:, -1], equations)
+    )

@@ -14,12 +14,12 @@ from glmdiag.diagnostics.targets import Linear, Smooth, WaldStatistic
 from glmdiag.diagnostics.wald import WaldTest, joint_p_value
 from glmdiag.errors import DataError, GlmdiagError, UnsupportedError, warn
 from glmdiag.formula import Design
-from glmdiag.formula.model_terms import terms_of
+from glmdiag.formula.model_terms import ModelTerm, terms_of
 from glmdiag.formula.varying import predictor_columns
 from glmdiag.protocol import Model, Status, Wald, required
 from glmdiag.results.contrasts import contrast_of
 from glmdiag.results.hypothesis import HypothesisTests
-from glmdiag.results.marginal import design_for_effects, effects_of
+from glmdiag.results.marginal import by_outcome, design_for_effects, effects_of
 from glmdiag.results.record import Record
 from glmdiag.results.restrictions import as_list, as_nulls, can_stand_in, joint_test
 from glmdiag.results.targets import require_identified, resolve_target
@@ -85,9 +85,15 @@ def wald_test(fit: Record, terms: Any, null: Any) -> HypothesisTests:
     return HypothesisTests(f"{title} test", pd.DataFrame([row], [named]), notes)
 
 
+def _terms(fit: Record) -> list[ModelTerm]:
+    """With the places of their coefficients."""
+    terms = terms_of(fit.cases) if isinstance(fit.cases, Design) else []
+    return [term._replace(columns=fit.coefficients_of(term.columns)) for term in terms]
+
+
 def _of_terms(fit: Record, used: Array) -> Array:
     """All the columns of the terms that have some among `used`."""
-    terms = terms_of(fit.cases) if isinstance(fit.cases, Design) else []
+    terms = _terms(fit)
     return np.unique(
         np.concatenate([used, *(term.columns for term in terms if np.isin(term.columns, used).any())])
     )
@@ -111,7 +117,7 @@ def _in_words(fit: Record, target: WaldStatistic, most: int = 8) -> str:
 
 
 def _marginality(fit: Record, used: Array) -> list[str]:
-    terms = terms_of(fit.cases) if isinstance(fit.cases, Design) else []
+    terms = _terms(fit)
     tested = [term for term in terms if np.isin(term.columns, used).any()]
     kept = [term for term in terms if not np.isin(term.columns, used).any()]
     return [
@@ -165,8 +171,9 @@ def marginal_effects(fit: Record, columns: Any, level: float, weighted: bool) ->
     for name in names:
         try:
             rows += [
-                (name, contrast, *_tidy_row(WaldTest.of_target(fit.model, target, level)))
+                (name, contrast, label, *_tidy_row(WaldTest.of_target(fit.model, each, level)))
                 for contrast, target in effects_of(fit, name, weighted)
+                for label, each in by_outcome(fit, target)
             ]
         except UnsupportedError as error:
             if columns is not None:
@@ -174,8 +181,10 @@ def marginal_effects(fit: Record, columns: Any, level: float, weighted: bool) ->
             warn(f"The marginal effect of {name} is left out. {error}")
     if not rows:
         raise DataError(f"No column of {design.formula!r} has a marginal effect. Add a predictor.")
-    headings = ["term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
-    table = pd.DataFrame(rows, columns=headings)
+    headings = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+    table = pd.DataFrame(rows, columns=["term", "contrast", "outcome", *headings])
+    if fit.model.classes is None:
+        del table["outcome"]
     if (open_ := table["estimate"].isna()).any():
         warn(
             f"Some marginal effects of {listing(table['term'][open_].unique())} are not identified, and are NaN: the "

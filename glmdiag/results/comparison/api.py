@@ -58,7 +58,8 @@ def table(
     fits : result, or sequence or dict of results
         A dict's keys head the columns.
     keep : str, compiled pattern or list of them, optional
-        The coefficients to show, in this order. A term, or a factor's column, stands for all its coefficients.
+        The coefficients to show, in this order. A term, or a factor's column, stands for all its coefficients,
+        and so does a class of `multinom`.
     drop : str, compiled pattern or list of them, optional
         Coefficients to hide, named in the same way; or rows such as "AIC".
     rename : dict or callable, optional
@@ -136,7 +137,8 @@ def table(
         part for each in records.values() for name in each.absorbed for part in (name, *name.split("^"))
     ]
     label_of = renamer(rename, [*terms, *effects, *measures])
-    shown, hidden = shown_rows(terms, measures, keep, drop, by_term=reference)
+    equations = [equation for each in records.values() for equation in each.equations]
+    shown, hidden = shown_rows(terms, measures, keep, drop, equations, by_term=reference)
     estimates = aligned(estimates, shown, label_of)
 
     fact_label = label_of if isinstance(rename, Mapping) else str
@@ -145,7 +147,9 @@ def table(
         name: absorbed[name] | {fact_label(row): value for row, value in each.items() if row not in hidden}
         for name, each in in_order(facts).items()
     }
-    intercept = label_of("Intercept") if "Intercept" in shown else None
+    intercept = next(
+        (label_of(name) for each in records.values() for name in each.intercepts if name in shown), None
+    )
     kinds = {name: ratio_name(fit) if ratios[name] else "" for name, fit in named.items()}
     style = replace(style, opening=ratio_note(kinds, estimates, intercept, method))
     # `robustness` gets a section of its own, and the single rows of `cooks` and `flip` follow the facts.

@@ -14,7 +14,13 @@ from glmdiag.results.record import Record
 
 
 def shown_rows(
-    terms: Sequence[str], others: Sequence[str], keep: Any, drop: Any, *, by_term: bool
+    terms: Sequence[str],
+    others: Sequence[str],
+    keep: Any,
+    drop: Any,
+    equations: Sequence[str],
+    *,
+    by_term: bool,
 ) -> tuple[list[str], set[str]]:
     """The coefficients to show, and all that `drop` names. `by_term` keeps a factor's levels together."""
     terms = list(dict.fromkeys(terms))
@@ -23,8 +29,8 @@ def shown_rows(
         for name in terms:
             groups.setdefault(aliases_of(name)[1], []).append(name)
         terms = [name for group in groups.values() for name in group]
-    kept = terms if keep is None else chosen("keep", keep, terms)
-    hidden = set() if drop is None else set(chosen("drop", drop, [*terms, *others]))
+    kept = terms if keep is None else chosen("keep", keep, terms, equations)
+    hidden = set() if drop is None else set(chosen("drop", drop, [*terms, *others], equations))
     return [name for name in kept if name not in hidden], hidden
 
 

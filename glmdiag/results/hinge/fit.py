@@ -1,5 +1,6 @@
 """What every fit by the active-set solver tells of its kernel, its penalty and its certificate."""
 
+from dataclasses import replace
 from typing import Any
 
 from glmdiag.formula import Design
@@ -27,13 +28,17 @@ class HingeFit(Fit):
         """The kernel's gamma; None if it has none."""
         return self._model.kernel.gamma if self.kernel in ("rbf", "poly") else None
 
+    def _at_gamma(self, gamma: float) -> Any:
+        """The model."""
+        return self._model.with_kernel(replace(self._model.kernel, gamma=gamma))
+
     @property
     def coding(self) -> str:
         """How factors are coded: "treatment", "full" or "e1071"."""
         return coding_of(self._cases)
 
     @property
-    def intercept(self) -> float:
+    def intercept(self) -> Any:
         """The intercept; where it is not unique, the midpoint of its interval."""
         return self._model.intercept
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from glmdiag._typing import Array, BoolArray
 from glmdiag.diagnostics.graphs import Graphs
+from glmdiag.diagnostics.measures import MarginDifference
 from glmdiag.diagnostics.targets import Linear, Target
 from glmdiag.results.influence import Influence
 
@@ -18,17 +19,17 @@ class HingeInfluence(Influence):
     def _model(self) -> Any:
         return self._fit.model
 
-    def _jumping(self) -> BoolArray:
-        """The units at the least change of whose weight the intercept jumps, so that it has no derivative."""
-        model, codes = self._model, self._deleted.codes
+    def _jumping(self, part: Any) -> BoolArray:
+        """The units at the least change of whose weight a `Part`'s intercept jumps, so that it has no derivative."""
+        model, jumping = part.model, np.zeros(len(self._deleted.index), bool)
         if not model.intercept_is_open:
-            return np.zeros(len(self._deleted.index), bool)
-        if codes is not None:
-            return (
-                np.abs(self._by_nudging(lambda fit: fit.intercept)) * _NUDGE
-                > np.ptp(model.intercept_interval) / 4
-            )
-        return Graphs(self._deleted.measure, np.arange(len(model.active)), self._deleted.work).jumps[:, 0]
+            return jumping
+        if self._deleted.codes is not None:
+            rates = self._by_nudging(lambda fit: fit.coef[part.coef.start])
+            return np.abs(rates) * _NUDGE > np.ptp(model.intercept_interval) / 4
+        graphs = Graphs(MarginDifference(model), np.arange(len(part.cases)), self._deleted.work)
+        jumping[part.cases] = graphs.jumps[:, 0]
+        return jumping
 
     def _by_nudging(self, value: Callable[[Any], Any]) -> Array:
         """Each group's derivative as a difference, which is exact on the first linear piece of its path."""
@@ -48,10 +49,15 @@ class HingeInfluence(Influence):
 
     def _coef_derivatives(self) -> Array:
         slopes = self._confirmed(super()._coef_derivatives(), lambda fit: fit.coef)
-        slopes[self._jumping(), 0] = np.nan
+        for part in self._model.parts:
+            slopes[self._jumping(part), part.coef.start] = np.nan
         return slopes
 
     def _target_derivatives(self, target: Target) -> Array:
         slopes = self._confirmed(super()._target_derivatives(target), target.value)
-        continuous = self._model.is_continuous(target.contrast if isinstance(target, Linear) else None)
-        return slopes if continuous else np.where(self._jumping(), np.nan, slopes)
+        contrast = target.contrast if isinstance(target, Linear) else None
+        if not self._model.is_continuous(contrast):
+            for part in self._model.parts:
+                if contrast is None or contrast[part.coef.start]:
+                    slopes = np.where(self._jumping(part), np.nan, slopes)
+        return slopes

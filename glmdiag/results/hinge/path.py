@@ -47,20 +47,27 @@ class PiecewisePath(CaseWeightPath):
         """Each move of a case between the sets of ``influence().to_frame()["set"]``.
 
         The columns are `omega`, `case`, `from` and `to`. An SVM's sets are left (margin below 1), elbow and right.
+        With more than two classes, `pair` names the machine.
         """
-        events = pd.DataFrame(self._path.events, columns=["omega", "case", "from", "to"])
+        columns = ["omega", "case", "from", "to", *["pair"] * (self._model.classes is not None)]
+        events = self._with_pair_names(pd.DataFrame(self._path.events, columns=columns))
         events = events.assign(
             **{end: [self._model.set_names[code] for code in events[end]] for end in ("from", "to")}
         )
         return events.assign(case=list(self._fit.cases.labels[events["case"].to_numpy(int)]))
 
-    def decision_function(self, omega: float) -> pd.Series:
+    def _with_pair_names(self, table: pd.DataFrame) -> pd.DataFrame:
+        if "pair" not in table or self._fit.classes is None:
+            return table
+        return table.assign(pair=np.array(self._fit.classes.pair_names, object)[table["pair"].to_numpy(int)])
+
+    def decision_function(self, omega: float) -> Any:
         return self._fit.by_case(self._path.scores(omega), "score")
 
     def params(self, omega: float) -> pd.Series:
         return self._fit.by_term(self._path.coef(omega), "estimate")
 
-    def dual(self, omega: float) -> pd.Series:
+    def dual(self, omega: float) -> Any:
         """Give every case's dual variable at omega.
 
         Parameters
@@ -70,12 +77,12 @@ class PiecewisePath(CaseWeightPath):
 
         Returns
         -------
-        Series
-            By case.
+        Series or DataFrame
+            By case; with more than two classes, by pair too.
         """
         return self._fit.by_case(self._model.shown_dual(self._path.dual(omega)), "dual")
 
-    def intercept(self, omega: float) -> float:
+    def intercept(self, omega: float) -> Any:
         """Give the intercept at omega.
 
         Parameters
@@ -85,10 +92,11 @@ class PiecewisePath(CaseWeightPath):
 
         Returns
         -------
-        float
-            Where it is not unique, the midpoint of its interval.
+        float or Series
+            Where it is not unique, the midpoint of its interval. With more than two classes, one for each pair.
         """
-        return self._path.intercept(omega)
+        intercept = self._path.intercept(omega)
+        return intercept if self._model.classes is None else self._fit.by_pair(intercept, "intercept")
 
     def verify(self, *, n_jobs: int | None = None, progress: bool | None = None) -> pd.DataFrame:
         """Solve the problem afresh with cvxpy at every breakpoint, and compare the objectives.
@@ -102,9 +110,9 @@ class PiecewisePath(CaseWeightPath):
         -------
         DataFrame
             A row per breakpoint: `omega`, `objective` (of the path's solution), `cvxpy_objective`,
-            `duality_gap` and `ok`.
+            `duality_gap` and `ok`. With more than two classes, each `pair` of the case's class has its own rows.
         """
-        return pd.DataFrame(self._path.verify(Work(n_jobs, progress)))
+        return self._with_pair_names(pd.DataFrame(self._path.verify(Work(n_jobs, progress))))
 
     def _draw_score(self, ylabel: str, ax: Any, **lines: float) -> Any:
         from glmdiag.report.plots import score_path

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import glmdiag as gd
 from glmdiag.models.glm.core import paths
-from glmdiag.models.glm.core.chord import Chord
+from glmdiag.numerics.chord import Chord
 from tests.samples import PAIRS, fit_to, sample, statsmodels_params, without
 
 
@@ -49,7 +49,7 @@ def test_what_the_tensors_vouch_for_is_within_tolerance(family, link, order, mon
     fit = fit_to(data, family, link, "y ~ a + b + g", weights="w")
     cases, omega = np.arange(0, 400, 3), np.resize([0, 0, 0.4], 134)
     monkeypatch.setattr(paths, "choose_order", lambda *_: None)
-    monkeypatch.setattr("glmdiag.models.glm.core.chord.TOLERANCE", 1e-12)
+    monkeypatch.setattr("glmdiag.numerics.chord.TOLERANCE", 1e-12)
     reference = fit._model.paths(len(cases)).at(cases, omega).coef()
 
     # With the chord and the refit out of action, whatever has a value has it from the tensors.

@@ -10,8 +10,8 @@ from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.models.glm.core.classical import Classical, FitTotals
 from glmdiag.models.glm.core.inference import Inference
 from glmdiag.models.glm.core.losses import Terms
-from glmdiag.models.glm.core.separation import unless_separated
 from glmdiag.numerics.rows import Block, Rows
+from glmdiag.numerics.separation import unless_separated
 
 
 @dataclass(frozen=True, eq=False)

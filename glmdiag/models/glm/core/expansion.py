@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.glm.core.losses import Loss, Terms
+from glmdiag.models.glm.core.losses import Concordant, Loss, Terms
+from glmdiag.numerics.removal import Removal
 from glmdiag.numerics.rows import Block, Rows
 
 _TILE_NUMBERS = 1 << 15  # a tile and its temporaries stay in the second-level cache
@@ -46,6 +47,10 @@ class Expansion:
     def _weighted(self) -> bool:
         return bool((self.block.weight != 1).any())
 
+    @property
+    def concordant(self) -> bool:
+        return isinstance(self.loss, Concordant)
+
     def whitened(self, rows: IntArray | slice) -> Array:
         """z_j for some rows."""
         return self.block.X[rows] @ self.whitening
@@ -59,6 +64,22 @@ class Expansion:
         """The bracket of R, unweighted, for rows along the last axis of t."""
         at = Terms(*(values[rows] for values in self.terms))
         return self.loss.remainder(t, self.eta[rows], self.block.y[rows], at)
+
+    def remainder_after(self, removal: Removal, d: Array) -> Array:
+        omega = np.where(removal.share > 0, 1 - removal.share, 0)
+        return self.remainder(d, *removal.members()) + self.own_remainder(removal, d, omega)
+
+    def own_remainder(self, removal: Removal, d: Array, omega: Array) -> Array:
+        """The part of R that comes from each fit's own rows, counted with weight `omega`."""
+        weight = omega * self.block.weight[removal.rows]
+        if not weight.any():
+            return np.zeros_like(d)
+        values = self.row_remainders(removal.scores(d), removal.rows)
+        return removal.combine(np.where(weight != 0, weight * values, 0.0))
+
+    def moves_after(self, removal: Removal, d: Array) -> Array:
+        parts = np.array_split(np.arange(len(d)), 1 + len(d) * len(self.eta) // 2**22)
+        return np.concatenate([self.largest_moves(d[some], *removal[some].members()) for some in parts])
 
     def remainder(self, d: Array, skip_fits: IntArray, skip_rows: IntArray) -> Array:
         """R for each row of d, leaving row ``skip_rows[i]`` out of fit ``skip_fits[i]``.

@@ -11,11 +11,11 @@ from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.errors import FitError
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.objective import DenseObjective
-from glmdiag.models.glm.core.separation import find_separation, separated_rows, without_separated
 from glmdiag.models.glm.core.wide import find_dependences, fit_wide, is_wide
 from glmdiag.numerics.coordinates import Cholesky, Coordinates, NullSpace, analyse, condition_limit
 from glmdiag.numerics.newton import Minimum, minimise
 from glmdiag.numerics.rows import Block, Rows, gram
+from glmdiag.numerics.separation import find_separation, separated_rows, without_separated
 from glmdiag.protocol import PARTIAL, Status
 
 

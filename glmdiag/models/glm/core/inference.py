@@ -11,10 +11,10 @@ from glmdiag.models.glm.core.families import Totals
 from glmdiag.models.glm.core.fit import Estimate, Problem, total_loss
 from glmdiag.models.glm.core.information import Information, expected_weights, observed_weights
 from glmdiag.models.glm.core.losses import Loss
-from glmdiag.models.glm.core.separation import unless_separated
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.coordinates import Coordinates, NullSpace
 from glmdiag.numerics.rows import Block, Rows, gram
+from glmdiag.numerics.separation import unless_separated
 from glmdiag.protocol import PARTIAL, Status
 
 _EXACT_TRACE_UP_TO = 10_000  # columns

@@ -12,11 +12,11 @@ import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.models.glm.core.cases import FittedCases
-from glmdiag.models.glm.core.chord import Chord
 from glmdiag.models.glm.core.classical import NEARLY_ONE, refine_slack
 from glmdiag.models.glm.core.expansion import Expansion
 from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.taylor import Taylor, choose_order
+from glmdiag.numerics.chord import Chord
 from glmdiag.numerics.removal import Removal, padded
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import Status

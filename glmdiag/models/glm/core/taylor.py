@@ -11,9 +11,9 @@ from math import factorial
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.models.glm.core.chord import TOLERANCE, own_remainder
 from glmdiag.models.glm.core.expansion import Expansion
 from glmdiag.models.glm.core.losses import Concordant
+from glmdiag.numerics.chord import TOLERANCE
 from glmdiag.numerics.removal import Removal
 from glmdiag.numerics.rows import gram, squared_norms
 
@@ -129,7 +129,7 @@ class Taylor:
         is_heavy = self.place[rows] >= 0
         others = self.heavy.remainder(d, fits[is_heavy], self.place[rows[is_heavy]])
         omega = np.where((removal.share > 0) & (self.place[removal.rows] >= 0), 1 - removal.share, 0.0)
-        return others + own_remainder(self.expansion, removal, d, omega)
+        return others + self.expansion.own_remainder(removal, d, omega)
 
     def _truncation(self, d: Array, anchor: Array) -> Array:
         """A bound on the error of R: the first term left out, and the freezing of the quartic one."""

@@ -20,9 +20,9 @@ from glmdiag.errors import FitError
 from glmdiag.models.glm.core.families import NegativeBinomial, make_family
 from glmdiag.models.glm.core.fit import Estimate, Problem
 from glmdiag.models.glm.core.losses import Loss, make_loss
-from glmdiag.models.glm.core.separation import without_separated
 from glmdiag.numerics.coordinates import Cholesky
 from glmdiag.numerics.rows import Block, gram
+from glmdiag.numerics.separation import without_separated
 from glmdiag.protocol import Status
 
 _MAX_ROUNDS = 200

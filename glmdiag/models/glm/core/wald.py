@@ -14,6 +14,7 @@ from glmdiag.models.glm.core.sensitivity import VarianceSensitivity
 from glmdiag.numerics.coordinates import Coordinates
 from glmdiag.numerics.rows import Block
 from glmdiag.numerics.sandwich import (
+    SHRUNK,
     is_indefinite,
     kind_in_words,
     positive_part,
@@ -22,11 +23,6 @@ from glmdiag.numerics.sandwich import (
     variance_of,
 )
 from glmdiag.protocol import Status
-
-_SHRUNK = (
-    "The penalty shrinks the estimates, and their standard errors leave out that bias. So p-values and intervals "
-    "concern the shrunken values, and do not have their stated level for the true coefficients."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +43,7 @@ class GlmWald:
 
     @property
     def caveat(self) -> str:
-        return _SHRUNK if self.cases.inference.penalised else ""
+        return SHRUNK if self.cases.inference.penalised else ""
 
     @property
     def convention(self) -> str:

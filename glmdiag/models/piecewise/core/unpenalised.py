@@ -120,7 +120,7 @@ class UnpenalisedModel(RegressionModel):
 
     @cached_property
     def _part(self) -> Self:
-        estimate = self._estimate._replace(status=int(Status.OK))
+        estimate = self.estimate._replace(status=int(Status.OK))
         return type(self)(self.data, self.weights, self.case_weights, 0.0, estimate)
 
     @cached_property

@@ -1,16 +1,15 @@
 """Exact reweighted fits by the chord method: Newton's method with the first Hessian kept throughout.
 
-A fit solves ``M d = pull - R(d)``, with R summed over the rows at their new weights (see `expansion` and
+A fit solves ``M d = pull - R(d)``, with R summed over the rows at their new weights (see `Expansion` and
 `removal`). Iterating that costs two matrix products per pass for a whole batch of fits.
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.models.glm.core.expansion import Expansion
-from glmdiag.models.glm.core.losses import Concordant
 from glmdiag.numerics.removal import Removal
 
 TOLERANCE = 9e-9  # of the shift itself, in the Hessian's norm
@@ -18,6 +17,20 @@ _MAX_PASSES = 60
 _SLOW = 0.6  # a contraction worse than this is left to a damped Newton fit
 _MARGIN = 10.0
 _FAR = 2.0  # so is a score that moves further: a saturated loss is flat, and would mimic convergence
+
+
+class Expansion(Protocol):
+    """The objective's gradient about the fit, ``d + R(d)``, in coordinates where its Hessian is the identity."""
+
+    @property
+    def concordant(self) -> bool:
+        """Whether a row's curvature changes by at most the factor e^t when its score moves by t."""
+
+    def remainder_after(self, removal: Removal, d: Array) -> Array:
+        """R for each fit of a removal, at its row of d."""
+
+    def moves_after(self, removal: Removal, d: Array) -> Array:
+        """For each fit, the largest change of a score other than those of its own rows, in the link's units."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Chord:
             if not len(live):
                 break
             part = removal[live]
-            following = part.solve(part.pull - self._remainder(part, d[live]))
+            following = part.solve(part.pull - self.expansion.remainder_after(part, d[live]))
             step, size = np.linalg.norm(following - d[live], axis=1), np.linalg.norm(following, axis=1)
             d[live] = following
             done = (
@@ -45,17 +58,10 @@ class Chord:
             live = live[contracting & ~done]
         return d, converged & ~self._went_far(removal, d, converged)
 
-    def _remainder(self, removal: Removal, d: Array) -> Array:
-        total = self.expansion.remainder(d, *removal.members())
-        return total + own_remainder(
-            self.expansion, removal, d, np.where(removal.share > 0, 1 - removal.share, 0)
-        )
-
     def _error_per_step(self, removal: Removal, size: Array, contraction: Array) -> Array:
         """How far from the answer an iterate can be, per unit of the step that reached it."""
-        # For a concordant loss this is a bound: no row's curvature changes by more than the factor e^|t|.
-        rate = np.expm1(self.reach * size) / removal.slack
-        if not isinstance(self.expansion.loss, Concordant):
+        rate = np.expm1(self.reach * size) / removal.slack  # a bound, for a concordant loss
+        if not self.expansion.concordant:
             # Otherwise it is a guide, trusted with a margin and only beside a contraction that was observed.
             rate = np.where(contraction > 0, _MARGIN * np.maximum(rate, contraction), _SLOW)
         rate = np.minimum(rate, _SLOW)
@@ -68,16 +74,7 @@ class Chord:
 
     def _went_far(self, removal: Removal, d: Array, converged: BoolArray) -> BoolArray:
         far = converged & (self.reach * np.linalg.norm(d, axis=1) > _FAR)
-        suspects: IntArray = np.flatnonzero(far)
-        for some in np.array_split(suspects, 1 + len(suspects) * len(self.expansion.eta) // 2**22):
-            far[some] = self.expansion.largest_moves(d[some], *removal[some].members()) > _FAR
+        if far.any():
+            suspects: IntArray = np.flatnonzero(far)
+            far[suspects] = self.expansion.moves_after(removal[suspects], d[suspects]) > _FAR
         return far
-
-
-def own_remainder(expansion: Expansion, removal: Removal, d: Array, omega: Array) -> Array:
-    """The part of R that comes from each fit's own rows, counted with weight `omega`."""
-    weight = omega * expansion.block.weight[removal.rows]
-    if not weight.any():
-        return np.zeros_like(d)
-    values = expansion.row_remainders(removal.scores(d), removal.rows)
-    return removal.combine(np.where(weight != 0, weight * values, 0.0))

@@ -8,18 +8,25 @@ linear programme then decides; it is given only the constraints that it turns ou
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag.models.glm.core.losses import Loss
 from glmdiag.numerics.coordinates import NullSpace, analyse
 from glmdiag.numerics.rows import Block, Rows
 
 _NEARLY_PERFECT = 1e-3  # a unit loss below this makes a row a suspect
 _SLACK = 1e-9
 _MAX_ROUNDS = 200
+
+
+class Loss(Protocol):
+    def value(self, eta: Array, y: Array) -> Array: ...
+
+    def escape(self, y: Array) -> Array:
+        """+1 or -1 where the loss falls to 0 as eta goes to that infinity; 0 elsewhere."""
 
 
 def find_separation(rows: Rows, loss: Loss, ridge: Array, columns: IntArray, coef: Array) -> NullSpace | None:
