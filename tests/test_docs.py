@@ -51,6 +51,7 @@ def test_a_docstring_describes_every_parameter(function):
                 "quantiles",
                 "analysis",
                 "methods",
+                "classes",
             )
         ),
     ],

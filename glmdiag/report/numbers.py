@@ -50,7 +50,7 @@ def format_decimals(x: Any, digits: int) -> str:
     if not math.isfinite(x):
         return _not_finite(x)
     if x != 0 and (round(x, digits) == 0 or abs(x) >= 1e12):
-        return f"{x:.{max(digits - 1, 1)}e}"
+        return f"{x:.{min(max(digits - 1, 1), 3)}e}"
     return f"{x:.{digits}f}"
 
 

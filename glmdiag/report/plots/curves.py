@@ -122,7 +122,7 @@ def tuning_curve(
     if se is not None:
         spread = floats(se)[order]
         keys.append((ax.fill_between(lam, value - spread, value + spread, **_BAND), "±1 standard\nerror"))
-    others = iter(range(1, len(by_gamma or ())))
+    others = iter(range(2, 2 + len(by_gamma or ())))
     for gamma, values in (by_gamma or {}).items():
         own = (
             line
