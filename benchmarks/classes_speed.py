@@ -1,9 +1,16 @@
-"""Several classes: the fit and every exact deletion. Usage: classes_speed.py [digits] [multinomial]"""
+"""Several classes: the fit and every exact deletion. Usage: classes_speed.py [digits] [multinomial]
+
+nnet is timed too if Rscript is on the path and has it.
+"""
 
 import numpy as np
-from harness import best_of, header, make_data, row, run_chosen, seconds, times
+from harness import best_of, header, make_data, r_prints, row, run_chosen, seconds, times
 
 import glmdiag as gd
+
+NNET = """d <- read.csv(commandArgs(TRUE)); d$y <- factor(d$y)
+run <- function(...) nnet::multinom(y ~ ., trace = FALSE, ...)
+full <- run(d); cat(system.time(for (i in 1:10) run(d[-i, ], Wts = full$wts))[["elapsed"]] / 10)"""
 
 
 def digits():
@@ -32,8 +39,8 @@ def multinomial():
         peer.coef_, peer.intercept_ = full.coef_.copy(), full.intercept_.copy()
         return best_of(1, peer.fit, *rows)[0]
 
-    columns = "n", "p", "Classes", "glmdiag", "statsmodels", "Ratio", "scikit-learn", "Ratio"
-    header("The multinomial logit, against warm Newton refits", *columns)
+    columns = "n", "p", "Classes", "glmdiag", "statsmodels", "Ratio", "scikit-learn", "Ratio", "nnet", "Ratio"
+    header("The multinomial logit, against warm refits", *columns)
     for n, p, count in [(2_000, 10, 4), (20_000, 10, 4)]:
         data, rng = make_data(n, p), np.random.default_rng(0)
         utilities = data.iloc[:, :p].to_numpy() @ rng.normal(size=(p, count)) / p**0.5
@@ -49,7 +56,7 @@ def multinomial():
                 dfbeta.iloc[case], start - refit.params.T.ravel(), rtol=1e-4, atol=1e-10
             )
             refits.append([elapsed, warm(peer, full, rows[:, 1:], labels)])
-        peers = n * np.median(refits, axis=0)
+        peers = n * np.array([*np.median(refits, axis=0), r_prints(NNET, data) or np.nan])
         row(
             f"{n:,}",
             p,

@@ -2,7 +2,10 @@
 
 import multiprocessing
 import resource
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -48,6 +51,16 @@ def _with_peak(function, *args):
     if status.exists():  # on Linux, getrusage would start from the parent's peak
         return result, int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def r_prints(code, data):
+    """The number that some R code prints, given the path of the data as a CSV file; None without R or its package."""
+    if not (rscript := shutil.which("Rscript")):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        data.to_csv(f"{folder}/data.csv", index=False)
+        done = subprocess.run([rscript, "-e", code, f"{folder}/data.csv"], capture_output=True, text=True)
+    return None if done.returncode else float(done.stdout)
 
 
 def row(*cells):

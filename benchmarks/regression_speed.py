@@ -3,13 +3,10 @@
 quantreg is timed too if Rscript is on the path and has it.
 """
 
-import shutil
-import subprocess
-import tempfile
 from functools import partial
 
 import numpy as np
-from harness import best_of, header, make_data, row, run_chosen, seconds, times
+from harness import best_of, header, make_data, r_prints, row, run_chosen, seconds, times
 
 import glmdiag as gd
 
@@ -40,16 +37,6 @@ def one_refit(peer, data, fit, distances, cases):
     return np.median(elapsed)
 
 
-def one_quantreg_refit(data):
-    """By the fastest of its three methods; None without R."""
-    if not (rscript := shutil.which("Rscript")):
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(f"{folder}/data.csv", index=False)
-        done = subprocess.run([rscript, "-e", QUANTREG, f"{folder}/data.csv"], capture_output=True, text=True)
-    return None if done.returncode else float(done.stdout)
-
-
 def median():
     from sklearn.linear_model import QuantileRegressor
 
@@ -66,7 +53,7 @@ def median():
     for n, p in [(1000, 10), (5000, 10)]:
         data = regression_data(n, p)
         mine, found = best_of(5, fit_and_distances, gd.rq, data)
-        refits = one_refit(QuantileRegressor(alpha=0), data, *found, [0, 1]), one_quantreg_refit(data)
+        refits = one_refit(QuantileRegressor(alpha=0), data, *found, [0, 1]), r_prints(QUANTREG, data)
         cells = [(seconds(n * each), times(n * each / mine)) if each else ("", "") for each in refits]
         row(f"{n:,}", p, seconds(mine), *cells[0], *cells[1])
 

@@ -9,7 +9,10 @@ import numpy as np
 from glmdiag._typing import Array, IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case, per_set
-from glmdiag.protocol import Model, Paths, Shifts, required
+from glmdiag.numerics.classifier import pairs_behind
+from glmdiag.protocol import Model, Paths, Shifts, Status, required
+
+_MOST_OPERATIONS = 3e10
 
 Reader = Callable[[Shifts], Array]  # one row of output per fit, such as `Measure.of` or `coef_of`
 
@@ -65,6 +68,31 @@ def held_out_scores(model: Model, work: Work, readers: Sequence[Reader] = ()) ->
         model.paths(len(cases)), cases, partial(_held_out, readers), work, "Leaving out"
     )
     return status, np.where(status == 0, (predictor.scores + change).T, np.nan).T, *others
+
+
+def held_out_classifications(model: Model, work: Work) -> Answers:
+    """As `held_out_scores`, but a fit that is separated, or has lost rank or a class, gives what it still can.
+
+    That takes a refit for each such case, and where there are very many they have no scores.
+    """
+    status, scores = held_out_scores(model.determined_part, work)
+    is_open = ~np.isfinite(scores.reshape(len(status), -1)).all(axis=1) & (status != Status.NOT_CONVERGED)
+    cases = np.flatnonzero(is_open & model.active)
+    status[cases], scores[cases] = np.where(status[cases], status[cases], model.status), np.nan
+    if len(cases) * model.refit_cost <= _MOST_OPERATIONS:
+        scores[cases] = np.reshape(
+            work.map(partial(_own_scores, model), cases.tolist(), "Refitting"), scores[cases].shape
+        )
+    return status, scores
+
+
+def _own_scores(model: Model, case: int) -> Array:
+    refit = model.refit(np.array([case]), np.zeros(1))
+    scores = np.array(required(refit.predictor, "Leaving one out", "predictor").scores[case])
+    if refit.status == Status.CLASS_LOST and model.classes is not None:
+        pairs, own = pairs_behind(scores), model.classes[case]
+        scores[pairs.own[own]] = -np.inf * pairs.signs[own]
+    return scores if scores.ndim or refit.status != Status.CLASS_LOST else np.nan * scores
 
 
 def derivatives(model: Model, work: Work) -> Array:

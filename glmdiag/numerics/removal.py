@@ -36,7 +36,7 @@ class Removal:
             core, slack = _invert(z, curvature)
         return cls(rows, share, z, curvature, pull, core, np.minimum(slack, 1.0))
 
-    def __getitem__(self, fits: IntArray) -> "Removal":
+    def __getitem__(self, fits: IntArray | slice) -> "Removal":
         return Removal(*(getattr(self, field.name)[fits] for field in fields(self)))
 
     def members(self) -> tuple[IntArray, IntArray]:

@@ -176,6 +176,10 @@ def squared_norms(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
 
 
+def norms(rows: Array) -> Array:
+    return np.sqrt(squared_norms(rows))
+
+
 def typical_coefficients(X: Matrix, scores: Array) -> Array:
     """The size at which each column's coefficient alone would give scores of the fitted size."""
     sizes = np.sqrt(np.asarray((X * X).mean(axis=0)))

@@ -5,14 +5,14 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from glmdiag._checks import flag
+from glmdiag._checks import flag, listing
 from glmdiag._typing import Array
 from glmdiag._work import Work
-from glmdiag.diagnostics.deletion import held_out_scores
+from glmdiag.diagnostics.deletion import held_out_classifications
 from glmdiag.errors import warn
 from glmdiag.formula import Design
 from glmdiag.numerics.classifier import classifier_of
-from glmdiag.protocol import Model, Status, required
+from glmdiag.protocol import Model, required
 from glmdiag.report.numbers import count_of
 from glmdiag.results.distances import warn_of_failures
 from glmdiag.results.estimates import Estimates
@@ -43,8 +43,8 @@ class Classification(Estimates):
         Parameters
         ----------
         leave_one_out : bool, default False
-            Whether each case is predicted by the exact fit without it. Where there is no such fit, it is left out,
-            with a warning.
+            Whether each case is predicted by the exact fit without it. The columns, scaling and class weights stay as
+            they are. A case for which that fit has no prediction is left out, with a warning.
         weighted : bool, default False
             Whether to sum the prior and class weights. Case weights always count.
         n_jobs, progress : optional
@@ -70,9 +70,7 @@ class Classification(Estimates):
         status = np.full(len(scores), model.status)
         if flag("leave_one_out", leave_one_out):
             model.require_optimum("leave-one-out fits")
-            status, scores = held_out_scores(model.determined_part, work)
-            if classifier.binary:  # the others need not send a separated case the same way
-                status[np.isinf(scores)], scores[np.isinf(scores)] = Status.SEPARATED, np.nan
+            status, scores = held_out_classifications(model, work)
         predicted = classifier.predicted(scores)
         if (unknown := model.active & (predicted < 0)).any():
             reasons = describe_losses(fit.cases.labels[unknown], status[unknown]) * leave_one_out
@@ -105,8 +103,8 @@ class Classification(Estimates):
         -------
         DataFrame
             Every case of positive weight, most suspect first: `label`, `loo_prediction`, `proposed_label` (the
-            likeliest other class), `margin`, `loo_margin`, `loo_loss` and `status`. A case without which the data
-            are separated has no margin, and comes first; one whose deletion otherwise leaves no fit comes last.
+            likeliest other class), `margin`, `loo_margin`, `loo_loss`, and the `status` of the fit without it. A case
+            for which that fit has no margin comes last.
 
         Examples
         --------
@@ -119,7 +117,7 @@ class Classification(Estimates):
         fit, work = self._using(n_jobs, progress)
         (classifier, classes), model = fit.classifier_for("suspect_labels()"), fit.model
         model.require_optimum("leave-one-out fits")
-        status, scores = held_out_scores(model.determined_part, work)
+        status, scores = held_out_classifications(model, work)
         warn_of_failures(status)
         loss, labels = required(model.loss, "suspect_labels()", "loss"), fit.cases.labels
         fitted, margins = (
@@ -132,10 +130,10 @@ class Classification(Estimates):
             "proposed_label": classes.named(np.where(margins == np.inf, -1, classifier.alternatives(scores))),
             "margin": classifier.margins(fitted).min(axis=1),
             "loo_margin": margins,
-            "loo_loss": np.where(margins == np.inf, 0.0, loss.value(scores, loss.y)),
+            "loo_loss": np.where(np.isinf(margins), np.maximum(-margins, 0.0), loss.value(scores, loss.y)),
             "status": status_series(status, labels).array,
         }
-        order = np.argsort(np.where(status == Status.SEPARATED, -np.inf, margins), kind="stable")
+        order = np.argsort(margins, kind="stable")
         return marked(pd.DataFrame(columns, labels).iloc[order[model.active[order]]], exact=True)
 
 
@@ -160,3 +158,8 @@ def count_classes(fit: Record, most: int = 12) -> str:
     counts = np.bincount(classifier.classes, model.case_weights * model.active, len(classes.labels))
     texts = [f"{text} ({count:,.10g})" for text, count in zip(classes.texts, counts, strict=True)]
     return ", ".join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
+
+
+def lost_classes(fit: Record) -> str:
+    classifier, classes = fit.classifier_for("Counting classes")
+    return listing(np.delete(np.array(classes.labels, object), classifier.classes[fit.model.active]))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
-from glmdiag.diagnostics.deletion import held_out_scores
+from glmdiag.diagnostics.deletion import held_out_classifications, held_out_scores
 from glmdiag.errors import warn
 from glmdiag.formula import NewRows
 from glmdiag.numerics.coordinates import NullSpace
@@ -37,23 +37,22 @@ def warn_of_aliased_rows(aliases: NullSpace | None, rows: NewRows) -> None:
 
 def leave_one_out(fit: Record, work: Work) -> pd.DataFrame:
     fit.model.require_optimum("leave-one-out fits")
-    status, scores = held_out_scores(fit.model.determined_part, work)
+    required(fit.model.predictor, "Leaving one out", "predictor", "Use influence().dfbeta.")
     loss, labels = required(fit.model.loss, "leave_one_out", "loss"), fit.cases.labels
-    if scores.ndim == 1:
+    more: dict[str, Array] = {}
+    if fit.model.classes is None:
+        status, scores = held_out_scores(fit.model.determined_part, work)
         separated = np.isinf(scores)
         status[separated], scores[separated] = Status.SEPARATED, np.nan
         columns = {"score": scores, "prediction": fit.predictions(scores)}
     else:
-        classifier, classes = fit.classifier_for("leave_one_out")
-        columns = {
-            "margin": classifier.margins(scores).min(axis=1),
-            "prediction": classes.named(classifier.predicted(scores)),
-        }
-        status[(status == Status.OK) & np.isnan(columns["margin"])] = Status.SEPARATED
-    warn_of_losses(labels, status)
-    columns |= {"loss": loss.value(scores, loss.y), "status": status_series(status, labels).array}
-    if scores.ndim > 1:
-        if (predictions := fit.predictions(scores)).ndim > 1:
-            columns |= dict(zip(map("probability_{}".format, classes.texts), predictions.T, strict=True))
-        columns |= dict(zip(map("score_{}".format, classes.pair_names), scores.T, strict=True))
+        status, scores = held_out_classifications(fit.model, work)
+        (classifier, classes), predictions = fit.classifier_for("leave_one_out"), fit.predictions(scores)
+        margins, predicted = classifier.margins(scores).min(axis=1), classifier.predicted(scores)
+        columns = {"margin": margins, "prediction": classes.named(predicted)}
+        if predictions.ndim > 1:
+            more = dict(zip(map("probability_{}".format, classes.texts), predictions.T, strict=True))
+        more |= dict(zip(map("score_{}".format, classes.pair_names), scores.T, strict=True))
+    warn_of_losses(labels, np.where(pd.isna(columns["prediction"]), status, 0))
+    columns |= {"loss": loss.value(scores, loss.y), "status": status_series(status, labels).array, **more}
     return marked(pd.DataFrame(columns, labels), exact=True)

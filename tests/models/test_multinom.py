@@ -114,7 +114,7 @@ def test_a_separated_fit_predicts_only_where_every_separating_plane_agrees():
     with pytest.warns(gd.GlmdiagWarning, match="leaves open the prediction for 1 row"):
         assert_allclose(fit.predict({"x": [-1, 4.5, 7, 9.5, 20]})["c"], [0, 0, np.nan, 1, 1])
     with pytest.warns(gd.GlmdiagWarning, match="Without case 5 or 6"):
-        assert fit.leave_one_out()["status"].tolist() == ["ok"] * 5 + ["separated"] * 2 + ["ok"]
+        assert fit.leave_one_out()["prediction"].isna().tolist() == [False] * 5 + [True] * 2 + [False]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -152,6 +152,21 @@ def test_deletions_that_lose_rank_or_a_class_have_a_status():
     assert_allclose(lost.params.dropna(), gd.multinom("y ~ a + g", DATA[DATA["y"] != "s"]).params, atol=1e-8)
 
 
+def test_a_case_whose_deletion_separates_is_still_predicted():
+    data = pd.DataFrame({"g": list("uuuuuuvvvvvv"), "y": list("aabbccaaabbc")})
+    fit, binary = gd.multinom("y ~ g", data), gd.glm("I(y == 'c') ~ g", data, "binomial")
+    assert_allclose(fit.leave_one_out().filter(like="probability").loc[11], [0.6, 0.4, 0])
+    for each, proposed in ((fit, "a"), (binary, False)):
+        assert each.confusion(leave_one_out=True).sum(axis=None) == 12
+        assert each.suspect_labels().iloc[0][["proposed_label", "status"]].tolist() == [proposed, "separated"]
+
+
+def test_a_summary_doubts_a_rare_class():
+    assert "fewer than the usual 10" in " ".join(
+        gd.multinom("y ~ a + b + g", DATA).summary().as_text().split()
+    )
+
+
 def test_units_do_not_matter():
     raw = gd.multinom("y ~ year + I(year^2)", DATA.assign(year=2000 + 5 * DATA["a"]))
     assert_allclose(raw.cooks_distance(), gd.multinom("y ~ a + I(a^2)", DATA).cooks_distance(), rtol=1e-6)
@@ -172,3 +187,13 @@ def test_units_do_not_matter():
 def test_bad_input(formula, options, message):
     with pytest.raises(gd.GlmdiagError, match=message):
         gd.multinom(formula, DATA, **options)
+
+
+@pytest.mark.parametrize(("n", "spread"), [(400, 1), (3000, 1), (3000, 4)])
+def test_the_shortcuts_are_within_tolerance_of_refits(n, spread):
+    data = several_classes(n, 4, spread=spread)
+    fit = gd.multinom("y ~ a + b", data, weights="w")
+    root, dfbeta = np.linalg.cholesky(np.linalg.inv(fit.cov_params())), fit.influence().dfbeta
+    for case in np.square(dfbeta @ root).sum(axis=1).sort_values().index[n - 1 : n // 3 : -n // 60]:
+        change = (fit.params - fit.refit(drop=case).params).to_numpy() @ root
+        assert np.linalg.norm(dfbeta.loc[case].to_numpy() @ root - change) < 1e-8 * np.linalg.norm(change)

@@ -73,6 +73,10 @@ def check_spec(
         family, link, theta = _from_statsmodels(family, link, theta)
     if isinstance(family, str):
         folded = family.lower().replace(".", "_").replace(" ", "_")
+        if folded == "multinomial":
+            raise GlmdiagError(
+                f"family={family!r} has a function of its own. Use gd.multinom(formula, data)."
+            )
         family = _ALIASES.get(folded, folded) if _ALIASES.get(folded, folded) in FAMILIES else family
     kind = FAMILIES[one_of("family", family, FAMILIES)]
 

@@ -32,7 +32,8 @@ def multinom(
     data : DataFrame
         From pandas, polars or Arrow. It is not changed.
     weights : str, array_like or Series, optional
-        A weight for each case's loss, such as a count, given as in `glm`.
+        A weight for each case's loss, such as a count, given as in `glm`. A sandwich takes each row as one
+        observation, as R's does; ``refit(case_weights=)`` makes it so many.
     lam : float, default 0
         A ridge penalty on the slopes, ``lam/2 sum_k |b_k - mean(b)|^2`` over all the classes, so that the baseline
         does not matter. That is scikit-learn's with ``C = 1 / lam``, and not nnet's `decay`. For two classes it is

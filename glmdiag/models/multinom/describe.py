@@ -43,7 +43,7 @@ class MultinomDescription(Description):
         return (
             doubts
             if self.design.weights is not None
-            else few_events(counts.min(), np.inf, slopes, remedy) + doubts
+            else few_events(float(counts.min()), np.inf, slopes, remedy) + doubts
         )
 
     def setup(self) -> FactList:
@@ -51,6 +51,8 @@ class MultinomDescription(Description):
             ("Classes", f"{self.design.response.name} = {count_classes(self.whole)}"),
             ("Baseline", self.classes.texts[0]),
             *super().setup(),
+            *[("Total weight", f"{self.model.total_weights.sum():,.10g}")]
+            * (self.design.weights is not None),
             *[("Ridge penalty", f"lam = {self.fit.lam:g}")] * bool(self.fit.lam),
             *error_facts(self.model.cov, self.design.cluster_name, self.cluster_counts),
         ]

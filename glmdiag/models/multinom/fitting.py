@@ -99,7 +99,7 @@ def _separation(classes: Classes, model: MultinomModel) -> str:
     apart = np.asarray((ruled_out | problem.own)[:, model.active].all(axis=1))
     if not apart.any():
         cases = np.count_nonzero(ruled_out.any(axis=0))
-        return f"the predictors rule out {listing(labels[ruled_out.any(axis=1)])} for {cases:,} of the cases"
+        return f"in {cases:,} cases, the predictors rule out some of {listing(labels[ruled_out.any(axis=1)])}"
     baseline = ", and every coefficient compares a class with the first" * bool(apart[0] and not apart.all())
     return f"the predictors tell {listing(labels[apart])} perfectly from the other classes{baseline}"
 

@@ -9,7 +9,7 @@ import pandas as pd
 from glmdiag._checks import one_of
 from glmdiag._keys import Keys, State
 from glmdiag._typing import Array
-from glmdiag.errors import warn
+from glmdiag.errors import UnsupportedError, warn
 from glmdiag.formula import Design, NewRows
 from glmdiag.models.multinom.core.fit import Estimate
 from glmdiag.models.multinom.core.model import MultinomModel
@@ -210,6 +210,9 @@ class MultinomResult(Fit):
         return draw_kind(
             self._record, {"margin": _draw_margins, "forest": draw_coefficients}, kind, label, ax, **options
         )
+
+    def _profile_limits(self, level: float) -> pd.DataFrame:
+        raise UnsupportedError("A multinomial logit has no profile intervals here. Use method='wald'.")
 
     def _measures_of_fit(self) -> dict[str, Any]:
         return {

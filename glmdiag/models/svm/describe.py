@@ -15,7 +15,7 @@ from glmdiag.protocol import Status
 from glmdiag.report.document import SummaryBlock, Table
 from glmdiag.report.labels import label_text
 from glmdiag.report.numbers import count_of
-from glmdiag.results.classification import classes_of, count_classes, error_rate
+from glmdiag.results.classification import classes_of, count_classes, error_rate, lost_classes
 from glmdiag.results.description import CaseSection, Description, FactList, NewAxes
 from glmdiag.results.hinge.coding import coding_of, has_factors
 from glmdiag.results.hinge.fit import describe_open_intercept, objective_in_words
@@ -47,7 +47,7 @@ class SvmDescription(Description):
         return max(1e-24, self.model.threshold**2)
 
     def problem(self) -> str:
-        return "" if self.model.status == Status.OK else "No case of one class remains."
+        return "" if self.model.status == Status.OK else f"No case of {lost_classes(self.record)} remains."
 
     def setup(self) -> FactList:
         fit, model = self.fit, self.model
@@ -127,6 +127,10 @@ class SvmDescription(Description):
             )
             advice.append("suspect_labels() ranks all the cases in that way.")
         findings += self._open_intercepts()
+        if "the class weights" in self.record.learnt:
+            findings.append(
+                "Deletions keep the class weights as they are; a new fit would balance them again."
+            )
         table = pd.DataFrame(columns, labels[cases]).astype({"Labels changed": "Int64"})
         return CaseSection(
             table,

@@ -17,7 +17,8 @@ from glmdiag.models.svm.path import MulticlassSVMPath, SVMPath
 from glmdiag.models.svm.plots import draw_fit
 from glmdiag.protocol import Status
 from glmdiag.results.classes import Classes
-from glmdiag.results.classification import error_rate
+from glmdiag.results.classification import error_rate, lost_classes
+from glmdiag.results.estimates import record_of
 from glmdiag.results.hinge.fit import HingeFit
 from glmdiag.results.record import Record, as_count, in_equations
 from glmdiag.results.relearning import relearnt_design
@@ -114,12 +115,15 @@ class SVMFit(HingeFit):
         return draw_fit(self._record, kind, label, ax)
 
     def _with(self, model: Any) -> Self:
+        result = type(self)(self._cases, model, self._classes, self._learning)
         if model.status == Status.CLASS_LOST:
             fate = "this is no classifier" if len(self.classes) == 2 else "its pairs have no machine"
-            warn(f"No case of one class remains, so {fate}: its status is 'class_lost'.")
+            warn(
+                f"No case of {lost_classes(record_of(result))} remains, so {fate}: its status is 'class_lost'."
+            )
         elif model.status != Status.OK:
             model.require_certified()
-        return type(self)(self._cases, model, self._classes, self._learning)
+        return result
 
     def _relearn(self, case_weights: Array) -> "SVMFit":
         design, weights = relearnt_design(self._cases, case_weights)

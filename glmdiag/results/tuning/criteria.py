@@ -84,22 +84,23 @@ def edge_remark(table: pd.DataFrame, best: int, criterion: str) -> str:
 
 def _edge_of_penalties(table: pd.DataFrame, best: int, criterion: str) -> str:
     compared, lam = _eligible(table, criterion).index, table["lam"][best]
+    named = f"{lam:g}" + (f" (C = {table['C'][best]:g})" if "C" in table else "")
     if len(table) == 1 or compared[0] < best < compared[-1] or (lam == 0 and len(compared) > 1):
         return ""
     if is_flat(table["loss"].to_numpy()) and table["lam"].max() > 10**MOST_DECADES * table["lam"].min() > 0:
         return "The loss is the same at every lam tried, so the data do not choose one."
     if best == len(table) - 1:
         return (
-            f"The best lam, {lam:g}, is the largest tried, at the edge of the grid. A larger one may be better, or the "
+            f"The best lam, {named}, is the largest tried, at the edge of the grid. A larger one may be better, or the "
             "predictors may be of no use."
         )
     if best == 0:
         return (
-            f"The best lam, {lam:g}, is the smallest tried, at the edge of the grid. A smaller one, or no penalty, may "
+            f"The best lam, {named}, is the smallest tried, at the edge of the grid. A smaller one, or no penalty, may "
             "be better."
         )
     return (
-        f"The best lam, {lam:g}, is at the edge of those that can be compared: beyond it, more deletions leave no "
+        f"The best lam, {named}, is at the edge of those that can be compared: beyond it, more deletions leave no "
         "prediction. See the column 'undefined'."
     )
 

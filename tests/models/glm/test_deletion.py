@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import glmdiag as gd
 from glmdiag.models.glm.core import paths
-from glmdiag.numerics.chord import Chord
+from glmdiag.numerics import chord
 from tests.samples import PAIRS, fit_to, sample, statsmodels_params, without
 
 
@@ -40,25 +40,27 @@ def test_a_penalty_and_frequencies(family):
     assert relative_errors(fit, fit.influence(exact=True).dfbeta, by_refitting(fit, data.index)).max() < 1e-8
 
 
-@pytest.mark.parametrize("order", [3, 4])
-@pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("poisson", "log"), ("gamma", "log")])
-def test_what_the_tensors_vouch_for_is_within_tolerance(family, link, order, monkeypatch):
-    data = sample(family, (20_000 if order == 3 else 1200) * (8 if family == "binomial" else 1))
+@pytest.mark.parametrize("route", [0, 1], ids=["tensors", "passes"])
+@pytest.mark.parametrize(("family", "link"), PAIRS)
+def test_what_a_shortcut_vouches_for_is_within_tolerance(family, link, route, monkeypatch):
+    data = sample(family, 6000 if family == "binomial" else 2500, link=link)
     data["b"] = np.random.default_rng(1).standard_t(3, len(data))
     data.loc[data.index[:12], "g"] = "rare"
     fit = fit_to(data, family, link, "y ~ a + b + g", weights="w")
     cases, omega = np.arange(0, 400, 3), np.resize([0, 0, 0.4], 134)
-    monkeypatch.setattr(paths, "choose_order", lambda *_: None)
-    monkeypatch.setattr("glmdiag.numerics.chord.TOLERANCE", 1e-12)
-    reference = fit._model.paths(len(cases)).at(cases, omega).coef()
+    with monkeypatch.context() as patch:
+        patch.setattr(chord, "TOLERANCE", 1e-11)
+        reference = fit._model.paths(1).at(cases, omega).coef()
 
-    # With the chord and the refit out of action, whatever has a value has it from the tensors.
-    monkeypatch.setattr(paths, "choose_order", lambda *_: order)
-    monkeypatch.setattr(Chord, "solve", lambda _, removal, d: (np.nan * d, np.ones(len(d), bool)))
-    monkeypatch.setattr(paths.GlmPaths, "_refit", None)
-    ours = fit._model.paths(len(cases)).at(cases, omega).coef()
+    # With the other routes out of action, whatever has a value has it from this one.
+    def alone(expansion, shortcuts, removal, start):
+        d, solved = chord._iterate(shortcuts[route], removal, start, 0.0)
+        return np.where(solved[:, None], d, np.nan), np.ones(len(d), bool)
+
+    monkeypatch.setattr(paths, "solve_by_chord", alone)
+    ours = fit._model.paths(len(data)).at(cases, omega).coef()
     vouched = np.isfinite(ours).all(axis=1)
-    assert vouched.mean() > 0.9
+    assert vouched.mean() > (0.6, 0.85)[route]
     assert relative_errors(fit, ours[vouched], reference[vouched]).max() < 1e-8
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from glmdiag.models.glm.core.families import FAMILIES, make_family
-from glmdiag.models.glm.core.losses import Concordant, make_loss
+from glmdiag.models.glm.core.losses import make_loss
 
 PAIRS = [(name, link) for name, kind in FAMILIES.items() if "quasi" not in name for link in kind.links]
 
@@ -36,8 +36,8 @@ def test_derivatives_match_differences(name, link):
         (loss.log_information_slope(eta), slope_of(lambda at: np.log(loss.information(at)), eta)),
         (loss.pearson(eta, y) ** 2, slope**2 / loss.information(eta)),
     ]
-    if isinstance(loss, Concordant):
-        pairs.append((loss.fourth(eta, y), slope_of(lambda at: loss.third(at, y), eta)))
+    if loss.concordant:
+        assert (np.abs(loss.third(eta, y)) <= curvature * (1 + 1e-12)).all()
     for ours, numerical in pairs:
         np.testing.assert_allclose(ours, numerical, rtol=1e-6, atol=1e-8)
 

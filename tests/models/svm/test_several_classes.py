@@ -78,8 +78,8 @@ def test_a_class_that_a_deletion_empties_has_its_status():
     status = fit.influence().status
     assert status["c5"] == "class_lost" and (status.drop("c5") == "ok").all()
     assert fit.refit(drop="c5", relearn=True).classes == tuple("pqrs")
-    with pytest.warns(gd.GlmdiagWarning, match="leaves out 1 case"):
-        assert fit.confusion(leave_one_out=True).sum(axis=None) == 47
+    held_out = fit.refit(drop="c5", relearn=True).predict(data.loc[["c5"]]).item()
+    assert fit.confusion(leave_one_out=True).loc["z", held_out] == 1
 
 
 @pytest.mark.filterwarnings("ignore:The best")

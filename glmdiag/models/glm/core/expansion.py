@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.models.glm.core.losses import Concordant, Loss, Terms
+from glmdiag.models.glm.core.losses import Loss, Terms
 from glmdiag.numerics.removal import Removal
 from glmdiag.numerics.rows import Block, Rows
 
@@ -31,7 +31,9 @@ class Expansion:
     eta: Array
     terms: Terms  # without weights
     whitening: Array  # L^-T
+    reach: float = np.nan  # see `chord.Expansion`
     others: tuple[Rows, Array] | None = None  # rows that are not in memory, which no fit skips, and beta
+    batch_size = 512
 
     @cached_property
     def gradients(self) -> Array:
@@ -48,8 +50,11 @@ class Expansion:
         return bool((self.block.weight != 1).any())
 
     @property
-    def concordant(self) -> bool:
-        return isinstance(self.loss, Concordant)
+    def bounded(self) -> bool:
+        return self.loss.concordant
+
+    def rate(self, size: Array) -> Array:
+        return np.expm1(self.reach * size)
 
     def whitened(self, rows: IntArray | slice) -> Array:
         """z_j for some rows."""
@@ -65,9 +70,9 @@ class Expansion:
         at = Terms(*(values[rows] for values in self.terms))
         return self.loss.remainder(t, self.eta[rows], self.block.y[rows], at)
 
-    def remainder_after(self, removal: Removal, d: Array) -> Array:
+    def remainder_after(self, removal: Removal, d: Array) -> tuple[Array, float]:
         omega = np.where(removal.share > 0, 1 - removal.share, 0)
-        return self.remainder(d, *removal.members()) + self.own_remainder(removal, d, omega)
+        return self.remainder(d, *removal.members()) + self.own_remainder(removal, d, omega), 0.0
 
     def own_remainder(self, removal: Removal, d: Array, omega: Array) -> Array:
         """The part of R that comes from each fit's own rows, counted with weight `omega`."""

@@ -6,13 +6,13 @@ domain the results are NaN, so callers work under ``np.errstate(all="ignore")``.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 from scipy.special import erfcx
 
 from glmdiag._typing import Array
-from glmdiag.models.glm.core.families import Binomial, Family, Gamma, Gaussian, Poisson
+from glmdiag.models.glm.core.families import Binomial, Family, Gamma, Gaussian, NegativeBinomial, Poisson
 from glmdiag.models.glm.core.links import LINKS, Link
 from glmdiag.numerics.canonical import Terms, entropy, logit_terms, poisson_terms, squared_terms
 
@@ -24,6 +24,7 @@ class Loss(ABC):
 
     quadratic: ClassVar[bool] = False
     canonical: ClassVar[bool] = False  # observed and expected information agree
+    concordant: ClassVar[bool] = False  # a move of t changes the curvature by at most the factor e^|t|
 
     @abstractmethod
     def terms(self, eta: Array, y: Array) -> Terms:
@@ -61,14 +62,6 @@ class Loss(ABC):
     def remainder(self, t: Array, eta: Array, y: Array, at: Terms) -> Array:
         """What the slope at ``eta + t`` has beyond its linear expansion about eta."""
         return self.slope(eta + t, y) - at.slope - at.curvature * t
-
-
-class Concordant(ABC):
-    """A loss whose derivatives three to five are at most its second in size. Error bounds rest on that."""
-
-    @abstractmethod
-    def fourth(self, eta: Array, y: Array) -> Array:
-        """The fourth derivative."""
 
 
 class VarianceLoss(Loss):
@@ -131,22 +124,18 @@ class SquaredLoss(VarianceLoss):
         return y - eta
 
 
-class PoissonLogLoss(VarianceLoss, Concordant):
-    canonical = True
+class PoissonLogLoss(VarianceLoss):
+    canonical = concordant = True
 
     def terms(self, eta: Array, y: Array) -> Terms:
         return poisson_terms(eta, y)
-
-    def fourth(self, eta: Array, y: Array) -> Array:
-        return np.exp(eta)
 
     def remainder(self, t: Array, eta: Array, y: Array, at: Terms) -> Array:
         return _exponential_remainder(t, at.curvature)
 
 
-class GammaLogLoss(VarianceLoss, Concordant):
-    def fourth(self, eta: Array, y: Array) -> Array:
-        return y * np.exp(-eta)
+class GammaLogLoss(VarianceLoss):
+    concordant = True
 
     def terms(self, eta: Array, y: Array) -> Terms:
         ratio = y * np.exp(-eta)
@@ -156,11 +145,29 @@ class GammaLogLoss(VarianceLoss, Concordant):
         return _exponential_remainder(-t, -at.curvature)
 
 
+class NegativeBinomialLogLoss(VarianceLoss):
+    """Its slope is ``(y + theta) expit(eta - log theta) - y``."""
+
+    concordant = True
+
+    def remainder(self, t: Array, eta: Array, y: Array, at: Terms) -> Array:
+        return _logistic_remainder(
+            t, (at.slope + y) / (y + cast(NegativeBinomial, self.family).theta), at.curvature
+        )
+
+
 def _exponential_remainder(t: Array, factor: Array) -> Array:
-    """``factor (e^t - 1 - t)``, in one array."""
-    result = np.expm1(t)
+    return (np.expm1(t) - t) * factor
+
+
+def _logistic_remainder(t: Array, mu: Array, curvature: Array) -> Array:
+    """``mu(eta + t) - mu(eta) = w e / (1 + mu e)``, with ``e = expm1(t)``: no difference of near-equal means."""
+    rise = np.expm1(t)
+    result = rise * mu
+    result += 1
+    np.divide(rise, result, out=result)
     result -= t
-    result *= factor
+    result *= curvature
     return result
 
 
@@ -232,8 +239,8 @@ class ProbitLoss(BinomialLoss):
         return np.sqrt(2 / np.pi) * against / erfcx(np.sqrt(0.5) * against * eta)
 
 
-class LogitLoss(BinomialLoss, Concordant):
-    canonical = True
+class LogitLoss(BinomialLoss):
+    canonical = concordant = True
 
     def terms(self, eta: Array, y: Array) -> Terms:
         return logit_terms(eta, y)
@@ -245,19 +252,14 @@ class LogitLoss(BinomialLoss, Concordant):
     def _log_odds(self, eta: Array) -> Array:
         return eta
 
-    def fourth(self, eta: Array, y: Array) -> Array:
-        information = self.information(eta)
-        return information * (1 - 6 * information)
-
     def remainder(self, t: Array, eta: Array, y: Array, at: Terms) -> Array:
-        # mu(eta + t) - mu(eta) = w e / (1 + mu e), with e = expm1(t): no difference of near-equal means.
-        result = np.expm1(t)
-        divisor = result * (at.slope + y)
-        divisor += 1
-        result /= divisor
-        result -= t
-        result *= at.curvature
-        return result
+        return _logistic_remainder(t, at.slope + y, at.curvature)
+
+
+class CloglogLoss(BinomialLoss):
+    def slope(self, eta: Array, y: Array) -> Array:
+        rate = np.exp(np.clip(eta, -700.0, 30.0))
+        return (1 - y) * rate - y * rate / np.expm1(np.minimum(rate, 700.0))
 
 
 def make_loss(family: Family, link: str) -> Loss:
@@ -266,6 +268,8 @@ def make_loss(family: Family, link: str) -> Loss:
         (Gaussian, "identity"): SquaredLoss,
         (Binomial, "logit"): LogitLoss,
         (Binomial, "probit"): ProbitLoss,
+        (Binomial, "cloglog"): CloglogLoss,
+        (NegativeBinomial, "log"): NegativeBinomialLogLoss,
         (Poisson, "log"): PoissonLogLoss,
         (Gamma, "log"): GammaLogLoss,
     }

@@ -1,7 +1,7 @@
 """Exact reweighted and deleted fits of a GLM, each by the cheapest route that can vouch for it.
 
-Least squares has a closed form. Otherwise a fit goes to the Taylor tensors, if they pay; then to the
-chord; and last to a refit, which can also tell a loss of rank or separation.
+Least squares has a closed form. Otherwise a fit goes to the chord method, with whichever of its shortcuts
+pay; and last to a refit, which can also tell a loss of rank or separation.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,14 +15,13 @@ from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.classical import NEARLY_ONE, refine_slack
 from glmdiag.models.glm.core.expansion import Expansion
 from glmdiag.models.glm.core.losses import Loss
-from glmdiag.models.glm.core.taylor import Taylor, choose_order
-from glmdiag.numerics.chord import Chord
+from glmdiag.models.glm.core.taylor import ByTensors, shortcuts
+from glmdiag.numerics.chord import Route, solve_by_chord
 from glmdiag.numerics.removal import Removal, padded
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import Status
 
 _ALONE = 1e-22  # 1 - h below this is rounding: the row alone determines something
-_CHORD_BATCH = 512
 
 
 @dataclass(frozen=True)
@@ -63,37 +62,39 @@ class GlmPaths:
         self._expansion = expansion = Expansion(
             block, self._fit.loss, cases.eta, cases.terms, information.whitening
         )
-        self._alone, self._taylor = np.zeros(len(block), bool), None
-        if cases.complete:  # otherwise a refit settles a leverage near 1, and there are no tensors
+        self._alone = np.zeros(len(block), bool)
+        self._shortcuts: list[Route] = []
+        if cases.complete:  # otherwise a refit settles a leverage near 1, and there are no shortcuts
             squares = np.where(cases.active, cases.observed_leverage, 0.0)
             slack = 1 - expansion.curvatures * squares
             refine_slack(slack, block, information)
             self._alone = np.abs(slack) < _ALONE
-            if not expansion.loss.quadratic and (order := choose_order(expansion, count)):
+            if not expansion.loss.quadratic:
                 with np.errstate(all="ignore"):
-                    self._taylor = Taylor.of(expansion, np.sqrt(squares), order)
+                    lengths = np.where(
+                        cases.active, np.sqrt(squares) / expansion.loss.link.unit(cases.eta), 0.0
+                    )
+                    self._shortcuts = shortcuts(expansion, lengths, count)
 
     @cached_property
-    def _chord(self) -> Chord | None:
+    def _exact(self) -> Expansion:
         cases, fit, expansion = self._cases, self._fit, self._expansion
-        if fit.loss.quadratic:
-            return None
         if cases.all_rows is None:
-            return Chord(expansion, _reach(fit.loss, cases.block, cases.eta, cases.observed_leverage))
+            return replace(expansion, reach=_reach(fit.loss, cases.block, cases.eta, cases.observed_leverage))
         others = fit.coordinates.rows(cases.all_rows(np.zeros(len(cases.data))))
         farthest = fit.rows.reduce(partial(_reach_of, fit.loss, fit.beta, fit.observed.leverage), max)
-        return Chord(replace(expansion, others=(others, fit.beta)), farthest)
+        return replace(expansion, reach=farthest, others=(others, fit.beta))
 
     @property
     def batch_size(self) -> int:
         n, p = self._cases.block.X.shape
         if not self._cases.complete:
             return max(n, 1)  # passes are what costs, so all the cases share them
-        if self._chord is None:
+        if self._fit.loss.quadratic:
             return max(64, 2**18 // max(p, 1))
-        if self._taylor is None:
-            return int(np.clip(2**25 // n, 8, _CHORD_BATCH // 2))
-        return int(np.clip(min(2**21 // p**2, n // 4), 256, 2048))
+        if len(self._shortcuts) < 2:
+            return int(np.clip(2**25 // n, 8, 256))
+        return int(np.clip(min(2**23 // p**2, 2**34 // (n * p) if p > 20 else n, n // 4), 128, 4096))
 
     def representatives(self, cases: IntArray) -> IntArray:
         return np.where(self._cases.active[cases], cases, -1)
@@ -131,17 +132,17 @@ class GlmPaths:
 
     def _solve(self, removal: Removal) -> tuple[Array, BoolArray]:
         d, regular = removal.solve(removal.pull), removal.slack > NEARLY_ONE
-        if self._chord is None:
+        if self._fit.loss.quadratic:
             return d, regular
-        solved = np.zeros(len(d), bool)
-        if self._taylor is not None and regular.any():
-            some = np.flatnonzero(regular)
-            d[some], solved[some] = self._taylor.solve(removal[some], d[some])
-        left = np.flatnonzero(regular & ~solved)
-        for start in range(0, len(left), _CHORD_BATCH):
-            some = left[start : start + _CHORD_BATCH]
-            d[some], solved[some] = self._chord.solve(removal[some], d[some])
-        return d, solved
+        some = slice(None) if regular.all() else np.flatnonzero(regular)
+        removal, start, routes = removal[some], d[some], self._shortcuts
+        if routes and isinstance(by_tensors := routes[0], ByTensors):
+            start, routes = (
+                by_tensors.first_guess(removal, start),
+                routes[by_tensors.contraction.terms == 1 :],
+            )
+        d[some], regular[some] = solve_by_chord(self._exact, routes, removal, start)
+        return d, regular
 
     def _refit(self, shifts: GlmShifts, fit: int, rows: IntArray, omega: Array) -> None:
         full, refit = (

@@ -9,7 +9,7 @@ from scipy import linalg
 from glmdiag._typing import Array, IntArray, Matrix
 from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.families import NegativeBinomial
-from glmdiag.models.glm.core.losses import Concordant, Loss
+from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.model import GlmModel
 from glmdiag.models.glm.core.new_points import influence_at
 from glmdiag.numerics.rows import Block, gram
@@ -33,7 +33,7 @@ def is_self_concordant(loss: Loss) -> bool:
     """Whether the third derivative in the linear predictor is nowhere larger than the second."""
     # Under the log link a negative binomial's curvature is a multiple of the logistic one.
     logistic_like = isinstance(loss.family, NegativeBinomial) and loss.link.name == "log"
-    return loss.quadratic or isinstance(loss, Concordant) or logistic_like
+    return loss.quadratic or loss.concordant or logistic_like
 
 
 def measure_constants(model: GlmModel) -> Constants:

@@ -7,15 +7,17 @@ a row for each class.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import factorial
 
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
 from glmdiag.models.multinom.core.fit import Estimate
 from glmdiag.models.multinom.core.problem import Problem
+from glmdiag.numerics.classifier import pairs_of
 from glmdiag.numerics.removal import Removal
 
-_TILE_NUMBERS = 1 << 15
+_TILE_BYTES = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class Expansion:
     problem: Problem
     estimate: Estimate
     beta: Array
-    concordant = True  # in the largest change of any log odds
+    bounded, batch_size = True, 128
 
     @cached_property
     def terms(self) -> tuple[Array, Array]:
@@ -45,6 +47,11 @@ class Expansion:
         factor = self.estimate.factor or objective.factor(self.p)
         assert factor is not None
         return objective.beta(factor.whitening())
+
+    @cached_property
+    def singular_values(self) -> Array:
+        """Of `whitening`, largest first."""
+        return np.linalg.svd(self.whitening, compute_uv=False)
 
     @cached_property
     def information(self) -> Array:
@@ -86,13 +93,18 @@ class Expansion:
         return np.where(singular[:, None], np.nan, steps)
 
     @cached_property
+    def reaches(self) -> Array:
+        """(n,) the most that a unit d moves any of a case's log odds that count."""
+        variances, pairs = np.pad(self.variances, ((0, 0), (1, 0), (1, 0))), pairs_of(self.problem.count)
+        a, b = pairs.earlier, pairs.later
+        apart = variances[:, a, a] + variances[:, b, b] - 2 * variances[:, a, b]
+        return np.sqrt(
+            apart.max(axis=1, where=(self.p[a] * self.p[b] * self.problem.data.weight > 0).T, initial=1e-300)
+        )
+
+    @cached_property
     def reach(self) -> float:
-        """The most that a unit d moves any log odds that counts."""
-        variances = np.pad(self.variances, ((0, 0), (1, 0), (1, 0)))
-        squares = np.einsum("jkk->jk", variances)
-        counted = (self.p > 0).T & (self.problem.data.weight > 0)[:, None]
-        apart = squares[:, :, None] + squares[:, None] - 2 * variances
-        return float(np.sqrt(apart.max(where=counted[:, :, None] & counted[:, None], initial=1e-300)))
+        return float(self.reaches.max())
 
     def removal(self, cases: IntArray, share: Array) -> Removal:
         """For k fits, each taking `share` of the weight from a row of `cases`."""
@@ -107,49 +119,90 @@ class Expansion:
         weight = self.problem.data.weight
         return (self.problem.own * -weight).T.ravel(), (self.p * weight).T.ravel()
 
-    def _moves(self, d: Array) -> Iterator[tuple[slice, Array]]:
-        """For some cases at a time, (classes, fits, cases) the centred changes of their linear predictors."""
-        problem = self.problem
-        changes = np.pad(problem.by_class(d @ self.whitening.T), ((0, 0), (1, 0), (0, 0))).swapaxes(0, 1)
-        changes = changes.reshape(-1, changes.shape[2])
-        height = max(_TILE_NUMBERS // len(changes), 64)
-        for start in range(0, len(problem.Z), height):
-            rows = slice(start, start + height)
-            moves = (changes @ problem.Z[rows].T).reshape(problem.count, len(d), -1)
-            moves -= np.einsum("kj,kfj->fj", self.p[:, rows], moves)
-            yield rows, moves
+    def rate(self, size: Array) -> Array:
+        """A case's Hessian changes by at most the factor e^t when no log odds move by more than t."""
+        return np.expm1(self.reach * size)
 
-    def _weights_after(self, removal: Removal, rows: slice) -> Array:
-        """(fits, cases)."""
-        weights = np.tile(self.problem.data.weight[rows], (len(removal.rows), 1))
+    @cached_property
+    def _columns(self) -> tuple[Array, Array, Array, Array]:
+        """With the cases as their last axis: Z, the later classes' probabilities, their products, and the weights."""
+        Z, p = np.ascontiguousarray(self.problem.Z.T), self.p[1:]
+        return Z, p, (p[:, None] * Z).reshape(-1, Z.shape[1]), self.problem.data.weight
+
+    @cached_property
+    def _single_columns(self) -> tuple[Array, ...]:
+        return tuple(each.astype(np.float32) for each in self._columns)
+
+    def _moves(self, d: Array, *, single: bool = False) -> Iterator[tuple[slice, Array, Array]]:
+        """Some cases at a time: (classes - 1, fits, cases) the changes of their linear predictors, and their means."""
+        Z, _, products, _ = self._single_columns if single else self._columns
+        changes = (d @ self.whitening.T).astype(Z.dtype)
+        by_class = self.problem.by_class(changes).swapaxes(0, 1).reshape(-1, len(Z))
+        height = max(_TILE_BYTES // by_class[:, 0].nbytes, 128)
+        for rows in (slice(start, start + height) for start in range(0, Z.shape[1], height)):
+            yield (
+                rows,
+                (by_class @ Z[:, rows]).reshape(self.problem.count - 1, len(d), -1),
+                changes @ products[:, rows],
+            )
+
+    def _reweighted(self, removal: Removal, rows: slice, values: Array) -> Array:
+        """Multiply (fits, cases) values by the share of its weight that each case keeps."""
         cases, share = (each[:, :: self.problem.count] for each in (removal.rows, removal.share))
         places = cases // self.problem.count - rows.start
-        fits, own = np.nonzero((places >= 0) & (places < weights.shape[1]) & (share > 0))
-        weights[fits, places[fits, own]] *= 1 - share[fits, own]
-        return weights
+        fits, own = np.nonzero((places >= 0) & (places < values.shape[1]) & (share > 0))
+        values[fits, places[fits, own]] *= 1 - share[fits, own]
+        return values
 
-    def remainder_after(self, removal: Removal, d: Array) -> Array:
-        """With ``g = e^u - 1 - u`` and ``s = p'g``, a probability rises by ``p u + p (g - s - s u) / (1 + s)``."""
-        Z = self.problem.Z
-        total = np.zeros((self.problem.count - 1, len(d), Z.shape[1]))
-        for rows, u in self._moves(d):
-            g = np.expm1(u) - u
-            s = np.einsum("kj,kfj->fj", self.p[:, rows], g)
-            beyond = g[1:] - s * (1 + u[1:])
-            beyond *= self._weights_after(removal, rows) / (1 + s)
-            total += beyond @ (self.p[1:, rows, None] * Z[rows])
-        return total.swapaxes(0, 1).reshape(len(d), -1) @ self.whitening
+    def remainder_after(self, removal: Removal, d: Array, terms: int | None = None) -> tuple[Array, Array]:
+        """With `terms`, ``g = e^t - 1 - t`` is so many terms of its series, in float32; the error is its rounding.
+
+        With m and s the means of t and g, a probability rises by ``p (t - m)`` and, beyond that, by
+        ``p (g - s - (m + s) (t - m)) / (1 + m + s)``.
+        """
+        Z, p, products, weight = self._single_columns if terms else self._columns
+        total, products = np.zeros((len(p), len(d), len(Z))), products.reshape(len(p), len(Z), -1)
+        squares = np.zeros(len(d))
+        for rows, t, m in self._moves(d, single=bool(terms)):
+            g = _beyond_linear(t, terms)
+            s = np.einsum("kj,kfj->fj", p[:, rows], g)
+            rise = m + s
+            t -= m
+            t *= rise
+            g -= t
+            g -= s
+            rise += 1
+            g *= self._reweighted(removal, rows, np.divide(weight[rows], rise, out=rise))
+            total += g @ products[:, :, rows].mT
+            squares += np.square(s, out=s) @ weight[rows]
+        rounding = np.finfo(Z.dtype).eps * np.sqrt(squares) * self.singular_values[0] * bool(terms)
+        return total.swapaxes(0, 1).reshape(len(d), -1) @ self.whitening, rounding
+
+    def _centred_moves(self, d: Array) -> Iterator[tuple[slice, Array]]:
+        return ((rows, np.concatenate([-m[None], t - m])) for rows, t, m in self._moves(d))
 
     def moves_after(self, removal: Removal, d: Array) -> Array:
-        counted = ((np.abs(u) * (self.p[:, None, rows] > 0), rows) for rows, u in self._moves(d))
-        return np.max(
-            [(u * (self._weights_after(removal, rows) > 0)).max(axis=(0, 2)) for u, rows in counted], axis=0
-        )
+        counted, largest = self.p * self.problem.data.weight > 0, np.zeros(len(d))
+        for rows, u in self._centred_moves(d):
+            moves = (np.abs(u) * counted[:, None, rows]).max(axis=0)
+            largest = np.maximum(largest, self._reweighted(removal, rows, moves).max(axis=1))
+        return largest
 
     def rise(self, d: Array) -> Array:
         """Of the objective, for each row of d."""
         total, beta = np.zeros(len(d)), d @ self.whitening.T
-        for rows, u in self._moves(d):
-            s = np.einsum("kj,kfj->fj", self.p[:, rows], np.expm1(u) - u)
-            total += np.log1p(s) @ self.problem.data.weight[rows]
+        for rows, u in self._centred_moves(d):
+            means = np.einsum("kj,kfj->fj", self.p[:, rows], _beyond_linear(u))
+            total += np.log1p(means) @ self.problem.data.weight[rows]
         return total + np.einsum("kp,kp->k", beta @ self.problem.penalty, beta) / 2
+
+
+def _beyond_linear(u: Array, terms: int | None = None) -> Array:
+    if terms is None:
+        return np.expm1(u) - u
+    result = u * (1 / factorial(terms + 1))
+    for power in range(terms, 1, -1):
+        result += 1 / factorial(power)
+        result *= u
+    result *= u
+    return result

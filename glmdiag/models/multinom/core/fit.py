@@ -49,8 +49,11 @@ def solve(problem: Problem, near: tuple[Problem, Estimate] | None = None) -> Est
     if near is not None and _serves_as_start(problem, *near):
         start = near[1]
         limit = max(limit, 10 * start.factor.condition if start.factor else 0.0)
-        if np.array_equal(problem.data.weight > 0, near[0].data.weight > 0):
-            limit = _SINGULAR  # the same cases have the same separations
+        if np.array_equal(problem.data.weight > 0, near[0].data.weight > 0):  # and so the same separations
+            outcome = minimise(start.objective(problem), start.theta, patient=True)
+            return replace(
+                start, theta=outcome.beta, converged=_is_sound(outcome, _SINGULAR), factor=outcome.factor
+            )
     if start.possible is not None or problem.present.all():
         outcome = minimise(start.objective(problem), start.theta)
         if _is_sound(outcome, limit):

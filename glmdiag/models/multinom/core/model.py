@@ -15,6 +15,7 @@ from glmdiag.models.multinom.core.fit import Estimate, solve
 from glmdiag.models.multinom.core.paths import MultinomLikelihood, MultinomPaths
 from glmdiag.models.multinom.core.problem import Problem
 from glmdiag.models.multinom.core.scores import LogLoss, LogOdds
+from glmdiag.models.multinom.core.taylor import shortcuts
 from glmdiag.models.multinom.core.wald import MultinomWald
 from glmdiag.numerics.rows import dense, typical_coefficients
 from glmdiag.protocol import Model, Status
@@ -85,7 +86,7 @@ class MultinomModel(Model):
             )
 
     def paths(self, count: int) -> MultinomPaths:
-        return MultinomPaths(self.expansion, self.predictor, self.refit)
+        return MultinomPaths(self.expansion, self.predictor, self.refit, shortcuts(self.expansion, count))
 
     def _moves(self, gradient: Array) -> Array:
         """(classes - 1, n): the linear predictors of ``H^-1 gradient``."""

@@ -10,7 +10,8 @@ import numpy as np
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.models.multinom.core.expansion import Expansion
 from glmdiag.models.multinom.core.scores import LogOdds, differences
-from glmdiag.numerics.chord import Chord
+from glmdiag.models.multinom.core.taylor import ByTensors
+from glmdiag.numerics.chord import Route, solve_by_chord
 from glmdiag.numerics.removal import padded
 from glmdiag.numerics.rows import gram, squared_norms
 from glmdiag.protocol import Shifts
@@ -26,7 +27,6 @@ class MultinomShifts:
     paths: "MultinomPaths"
     d: Array
     status: IntArray
-    deleted: BoolArray
     refitted: dict[int, Array]  # the changes of `coef`, for the fits that lose some
 
     @property
@@ -46,13 +46,9 @@ class MultinomShifts:
 
     def score_of(self, cases: IntArray) -> Array:
         problem, predictor = self.paths.expansion.problem, self.paths.predictor
-        changes = differences(
+        return differences(
             np.einsum("fkr,fr->fk", problem.by_class(self.beta), problem.Z[cases]), predictor.pairs
         )
-        if (infinite := np.isinf(predictor.scores[cases]) & self.deleted[:, None]).any():
-            limits = predictor.scores_of(problem.data.X[cases], None, asked=infinite, without=cases)
-            changes[infinite & (limits != predictor.scores[cases])] = np.nan
-        return changes
 
     def mean_square(self) -> Array:
         return np.einsum("kq,kq->k", self.d @ self.paths.mean_products, self.d)
@@ -65,6 +61,7 @@ class MultinomPaths:
     expansion: Expansion
     predictor: LogOdds
     refit: Callable[[IntArray, Array], Any]
+    shortcuts: Sequence[Route]
 
     @cached_property
     def mean_products(self) -> Array:
@@ -79,14 +76,16 @@ class MultinomPaths:
     @property
     def batch_size(self) -> int:
         problem = self.expansion.problem
-        return int(np.clip(2**26 // (problem.count * problem.Z.size), 4, 128))
+        return int(
+            np.clip(2**28 // (problem.count * problem.Z.size), 256 if len(self.shortcuts) > 1 else 4, 512)
+        )
 
     def representatives(self, cases: IntArray) -> IntArray:
         return np.where(self.expansion.problem.data.weight[cases] > 0, cases, -1)
 
     def _none(self, count: int) -> MultinomShifts:
         d = np.zeros((count, self.expansion.whitening.shape[1]))
-        return MultinomShifts(self, d, np.zeros(count, np.int8), np.zeros(count, bool), {})
+        return MultinomShifts(self, d, np.zeros(count, np.int8), {})
 
     def slopes(self, cases: IntArray) -> MultinomShifts:
         shifts = self._none(len(cases))
@@ -95,7 +94,6 @@ class MultinomPaths:
 
     def at(self, cases: IntArray, omega: Array) -> MultinomShifts:
         shifts, moving = self._none(len(cases)), np.flatnonzero(omega < 1)
-        shifts.deleted[:] = omega == 0
         self._fill(shifts, moving, cases[moving, None], 1 - omega[moving, None])
         return shifts
 
@@ -117,10 +115,11 @@ class MultinomPaths:
                 some = np.flatnonzero(
                     (removal.slack > _NEARLY_SINGULAR) & ~self._empty_a_class(cases[part], share[part])
                 )
-                chord, removal = Chord(expansion, expansion.reach), removal[some]
-                shifts.d[fits[part[some]]], solved[part[some]] = chord.solve(
-                    removal, removal.solve(removal.pull)
-                )
+                removal, some = removal[some], part[some]
+                start = removal.solve(removal.pull)
+                if len(some) and self.shortcuts and isinstance(by_tensors := self.shortcuts[0], ByTensors):
+                    start = by_tensors.first_guess(removal, start)
+                shifts.d[fits[some]], solved[some] = solve_by_chord(expansion, self.shortcuts, removal, start)
         for each in np.flatnonzero(~solved):
             own = cases[each, share[each] > 0]
             self._refit(shifts, fits[each], own, problem.data.case[own] * (1 - share[each, share[each] > 0]))

@@ -93,16 +93,16 @@ class Problem:
         others = np.where(self.own, 0.0, p)
         return others - self.own * others.sum(axis=0)
 
-    def information(self, p: Array) -> Array:
-        """The Hessian in beta, without the penalty."""
+    def information(self, p: Array, weight: Array) -> Array:
+        """The Hessian in beta at some weights, without the penalty."""
         width, size = self.Z.shape[1], (self.count - 1) * self.Z.shape[1]
-        total, rooted = np.zeros((size, size)), (p[1:] * np.sqrt(self.data.weight)).T
+        total, rooted = np.zeros((size, size)), (p[1:] * np.sqrt(weight)).T
         for rows in self.data.slices(size):
             each = (rooted[rows, :, None] * self.Z[rows, None]).reshape(-1, size)
             total -= np.dot(each.T, each)
         for k in range(1, self.count):
             own = slice((k - 1) * width, k * width)
-            total[own, own] = gram(self.Z, self.data.weight * p[k] * np.delete(p, k, axis=0).sum(axis=0))
+            total[own, own] = gram(self.Z, weight * p[k] * np.delete(p, k, axis=0).sum(axis=0))
         return total
 
 
@@ -140,7 +140,7 @@ class Objective:
         return float(np.abs(moves).max(where=counted, initial=0.0))
 
     def factor(self, p: Array) -> Cholesky | None:
-        hessian = self.problem.information(p) + self.problem.penalty
+        hessian = self.problem.information(p, self.problem.data.weight) + self.problem.penalty
         return Cholesky.of(
             hessian if self.basis is None else self.basis.T @ hessian @ self.basis, rescale=False
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from glmdiag._typing import Array, BoolArray, IntArray, Matrix
+from glmdiag._typing import Array, Matrix
 from glmdiag.models.multinom.core.contrasts import contrast_rows
 from glmdiag.models.multinom.core.fit import Estimate
 from glmdiag.models.multinom.core.problem import Problem
@@ -72,7 +72,7 @@ class LogOdds:
             return self.scores_of(X, None)
         later, earlier = possible[self.pairs.later].T, possible[self.pairs.earlier].T
         scores = np.where(
-            later == earlier, self.scores_of(X, None, asked=False), np.where(later, np.inf, -np.inf)
+            later == earlier, self.scores_of(X, None, limits=False), np.where(later, np.inf, -np.inf)
         )
         scores[~active] = self.scores_of(X[~active], None)
         return scores
@@ -82,22 +82,13 @@ class LogOdds:
         by_pair = sparse.kron(signs, sparse.csr_array(X), format="csr")
         return sparse.csc_array(by_pair[np.arange(by_pair.shape[0]).reshape(-1, len(X)).T.ravel()])
 
-    def scores_of(
-        self,
-        X: Matrix,
-        offset: Array | None,
-        *,
-        asked: BoolArray | bool = True,
-        without: IntArray | None = None,
-    ) -> Array:
-        """Only the scores `asked` are tested for being infinite; for row j, in the fit without case ``without[j]``."""
+    def scores_of(self, X: Matrix, offset: Array | None, *, limits: bool = True) -> Array:
+        """Without `limits`, those that are not finite are all NaN."""
         problem, null, pairs = self.problem, self.estimate.null, self.pairs
         scores = differences(X @ problem.by_class(self.coef).T, pairs)
         if null is None:
             return scores
-        asked = np.broadcast_to(asked, scores.shape) & self._affords(
-            np.broadcast_to(asked, scores.shape).sum()
-        )
+        limits = limits and self._affords(scores.size)
         by_class = np.pad(null.basis.reshape(problem.count - 1, X.shape[1], -1), ((1, 0), (0, 0), (0, 0)))
         for pair, (earlier, later) in enumerate(zip(pairs.earlier, pairs.later, strict=True)):
             if not problem.present[[earlier, later]].all():
@@ -109,8 +100,8 @@ class LogOdds:
                 np.hstack([X, -X])
             )
             scores[moves.any(axis=1), pair] = np.nan
-            for row in np.flatnonzero(moves.any(axis=1) & asked[:, pair]):
-                scores[row, pair] = self._limit(moves[row], -1 if without is None else without[row])
+            for row in np.flatnonzero(moves.any(axis=1) & limits):
+                scores[row, pair] = self._limit(moves[row])
         return scores
 
     def _affords(self, scores: int) -> bool:
@@ -121,23 +112,22 @@ class LogOdds:
         )
 
     @cached_property
-    def _separated(self) -> tuple[IntArray, Array, Array]:
-        """For each separated contrast: its case, and its direction in the null space, whose axes have these units."""
+    def _separated(self) -> tuple[Array, Array]:
+        """Each separated contrast's direction in the null space, and the units of its axes."""
         problem, (rivals, cases) = self.problem, np.nonzero(self.estimate.separated(self.problem))
         assert self.estimate.null is not None
         moves = self.estimate.null.components(
             contrast_rows(problem.data.X[cases], problem.classes[cases], rivals, problem.count)
         )
         units = np.linalg.norm(moves, axis=0) + 1e-300
-        return cases, moves / units, np.where(moves.any(axis=0), units, 1.0)
+        return moves / units, np.where(moves.any(axis=0), units, 1.0)
 
-    def _limit(self, move: Array, without: int) -> float:
+    def _limit(self, move: Array) -> float:
         """By Farkas's lemma, a score must rise without end if it is a positive sum of those that do."""
         from scipy.optimize import nnls
 
-        cases, rising, units = self._separated
-        rising, move = rising[cases != without], move / units
-        for sign in (1.0, -1.0) if len(rising) else ():
+        rising, move = self._separated[0], move / self._separated[1]
+        for sign in (1.0, -1.0):
             if nnls(rising.T, sign * move, maxiter=30 * len(rising))[1] < 1e-8 * np.linalg.norm(move):
                 return sign * np.inf
         return np.nan

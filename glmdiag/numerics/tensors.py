@@ -1,0 +1,109 @@
+"""Symmetric tensors ``sum_j c_j z_j^r``, packed: a pair of indices a <= b is stored once. Vectors are columns."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+
+from glmdiag._typing import Array, IntArray
+
+_PIECE_NUMBERS = 1 << 17
+
+
+def pair_count(width: int) -> int:
+    return width * (width + 1) // 2
+
+
+def pieces(count: int, width: int) -> list[slice]:
+    """Cut so many vectors into runs whose `pairs` stay in cache, yet are long enough for a matrix product."""
+    size = max(_PIECE_NUMBERS // pair_count(width), 1024 if width < 50 else 256)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def pairs(vectors: Array) -> Array:
+    """(pairs, k): the products ``v_a v_b`` of each of k columns."""
+    width, start = len(vectors), 0
+    result = np.empty((pair_count(width), vectors.shape[1]), vectors.dtype)
+    for a in range(width):
+        np.multiply(vectors[a], vectors[a:], out=result[start : start + width - a])
+        start += width - a
+    return result
+
+
+@cache
+def places(width: int) -> IntArray:
+    """(width, width): where each pair is stored."""
+    result, (a, b) = np.empty((width, width), np.intp), np.triu_indices(width)
+    result[a, b] = result[b, a] = np.arange(len(a))
+    return result
+
+
+def multiplicity(width: int) -> Array:
+    """How many terms of a contraction each pair stands for."""
+    return np.bincount(places(width).ravel()) * 1.0
+
+
+def fourth_moments(vectors: Array, weights: Array) -> Array:
+    """(pairs, pairs). The columns are taken by the sign of their weight, so that BLAS sees the symmetry."""
+    total = np.zeros((pair_count(len(vectors)),) * 2)
+    for side, add in ((weights > 0, np.add), (weights < 0, np.subtract)):
+        scaled = vectors.compress(side, axis=1) * np.sqrt(np.sqrt(np.abs(weights[side])))
+        for piece in pieces(scaled.shape[1], len(scaled)):
+            products = pairs(scaled[:, piece])
+            add(total, np.dot(products, products.T), out=total)
+    return total
+
+
+@dataclass(frozen=True, eq=False)
+class Contraction:
+    """``T3[d, d] + T4[d, d, d]``, where d has a block of equal width for each of some `equations`.
+
+    A column stands for a pair of equations and a pair within their blocks, times their `multiplicity`. The rows are
+    those of T3, and then those of any T4.
+    """
+
+    stacked: Array
+    width: int  # of d
+    equations: int = 1
+
+    @classmethod
+    def of(cls, cubic: Array, quartic: Array, dtype: type, equations: int = 1) -> Self:
+        counts = np.kron(multiplicity(equations), multiplicity(len(cubic) // equations))
+        return cls((np.vstack([cubic, quartic]) * counts).astype(dtype), len(cubic), equations)
+
+    @property
+    def terms(self) -> int:
+        return 1 + (len(self.stacked) > self.width)
+
+    def __call__(self, d: Array, terms: int) -> Array:
+        """For each row of d."""
+        moves, p = np.ascontiguousarray(d.T, self.stacked.dtype), self.width
+        sums = np.empty_like(moves)
+        for fits in pieces(len(d), p):
+            both = self.stacked[: p if terms == 1 else None] @ self._products(moves[:, fits])
+            sums[:, fits] = both[:p]
+            if terms > 1:
+                sums[:, fits] += np.einsum("abk,bk->ak", both[self._rows], moves[:, fits])
+        return sums.T
+
+    @cached_property
+    def _rows(self) -> IntArray:
+        within = places(self.width // self.equations)
+        rows = (within.max() + 1) * places(self.equations)[:, None, :, None] + within[:, None]
+        return self.width + rows.reshape(self.width, self.width)
+
+    def _products(self, moves: Array) -> Array:
+        if self.equations == 1:
+            return pairs(moves)
+        blocks = moves.reshape(self.equations, -1, moves.shape[1])
+        (a, b), (r, s) = np.triu_indices(self.equations), np.triu_indices(blocks.shape[1])
+        first, second = blocks[:, r], blocks[:, s]
+        return np.concatenate(
+            [(first[i] * second[j] + second[i] * first[j]) / 2 for i, j in zip(a, b, strict=True)]
+        )
+
+
+def chebyshev_nodes(count: int) -> Array:
+    """Within [-1, 1]."""
+    return np.cos(np.pi * (np.arange(count) + 0.5) / count)
