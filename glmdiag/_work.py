@@ -3,12 +3,13 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pickle import PicklingError
+from threading import Event
 from typing import Any, TypeVar
 
 from glmdiag._checks import flag, whole_number
@@ -40,6 +41,7 @@ class Progress:
 
     def advance(self, count: int = 1) -> None:
         """Record that `count` more units are done."""
+        stop_if_interrupted()
         self._done += count
         if self._outermost is None:
             self.display("")
@@ -76,6 +78,7 @@ class Progress:
 
 
 _OUTERMOST: ContextVar[Progress | None] = ContextVar("outermost", default=None)
+_ENDS: ContextVar[tuple[Event, ...]] = ContextVar("ends", default=())  # of the pools that a thread works for
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ class Work:
         """Call `function` on each task, keeping their order.
 
         Inside ``joblib.parallel_config(backend=...)`` the tasks go to that backend, so they and the
-        function must pickle. Keep each task under a second or so: Ctrl-C takes effect between tasks.
+        function must pickle. A task that can take long must call `stop_if_interrupted`.
         """
         results = []
         with self.bar(label, len(tasks)) as bar, self._run(function, tasks) as stream:
@@ -175,11 +178,26 @@ class Work:
             return
         # Not joblib's threads: it polls for results every 10 ms, longer than many whole jobs take.
         with single_threaded_blas():
-            pool = ThreadPoolExecutor(self.threads)
+            ended = Event()
+            pool = ThreadPoolExecutor(self.threads, initializer=_ENDS.set, initargs=((*_ENDS.get(), ended),))
             try:
                 yield pool.map(partial(_in_worker, function), tasks)
             finally:
+                ended.set()
                 pool.shutdown(cancel_futures=True)
+
+
+def stop_if_interrupted() -> None:
+    """Ctrl-C reaches only the main thread. A long loop calls this, so that a worker's task ends too."""
+    if any(ended.is_set() for ended in _ENDS.get()):
+        raise CancelledError
+
+
+def pieces_of(count: int, size: int) -> Iterator[slice]:
+    """Runs of at least one, between which the work can be interrupted."""
+    for start in range(0, count, max(size, 1)):
+        stop_if_interrupted()
+        yield slice(start, start + max(size, 1))
 
 
 def _in_worker(function: Callable[[Task], Result], task: Task) -> Result:

@@ -100,6 +100,17 @@ class Shifts(Protocol):
         """(k,) mean, over the active cases and their scores, of the squared change."""
 
 
+@runtime_checkable
+class LinearShifts(Shifts, Protocol):
+    """Shifts whose changes of the scores are ``moves @ design().T``, so that sums over the cases can be shared."""
+
+    @property
+    def moves(self) -> Array: ...
+
+    def design(self) -> Matrix:
+        """The same for every batch of one fit."""
+
+
 class Paths(Protocol):
     """Exact fits with one case reweighted, or with a set of cases deleted.
 

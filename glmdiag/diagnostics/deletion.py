@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from glmdiag._typing import Array, IntArray
+from glmdiag._typing import Array, IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case, per_set
 from glmdiag.numerics.classifier import pairs_behind
-from glmdiag.protocol import Model, Paths, Shifts, Status, required
+from glmdiag.protocol import LinearShifts, Model, Paths, Shifts, Status, required
 
 _MOST_OPERATIONS = 3e10
 
@@ -126,6 +126,18 @@ class _Reversed:
         return self.slopes.mean_square()
 
 
+@dataclass(frozen=True)
+class _ReversedLinear(_Reversed):
+    slopes: LinearShifts
+
+    @property
+    def moves(self) -> Array:
+        return -self.slopes.moves
+
+    def design(self) -> Matrix:
+        return self.slopes.design()
+
+
 def read(readers: Sequence[Reader], shifts: Shifts) -> Answers:
     return shifts.status, *(reader(shifts) for reader in readers)
 
@@ -135,7 +147,8 @@ def _deleted(readers: Sequence[Reader], paths: Paths, cases: IntArray) -> Answer
 
 
 def _extrapolated(readers: Sequence[Reader], paths: Paths, cases: IntArray) -> Answers:
-    return read(readers, _Reversed(paths.slopes(cases)))
+    slopes = paths.slopes(cases)
+    return read(readers, _ReversedLinear(slopes) if isinstance(slopes, LinearShifts) else _Reversed(slopes))
 
 
 def _read_sets(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import ClassVar
@@ -11,15 +11,18 @@ import numpy as np
 
 from glmdiag._checks import one_of
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import pieces_of
 from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss
 from glmdiag.diagnostics.quadrature import integrate, pieces
 from glmdiag.errors import GlmdiagError
 from glmdiag.numerics.classifier import Classifier, SummedOverRivals, classifier_of
+from glmdiag.numerics.row_sums import RowFunction, RowSums
 from glmdiag.protocol import (
     CaseLoss,
     Cook,
     KinkedPaths,
     Likelihood,
+    LinearShifts,
     Model,
     Paths,
     PiecewisePaths,
@@ -34,6 +37,9 @@ _ROUNDING_FLOOR = 1e-26  # the square of a change that is only rounding
 _LABEL_TOLERANCE = 1e-4
 _MAX_GRID = 2048
 
+_ALL = slice(None)
+
+Cases = IntArray | slice
 LossChoice = str | Callable[[Array], Array] | None
 
 
@@ -112,22 +118,38 @@ class CaseByCase(Measure):
     """A measure that needs every case's score."""
 
     predictor: Predictor
+    _sums: dict[str, RowSums] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
 
     @abstractmethod
-    def _of_changes(self, changes: Array) -> Array:
-        """The measure for each row of score changes."""
+    def _by_case(self, changes: Array, cases: Cases = _ALL) -> Array:
+        """What is averaged, for each row of changes of those cases' scores."""
 
     @abstractmethod
     def _segment_means(self, before: Array, after: Array) -> Array:
         """The measure's mean along each straight line from a row of `before` to that of `after`."""
 
-    def _of(self, shifts: Shifts) -> Array:
-        return self._in_chunks(self._of_changes, shifts)
+    @property
+    def _smooth(self) -> bool | None:
+        """As `RowSums.smooth`; None if nothing is known of its shape."""
+        return False
 
-    def _in_chunks(self, function: Callable[[Array], Array], shifts: Shifts) -> Array:
-        step = max(1, _NUMBERS_AT_ONCE // self.predictor.scores.size)
-        starts = range(0, len(shifts.status), step)
-        return np.concatenate([function(shifts.scores(slice(start, start + step))) for start in starts])
+    def _of(self, shifts: Shifts) -> Array:
+        return self._means(self._by_case, shifts, self._smooth)
+
+    def _means(self, function: RowFunction, shifts: Shifts, smooth: bool | None) -> Array:
+        scores, active = self.predictor.scores, self.model.active
+        if (
+            smooth is None
+            or not isinstance(shifts, LinearShifts)
+            or shifts.moves.shape[1] ** 2 > 20 * len(active)
+        ):
+            parts = pieces_of(len(shifts.status), _NUMBERS_AT_ONCE // scores.size)
+            return np.concatenate([self._mean(function(shifts.scores(part), _ALL)) for part in parts])
+        if (key := function.__name__) not in self._sums:
+            sizes = np.abs(np.where(np.isfinite(scores), scores, 0.0))
+            least = 3e-6 * (sizes + sizes.mean())
+            self._sums.setdefault(key, RowSums(shifts.design(), active, function, smooth, least))
+        return self._sums[key](shifts.moves) / np.count_nonzero(active)
 
     def _mean(self, values: Array) -> Array:
         active = self.model.active
@@ -137,8 +159,7 @@ class CaseByCase(Measure):
         """The integral along one piecewise linear path. A jump has no width, so it adds nothing."""
         widths = -np.diff(omega)
         wide = np.flatnonzero(widths > 0)
-        step = max(1, 8 * _NUMBERS_AT_ONCE // changes[0].size)
-        parts = [wide[start : start + step] for start in range(0, len(wide), step)]
+        parts = (wide[part] for part in pieces_of(len(wide), 8 * _NUMBERS_AT_ONCE // changes[0].size))
         with np.errstate(all="ignore"):
             areas = [widths[part] @ self._segment_means(changes[part], changes[part + 1]) for part in parts]
         area = sum(areas) if areas else np.nan
@@ -153,26 +174,31 @@ class CaseByCase(Measure):
 @dataclass(frozen=True)
 class LossDifference(CaseByCase):
     loss: CaseLoss
+    from_user: bool = False
     name, title = "loss", "Loss difference"
 
     @cached_property
     def _full(self) -> Array:
         return self.loss.value(self.predictor.scores, self.loss.y)
 
-    def _differences(self, changes: Array) -> Array:
-        return self.loss.value(self.predictor.scores + changes, self.loss.y) - self._full
+    @property
+    def _smooth(self) -> bool | None:
+        return None if self.from_user else not self.loss.piecewise_linear
 
-    def _of_changes(self, changes: Array) -> Array:
-        return self._mean(self._differences(changes) ** 2)
+    def _differences(self, changes: Array, cases: Cases = _ALL) -> Array:
+        return self.loss.value(self.predictor.scores[cases] + changes, self.loss.y[cases]) - self._full[cases]
+
+    def _by_case(self, changes: Array, cases: Cases = _ALL) -> Array:
+        return self._differences(changes, cases) ** 2
+
+    def _squared_rates(self, rates: Array, cases: Cases) -> Array:
+        scores = np.broadcast_to(self.predictor.scores[cases], rates.shape)
+        by_score = self.loss.slope(scores, self.loss.y[cases], -rates) * rates
+        return by_score.reshape(*rates.shape[:2], -1).sum(axis=2) ** 2
 
     def curvature(self, slopes: Shifts) -> Array:
-        def of_rates(rates: Array) -> Array:
-            scores = np.broadcast_to(self.predictor.scores, rates.shape)
-            by_score = self.loss.slope(scores, self.loss.y, -rates) * rates
-            return 2 * self._mean(by_score.reshape(*rates.shape[:2], -1).sum(axis=2) ** 2)
-
         with np.errstate(all="ignore"):
-            return self._in_chunks(of_rates, slopes)
+            return 2 * self._means(self._squared_rates, slopes, False)
 
     def area(self, paths: Paths, cases: IntArray) -> Array:
         return (
@@ -183,7 +209,7 @@ class LossDifference(CaseByCase):
 
     def _segment_means(self, before: Array, after: Array) -> Array:
         def along(which: IntArray, x: Array) -> Array:
-            return self._of_changes(before[which] + (x * (after[which] - before[which]).T).T)
+            return self._mean(self._by_case(before[which] + (x * (after[which] - before[which]).T).T))
 
         u, v = self._differences(before), self._differences(after)
         # A convex loss that is linear at the midpoint is linear throughout, and its square has a closed form.
@@ -207,20 +233,17 @@ class Classification(CaseByCase):
     def _predicted(self) -> IntArray:
         return self.classifier.predicted(self.predictor.scores)
 
-    def _flipped(self, changes: Array) -> Array:
+    def _by_case(self, changes: Array, cases: Cases = _ALL) -> Array:
         if self.classifier.binary:
-            return (self._lead + changes > 0) != (self._lead > 0)
-        return self.classifier.predicted(self.predictor.scores + changes) != self._predicted
-
-    def _of_changes(self, changes: Array) -> Array:
-        return self._mean(self._flipped(changes))
+            return (self._lead[cases] + changes > 0) != (self._lead[cases] > 0)
+        return self.classifier.predicted(self.predictor.scores[cases] + changes) != self._predicted[cases]
 
     def curvature(self, slopes: Shifts) -> Array:
         return np.zeros(len(slopes.status))
 
     def _segment_means(self, before: Array, after: Array) -> Array:
         """A label can change only where one of the case's scores crosses its threshold."""
-        classifier, shares = self.classifier, self._flipped(before).astype(float)
+        classifier, shares = self.classifier, self._by_case(before).astype(float)
         crosses = (self._lead + before > 0) != (self._lead + after > 0)
         lines = np.nonzero(classifier.by_pair(crosses).any(axis=-1))
         cases, start, rise = lines[1], before[lines], after[lines] - before[lines]
@@ -280,5 +303,8 @@ def choose_measure(model: Model, measure: str | None, loss: LossChoice) -> Measu
     functions = (loss,) if callable(loss) else MARGIN_LOSSES[loss]
     binary = MarginLoss(2.0 * classifier.classes - 1, loss == "hinge", *functions)
     return LossDifference(
-        model, predictor, binary if classifier.binary else SummedOverRivals(classifier.classes, binary)
+        model,
+        predictor,
+        binary if classifier.binary else SummedOverRivals(classifier.classes, binary),
+        callable(loss),
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import stop_if_interrupted
 
 TOLERANCE = 1e-7
 _MAX_DEPTH = 40
@@ -27,6 +28,7 @@ def integrate(function: Callable[[IntArray, Array], Array], count: int, floor: f
     total, error = np.zeros(count), np.zeros(count)
     owner, low, width = np.arange(count), np.zeros(count), 1.0
     for depth in range(_MAX_DEPTH):
+        stop_if_interrupted()
         points = low[:, None] + width * (_NODES + 1) / 2
         heights = np.stack([function(owner, column) for column in points.T], axis=1)
         value = width / 2 * heights @ _KRONROD

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray
+from glmdiag._work import stop_if_interrupted
 from glmdiag.numerics.removal import Removal
 from glmdiag.numerics.rows import norms
 
@@ -71,6 +72,7 @@ def _iterate(route: Route, removal: Removal, d: Array, noise: float) -> tuple[Ar
     """Steps below `noise` move no score by more than rounding."""
     solved, live, current, last_step = np.zeros(len(d), bool), np.arange(len(d)), d, np.full(len(d), np.inf)
     for _ in range(_MAX_PASSES):
+        stop_if_interrupted()
         remainder, error = route.remainder_after(removal, current)
         following, error = removal.solve(removal.pull - remainder), error / removal.slack
         step, size = norms(following - current), norms(following)

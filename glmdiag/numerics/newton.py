@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from glmdiag._typing import Array
+from glmdiag._work import stop_if_interrupted
 from glmdiag.numerics.coordinates import Cholesky
 
 _MAX_STEPS = 100
@@ -70,6 +71,7 @@ def minimise(objective: Objective, start: Array, *, patient: bool = False) -> Mi
     flat = 1e-11 * point.value
     settled, factor = False, None
     for _ in range(_MAX_STEPS if np.isfinite(point.value) else 0):
+        stop_if_interrupted()
         direction = objective.direction(point)
         if direction is None:
             break

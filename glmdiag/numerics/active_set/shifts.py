@@ -21,6 +21,15 @@ class LinearShifts:
     def coef(self) -> Array:
         return self.fit.data.in_data_units(self.shift)
 
+    @property
+    def moves(self) -> Array:
+        return self.shift
+
+    def design(self) -> Array:
+        return np.pad(
+            self.fit.solution.problem.rows[self.fit.data.row_of], ((0, 0), (1, 0)), constant_values=1
+        )
+
     def scores(self, fits: slice) -> Array:
         scores = self.shift[fits, 1:] @ self.fit.solution.problem.columns[:, : len(self.fit.data.first)]
         scores += self.shift[fits, :1]

@@ -15,8 +15,9 @@ from glmdiag.models.glm.core.losses import Loss
 from glmdiag.models.glm.core.paths import GlmShifts
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.removal import Removal, padded
+from glmdiag.numerics.row_sums import RowSums
 from glmdiag.numerics.rows import Block
-from glmdiag.protocol import SecondOrder, Shifts, Status
+from glmdiag.protocol import LinearShifts, SecondOrder, Shifts, Status
 
 
 class _OfCases:
@@ -75,28 +76,43 @@ class GlmLikelihood(_OfCases):
         return 2 * self._squared_size(slopes, self._fit.observed.factor.lower)
 
     def displacement(self, shifts: Shifts) -> Array:
-        assert isinstance(shifts, GlmShifts)
-        fit, quadratic = self._fit, self.curvature(shifts) / 2
+        assert isinstance(shifts, LinearShifts)
+        fit, moves = self._fit, shifts.moves
         if fit.loss.quadratic:
-            return quadratic
-        rise = fit.rows.reduce(partial(_beyond_quadratic, fit.loss, fit.beta, shifts.beta), split=False)
-        return quadratic + 2 * rise / (fit.dispersion or np.nan)
+            return self.curvature(shifts) / 2
+        if self._cases.complete:
+            rise = self._rises(moves)
+        else:
+            rise = fit.rows.reduce(partial(_rise_of_block, fit.loss, fit.beta, moves), split=False)
+        penalty = np.square(fit.coordinates.to_coef(moves)) @ fit.problem.ridge
+        return (2 * rise + penalty) / (fit.dispersion or np.nan)
+
+    @cached_property
+    def _rises(self) -> RowSums:
+        return _rises(self._fit.loss, self._fit.beta, self._cases.block)
 
     def _squared_size(self, shifts: Shifts, root: Array) -> Array:
-        assert isinstance(shifts, GlmShifts)
-        return np.square(shifts.beta @ root).sum(axis=1) / (self._fit.dispersion or np.nan)
+        assert isinstance(shifts, LinearShifts)
+        return np.square(shifts.moves @ root).sum(axis=1) / (self._fit.dispersion or np.nan)
 
 
-def _beyond_quadratic(loss: Loss, beta: Array, shifts: Array, block: Block) -> Array:
-    """The rise of the summed loss, less its linear and quadratic parts, for each shift."""
-    eta, rises = block.scores(beta), []
-    at, third, tiny = loss.terms(eta, block.y), loss.third(eta, block.y), 2e-4 * loss.link.unit(eta)
-    for some in np.array_split(shifts, 1 + len(shifts) * len(block) // 2**16):
-        t = some @ block.X.T
-        direct = loss.value(eta + t, block.y) - at.value - t * (at.slope + at.curvature * t / 2)
-        # Subtracting would leave only rounding where t is tiny; there the cubic term is all there is.
-        rises.append(block.weighted(np.where(np.abs(t) < tiny, third * t * t * t / 6, direct)).sum(axis=1))
-    return np.concatenate(rises)
+def _rises(loss: Loss, beta: Array, block: Block) -> RowSums:
+    """Of the summed loss, less its linear part, for any changes of beta."""
+    eta = block.scores(beta)
+    unit = np.broadcast_to(loss.link.unit(eta), eta.shape)
+    by_row = eta, block.y, block.weight, 2e-4 * unit, *loss.terms(eta, block.y), loss.third(eta, block.y)
+    return RowSums(block.X, block.weight > 0, partial(_rise, loss, by_row), True, 2e-3 * unit)
+
+
+def _rise(loss: Loss, by_row: tuple[Array, ...], t: Array, rows: IntArray | slice) -> Array:
+    eta, y, weight, tiny, value, slope, curvature, third = (each[rows] for each in by_row)
+    direct = loss.value(eta + t, y) - value - t * slope
+    # Subtracting would leave only rounding where t is tiny; there the cubic term is the last that counts.
+    return weight * np.where(np.abs(t) < tiny, t * t * (curvature / 2 + third * t / 6), direct)
+
+
+def _rise_of_block(loss: Loss, beta: Array, moves: Array, block: Block) -> Array:
+    return _rises(loss, beta, block)(moves)
 
 
 class ScoringStep(_OfCases):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import pieces_of
 from glmdiag.models.glm.core.losses import Loss, Terms
 from glmdiag.numerics.removal import Removal
 from glmdiag.numerics.rows import Block, Rows
@@ -98,11 +99,11 @@ class Expansion:
         skip_fits, skip_rows = skip_fits[order], skip_rows[order]
         starts = np.arange(0, len(block) + height, height)
         skips = np.searchsorted(skip_rows, starts)
-        for tile, start in enumerate(starts[:-1]):
-            rows, skipped = slice(start, start + height), slice(skips[tile], skips[tile + 1])
+        for tile, rows in enumerate(pieces_of(len(block), height)):
+            skipped = slice(skips[tile], skips[tile + 1])
             X, weight = block.X[rows], block.weight[rows]
             values = self.row_remainders(moves @ X.T, rows)
-            values[skip_fits[skipped], skip_rows[skipped] - start] = 0.0
+            values[skip_fits[skipped], skip_rows[skipped] - rows.start] = 0.0
             if not block.all_active:
                 values[:, weight == 0] = 0.0
             if self._weighted:

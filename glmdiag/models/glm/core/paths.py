@@ -43,6 +43,13 @@ class GlmShifts:
             changes[fit, lost] = np.nan
         return changes
 
+    @property
+    def moves(self) -> Array:
+        return self.beta
+
+    def design(self) -> Matrix:
+        return self.cases.block.X
+
     def scores(self, fits: slice) -> Array:
         return self.beta[fits] @ self.cases.block.X.T
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmdiag._typing import Array
+from glmdiag._work import pieces_of
 from glmdiag.models.glm.core.expansion import Expansion
 from glmdiag.models.glm.core.series import TERMS, Series, SeriesRoute
 from glmdiag.numerics import tensors
@@ -74,8 +75,8 @@ class ByPasses(SeriesRoute):
             (each for each in range(1, TERMS) if self.left_out(largest, each) < TOLERANCE / 8), TERMS
         )
         moves, height = (series.scale * d[within]).astype(np.float32), _TILE_NUMBERS // max(len(within), 8)
-        for start in range(0, series.z.shape[1] * bool(len(within)), height):
-            z, coefficients = (each[:, start : start + height] for each in (series.z, series.coefficients))
+        for rows in pieces_of(series.z.shape[1] * bool(len(within)), height):
+            z, coefficients = series.z[:, rows], series.coefficients[:, rows]
             t = moves @ z
             values = t * coefficients[terms - 1]
             for coefficient in coefficients[: terms - 1][::-1]:

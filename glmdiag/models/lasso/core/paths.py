@@ -31,6 +31,13 @@ class LassoShifts:
         fit = self.paths.fit
         return np.where(self.open | fit.open, np.nan, fit.problem.in_data_units(self.changes))
 
+    @property
+    def moves(self) -> Array:
+        return self.changes
+
+    def design(self) -> Array:
+        return self.paths.fit.problem.Z
+
     def scores(self, fits: slice) -> Array:
         moved = np.flatnonzero(self.changes[fits].any(axis=0))
         return self.changes[fits][:, moved] @ self.paths.fit.problem.Z[:, moved].T

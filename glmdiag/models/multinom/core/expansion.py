@@ -12,6 +12,7 @@ from math import factorial
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import pieces_of
 from glmdiag.models.multinom.core.fit import Estimate
 from glmdiag.models.multinom.core.problem import Problem
 from glmdiag.numerics.classifier import pairs_of
@@ -139,7 +140,7 @@ class Expansion:
         changes = (d @ self.whitening.T).astype(Z.dtype)
         by_class = self.problem.by_class(changes).swapaxes(0, 1).reshape(-1, len(Z))
         height = max(_TILE_BYTES // by_class[:, 0].nbytes, 128)
-        for rows in (slice(start, start + height) for start in range(0, Z.shape[1], height)):
+        for rows in pieces_of(Z.shape[1], height):
             yield (
                 rows,
                 (by_class @ Z[:, rows]).reshape(self.problem.count - 1, len(d), -1),
