@@ -10,11 +10,12 @@ from glmdiag._typing import IntArray
 from glmdiag._work import Work
 from glmdiag.diagnostics.subsets.claims import CHANGES, Aim, Claim
 from glmdiag.diagnostics.subsets.greedy import greedy
+from glmdiag.diagnostics.subsets.linear import leading
 from glmdiag.diagnostics.subsets.objective import SubsetObjective
 from glmdiag.diagnostics.subsets.proving import Proof, Proofs, Proving
 from glmdiag.diagnostics.subsets.search import improve, weakest_last
 from glmdiag.diagnostics.subsets.units import Units
-from glmdiag.diagnostics.subsets.updates import updates_at
+from glmdiag.diagnostics.subsets.updates import enough, updates_at
 from glmdiag.diagnostics.targets import Target
 from glmdiag.protocol import Model, Status
 
@@ -63,7 +64,12 @@ def overturn(
             objective = SubsetObjective(
                 model, target, sign, units, goal=goal, work=work, on_refit=bar.advance
             )
-            greedy(objective.root, limit, objective.refits)
+            gains = objective.root.gains
+            objective.expect(len(enough(leading(gains, limit, 0.0), gains, goal)))
+            objective.expect(len(greedy(objective.root, limit, objective.rounds)))
+            for earlier in searches.values():  # such a set may make this change too, with cases to spare
+                if objective.is_thrifty and earlier.smallest is not None:
+                    objective.visit(earlier.smallest)
             # What cannot change the sign cannot do both.
             ruled_out = (proved["sign"].fewest or 1) - 1 if kind == "both" and "sign" in proved else 0
             if ruled_out >= limit:
@@ -71,7 +77,13 @@ def overturn(
             else:
                 most, share = _next_size(objective, limit), 1 / (len(changes) - len(proved))
                 proof = proofs.fewest(objective, kind, claim.level, most, share=share, ruled_out=ruled_out)
-            enumerated = _shrink(objective, limit, proof.fewest or 1)
+            in_vain = (
+                objective.is_thrifty
+                and kind == "both"
+                and "sign" in searches
+                and searches["sign"].smallest is None
+            )
+            enumerated = None if in_vain else _shrink(objective, limit, proof.fewest or 1)
             if proof.fewest and enumerated:
                 proof = Proof(int(min(enumerated, proving.valid_below)))
             proved[kind] = proof

@@ -26,6 +26,7 @@ _OPERATIONS = 2e9  # for one stage of a search, where that buys a number of refi
 _FEWEST_REFITS, _MOST_REFITS = 8, 400
 _FAILURE_COST = 3  # refits: one that fails starts afresh, and then looks for the reason
 _MOST_RENEWED = 300
+_LARGE_SET, _FOR_LARGE_SETS, _ROUNDS_FOR_LARGE_SETS = 40, 24, 10
 _SERIAL = Work(n_jobs=1, progress=False)
 _NOISE = 1e-11  # of the target's size: differences below this are rounding
 
@@ -108,7 +109,7 @@ class SubsetObjective:
         self._sets = {b"": NOTHING}
         self._best = {0: (0.0, NOTHING)}  # by size
         self._gains_at: list[tuple[IntArray, Array]] = []
-        self.has_asked_why = False
+        self.has_asked_why = self.is_thrifty = False
         self._on_refit = on_refit
 
     @cached_property
@@ -160,6 +161,22 @@ class SubsetObjective:
         if not (units.grouped and self.can_score and one_step):
             return False
         return bool(one_step.without(units.sets(np.flatnonzero(units.eligible))).status.any())
+
+    def expect(self, size: int) -> None:
+        """Set the effort for sets of about this size. In a large one no single case matters much."""
+        smooth = self.can_update and not (self.exact or self.units.grouped)
+        self.is_thrifty = smooth and size > _LARGE_SET
+        full = affordable_refits(self.model)
+        self.refits = (
+            min(full, max(_MOST_REFITS * _LARGE_SET // (2 * size), _FOR_LARGE_SETS))
+            if self.is_thrifty
+            else full
+        )
+
+    @property
+    def rounds(self) -> int:
+        """Of the first greedy deletion."""
+        return min(self.refits, _ROUNDS_FOR_LARGE_SETS) if self.is_thrifty else self.refits
 
     def charge(self, operations: float) -> None:
         """Count work other than refits."""

@@ -142,7 +142,9 @@ class RankOneUpdates:
     def fill(self, size: int) -> Self:
         """Delete greedily until `size` cases are out, the goal is passed, or nothing helps."""
         steps = size - len(self.order)
-        block = 1 if steps <= _SINGLE_STEPS else -(-steps // _BLOCKS)
+        block = (
+            1 if steps <= (_BLOCKS if self._objective.is_thrifty else _SINGLE_STEPS) else -(-steps // _BLOCKS)
+        )
         while (room := size - len(self.order)) > 0 and self.change <= self._objective.goal:
             gains = self.gains()
             best = np.argmax(gains, keepdims=True) if block == 1 else leading(gains, min(block, room), 0.0)
