@@ -3,7 +3,7 @@
 import math
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.numerics.active_set._jit import entry, inlined, subroutine
+from glmdiag.numerics.active_set._jit import entry, subroutine
 from glmdiag.numerics.active_set.basis import append, kernel_rates, linear_scores, remove, set_direction
 from glmdiag.numerics.active_set.ratio_test import first_to_leave, fix_at_bound, move_duals
 from glmdiag.numerics.active_set.state import (
@@ -62,7 +62,7 @@ def _worst_violation(iterate: DualIterate, tolerance: float, by_index: bool) -> 
     return found
 
 
-@inlined
+@subroutine
 def _remove_violation(
     problem: DualQP, basis: Basis, iterate: DualIterate, direction: Rates, row: int, by_index: bool
 ) -> tuple[int, int]:
@@ -143,7 +143,7 @@ def refine(
         remove(basis, place)
 
 
-@inlined
+@subroutine
 def _set_newton_direction(
     problem: DualQP, basis: Basis, iterate: DualIterate, direction: Rates, excess: Array, noise: Array
 ) -> None:

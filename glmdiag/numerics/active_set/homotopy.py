@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from glmdiag._typing import Array
-from glmdiag.numerics.active_set._jit import entry, inlined, subroutine
+from glmdiag.numerics.active_set._jit import entry, subroutine
 from glmdiag.numerics.active_set.basis import set_direction
 from glmdiag.numerics.active_set.certify import final_gap, slackness
 from glmdiag.numerics.active_set.jumps import centre_intercept, jump_to_elbow
@@ -82,7 +82,7 @@ def _begin(
     fill(screening.change, 0.0)
 
 
-@inlined
+@subroutine
 def _set_final_bounds(full: FullFit, iterate: DualIterate, state: Any) -> None:
     """Bring the other bounds of the case down too. Its residual moves away from them, so none mattered before."""
     row, upper = state.row, state.weight_rest + state.weight_end
@@ -107,7 +107,7 @@ def _restore(full: FullFit, iterate: DualIterate, state: Any) -> None:
     )
 
 
-@inlined
+@subroutine
 def _shrink_bound(full: FullFit, tableau: Tableau, swaps: Swaps, workspace: Workspace, state: Any) -> bool:
     """Lower the row's upper bound to its dual, and take the row out of the basis; True if more is to do."""
     _, basis, iterate, _, output = workspace
@@ -130,7 +130,7 @@ def _shrink_bound(full: FullFit, tableau: Tableau, swaps: Swaps, workspace: Work
     return state.outcome == DONE
 
 
-@inlined
+@subroutine
 def _lower_dual(
     problem: DualQP, full: FullFit, tableau: Tableau, swaps: Swaps, workspace: Workspace, state: Any
 ) -> int:
@@ -185,7 +185,7 @@ def _lower_dual(
     return DONE
 
 
-@inlined
+@subroutine
 def _advance(
     problem: DualQP, full: FullFit, workspace: Workspace, state: Any, length: float, moves: bool
 ) -> None:

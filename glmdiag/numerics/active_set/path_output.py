@@ -3,7 +3,7 @@
 from typing import Any
 
 from glmdiag._typing import Array, IntArray
-from glmdiag.numerics.active_set._jit import inlined, subroutine
+from glmdiag.numerics.active_set._jit import subroutine
 from glmdiag.numerics.active_set.path_state import KNOTS, FullFit, PathOutput
 from glmdiag.numerics.active_set.ratio_test import move_duals
 from glmdiag.numerics.active_set.state import Basis, DualIterate, Rates
@@ -30,7 +30,7 @@ def write_slot(output: PathOutput, full: FullFit, iterate: DualIterate, slot: in
         dual[row] = iterate.dual[row] - full.dual[row]
 
 
-@inlined
+@subroutine
 def write_basis(output: PathOutput, basis: Basis, iterate: DualIterate, slot: int) -> None:
     for i in range(min(basis.size[0], output.members.shape[1])):
         output.members[slot, i], output.basic_dual[slot, i] = basis.members[i], iterate.dual[basis.members[i]]

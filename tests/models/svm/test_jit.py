@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numba import njit
+from numba.core import codegen
 from numba.core.errors import NumbaError
 
 from glmdiag.numerics.active_set import _jit
@@ -30,21 +31,20 @@ def test_compiled_code_cannot_allocate():
         njit(**_jit._OPTIONS)(lambda n: np.empty(n))(3)
 
 
-def test_numba_still_leaves_out_the_wrappers():
-    inner = _jit.subroutine(total)
-    assert njit(**_jit._OPTIONS)(lambda values: inner(values))(np.ones(2)) == 2
-    defined = [
-        line for line in inner.inspect_llvm(inner.signatures[0]).splitlines() if line.startswith("define")
-    ]
-    assert defined and not any("cpython" in line for line in defined), "numba ignores no_cpython_wrapper"
-    assert not any("cfunc" in line for line in defined), "numba ignores no_cfunc_wrapper"
-
-
-@pytest.mark.parametrize("decorator", [_jit.subroutine, _jit.vectorised])
-def test_numba_still_compiles_a_subroutine_once_for_all_constants(decorator):
-    inner = decorator(lambda x: x + 1)
-    assert njit(lambda: inner(1) + inner(2))() == 5
-    assert len(inner.signatures) == 1, "numba bypasses get_call_template: mend _jit._for_any_value"
+def test_only_an_entry_is_optimised_and_it_has_its_subroutines(monkeypatch):
+    optimised, optimise = [], codegen.CPUCodeLibrary._optimize_final_module
+    monkeypatch.setattr(
+        codegen.CPUCodeLibrary,
+        "_optimize_final_module",
+        lambda self: (optimised.append(type(self)), optimise(self)),
+    )
+    inner = _jit.vectorised(lambda values, k: k * values[0])
+    middle = _jit.subroutine(lambda values: inner(values, 2) + inner(values, 3))
+    outer = njit(pipeline_class=_jit._EntryCompiler, **_jit._OPTIONS)(lambda values: middle(values))
+    assert outer(np.ones(2)) == 5
+    assert optimised.count(_jit._OptimisedOnce) == 1 and _jit._Unoptimised not in optimised
+    libraries = outer.overloads[outer.signatures[0]].library._linking_libraries
+    assert sum(isinstance(each, _jit._Unoptimised) for each in libraries) == 2, "one for all constants"
 
 
 def test_numba_still_keys_its_cache_by_the_checksum(tmp_path, monkeypatch):
