@@ -62,7 +62,7 @@ language-models: $(VENV)/.torch
 
 benchmarks: $(VENV)/.base
 	$(BIN)/pip install -q glum pyfixest scikit-learn
-	for name in glm svm classes regression lasso subsets proofs wide panel; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
+	for name in glm cost svm classes regression lasso subsets proofs wide panel; do $(BIN)/python benchmarks/$$name\_speed.py || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -2,7 +2,8 @@
 
 import io
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import joblib
 import pytest
@@ -11,7 +12,7 @@ import tqdm.auto
 
 import glmdiag as gd
 from glmdiag import _work
-from glmdiag._work import Work
+from glmdiag._work import Work, pieces_of
 from tests.samples import two_classes
 
 
@@ -88,3 +89,22 @@ def test_a_search_that_refits_in_batches_has_one_bar(bars):
     fit = gd.from_function(lambda rows: rows[["y"]].mean() - 8.5, gd.datasets.load("cloth"), n_jobs=1)
     assert fit.robustness("y").table.loc["sign", "n_dropped"] == 1
     assert bars == ["Refitting"]
+
+
+def test_an_interrupted_call_ends_the_tasks_that_are_running():
+    started, ended = threading.Event(), []
+
+    def task(first):
+        if first:
+            started.wait(60)
+            raise KeyboardInterrupt
+        started.set()
+        try:
+            for _ in pieces_of(10**9, 1):
+                pass
+        except CancelledError:
+            ended.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        Work(2, False).map(task, [True, False], "")
+    assert ended

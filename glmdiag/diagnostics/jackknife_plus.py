@@ -7,9 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from glmdiag._memory import require_memory
 from glmdiag._typing import Array, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import coef_of, held_out_scores
+from glmdiag.errors import UnsupportedError
 from glmdiag.protocol import Model, required
 
 _NUMBERS = 1 << 21  # in one block of new rows by deletions
@@ -32,6 +34,8 @@ class JackknifePlus:
     @classmethod
     def of(cls, model: Model, mean: Callable[[Array], Array], work: Work) -> Self:
         y = required(model.loss, "The jackknife+", "loss").y
+        what = f"The jackknife+ of {len(y):,} cases and {len(model.coef):,} coefficients"
+        require_memory(3.0 * len(y) * len(model.coef), what, "Fit a sample of the rows.", UnsupportedError)
         _, scores, changes = held_out_scores(model, work, [coef_of])
         changes[:, model.undetermined] = 0.0
         return cls(mean, changes[model.active], np.abs(y - mean(scores))[model.active])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -125,7 +125,7 @@ class CaseByCase(Measure):
         """What is averaged, for each row of changes of those cases' scores."""
 
     @abstractmethod
-    def _segment_means(self, before: Array, after: Array) -> Array:
+    def _segment_means(self, before: Array, after: Array, cases: Cases) -> Array:
         """The measure's mean along each straight line from a row of `before` to that of `after`."""
 
     @property
@@ -137,38 +137,53 @@ class CaseByCase(Measure):
         return self._means(self._by_case, shifts, self._smooth)
 
     def _means(self, function: RowFunction, shifts: Shifts, smooth: bool | None) -> Array:
-        scores, active = self.predictor.scores, self.model.active
-        if (
-            smooth is None
-            or not isinstance(shifts, LinearShifts)
-            or shifts.moves.shape[1] ** 2 > 20 * len(active)
-        ):
-            parts = pieces_of(len(shifts.status), _NUMBERS_AT_ONCE // scores.size)
-            return np.concatenate([self._mean(function(shifts.scores(part), _ALL)) for part in parts])
+        if sums := self._shared(function, shifts, smooth):
+            return sums(cast(LinearShifts, shifts).moves) / self._count
+        parts = pieces_of(len(shifts.status), _NUMBERS_AT_ONCE // self.predictor.scores.size)
+        return np.concatenate([self._mean(function(shifts.scores(part), _ALL)) for part in parts])
+
+    def _shared(self, function: RowFunction, shifts: Shifts, smooth: bool | None) -> RowSums | None:
+        if smooth is None or not isinstance(shifts, LinearShifts):
+            return None
         if (key := function.__name__) not in self._sums:
-            sizes = np.abs(np.where(np.isfinite(scores), scores, 0.0))
+            sizes = np.abs(np.nan_to_num(self.predictor.scores, posinf=0.0, neginf=0.0))
             least = 3e-6 * (sizes + sizes.mean())
-            self._sums.setdefault(key, RowSums(shifts.design(), active, function, smooth, least))
-        return self._sums[key](shifts.moves) / np.count_nonzero(active)
+            self._sums[key] = RowSums(shifts.design(), self.model.active, function, smooth, least)
+        return self._sums[key] if self._sums[key].pays else None
 
-    def _mean(self, values: Array) -> Array:
-        active = self.model.active
-        return values.mean(axis=-1) if active.all() else values[..., active].mean(axis=-1)
+    @cached_property
+    def _count(self) -> int:
+        return int(np.count_nonzero(self.model.active))
 
-    def _area_between(self, omega: Array, changes: Array) -> float:
+    def _mean(self, values: Array, cases: Cases = _ALL) -> Array:
+        """Over all the active cases, of which those not among `cases` count as 0."""
+        active = self.model.active[cases]
+        return (values if active.all() else values[..., active]).sum(axis=-1) / self._count
+
+    def _area_between(self, omega: Array, shifts: Shifts, knots: slice) -> float:
         """The integral along one piecewise linear path. A jump has no width, so it adds nothing."""
-        widths = -np.diff(omega)
+        widths, area = -np.diff(omega), 0.0
+        sums = self._shared(self._by_case, shifts, False) if self._smooth is False else None
+        if sums and np.isfinite(moves := cast(LinearShifts, shifts).moves[knots]).all():
+            cases, form = sums.split(moves)
+            changes, products = moves @ sums.X[cases].T, moves @ form @ moves.T
+            squares = products.diagonal()
+            area = widths @ (squares[:-1] + products.diagonal(1) + squares[1:]) / (3 * self._count)
+        else:
+            cases, changes = _ALL, shifts.scores(knots)  # type: ignore[assignment]
         wide = np.flatnonzero(widths > 0)
-        parts = (wide[part] for part in pieces_of(len(wide), 8 * _NUMBERS_AT_ONCE // changes[0].size))
         with np.errstate(all="ignore"):
-            areas = [widths[part] @ self._segment_means(changes[part], changes[part + 1]) for part in parts]
-        area = sum(areas) if areas else np.nan
-        return float(area) if np.isfinite(changes).all() and np.isfinite(area) else np.nan
+            for piece in (
+                pieces_of(len(wide), 8 * _NUMBERS_AT_ONCE // changes[0].size) if changes.size else ()
+            ):
+                part = wide[piece]
+                area += widths[part] @ self._segment_means(changes[part], changes[part + 1], cases)
+        return float(area) if len(wide) and np.isfinite(changes).all() and np.isfinite(area) else np.nan
 
     def _piecewise_area(self, paths: PiecewisePaths, cases: IntArray) -> Array:
         knots = paths.knots(cases)
         own = map(slice, knots.start[:-1], knots.start[1:])
-        return np.array([self._area_between(knots.omega[part], knots.shifts.scores(part)) for part in own])
+        return np.array([self._area_between(knots.omega[part], knots.shifts, part) for part in own])
 
 
 @dataclass(frozen=True)
@@ -207,16 +222,18 @@ class LossDifference(CaseByCase):
             else super().area(paths, cases)
         )
 
-    def _segment_means(self, before: Array, after: Array) -> Array:
+    def _segment_means(self, before: Array, after: Array, cases: Cases) -> Array:
         def along(which: IntArray, x: Array) -> Array:
-            return self._mean(self._by_case(before[which] + (x * (after[which] - before[which]).T).T))
+            return self._mean(
+                self._by_case(before[which] + (x * (after[which] - before[which]).T).T, cases), cases
+            )
 
-        u, v = self._differences(before), self._differences(after)
+        u, v = self._differences(before, cases), self._differences(after, cases)
         # A convex loss that is linear at the midpoint is linear throughout, and its square has a closed form.
         if self.loss.piecewise_linear and np.allclose(
-            self._differences((before + after) / 2), (u + v) / 2, rtol=0, atol=1e-9
+            self._differences((before + after) / 2, cases), (u + v) / 2, rtol=0, atol=1e-9
         ):
-            return self._mean(u * u + u * v + v * v) / 3
+            return self._mean(u * u + u * v + v * v, cases) / 3
         return integrate(along, len(before), _ROUNDING_FLOOR)
 
 
@@ -241,36 +258,46 @@ class Classification(CaseByCase):
     def curvature(self, slopes: Shifts) -> Array:
         return np.zeros(len(slopes.status))
 
-    def _segment_means(self, before: Array, after: Array) -> Array:
+    def _segment_means(self, before: Array, after: Array, cases: Cases) -> Array:
         """A label can change only where one of the case's scores crosses its threshold."""
-        classifier, shares = self.classifier, self._by_case(before).astype(float)
-        crosses = (self._lead + before > 0) != (self._lead + after > 0)
+        classifier, shares, lead = (
+            self.classifier,
+            self._by_case(before, cases).astype(float),
+            self._lead[cases],
+        )
+        crosses = (lead + before > 0) != (lead + after > 0)
         lines = np.nonzero(classifier.by_pair(crosses).any(axis=-1))
-        cases, start, rise = lines[1], before[lines], after[lines] - before[lines]
-        at = np.sort(classifier.by_pair(np.where(crosses[lines], -(self._lead[cases] + start) / rise, 1.0)))
+        own, start, rise = lines[1], before[lines], after[lines] - before[lines]
+        at = np.sort(classifier.by_pair(np.where(crosses[lines], -(lead[own] + start) / rise, 1.0)))
         at = at[:, : np.count_nonzero(at < 1, axis=1).max(initial=0)]
+        scores, predicted = self.predictor.scores[cases][own], self._predicted[cases][own]
         shares[lines] = 0.0
         for low, high in pairwise([np.zeros(len(at)), *at.T, np.ones(len(at))]):
-            middle = self.predictor.scores[cases] + start + ((low + high) / 2 * rise.T).T
-            shares[lines] += (high - low) * (classifier.predicted(middle) != self._predicted[cases])
-        return self._mean(shares)
+            middle = scores + start + ((low + high) / 2 * rise.T).T
+            shares[lines] += (high - low) * (classifier.predicted(middle) != predicted)
+        return self._mean(shares, cases)
 
     def area(self, paths: Paths, cases: IntArray) -> Array:
+        """Quadrature cannot follow a step function, so a smooth path is replaced by ever finer polygons."""
         if isinstance(paths, PiecewisePaths):
             return self._piecewise_area(paths, cases)
-        return np.array([self._smooth_area(paths, case) for case in cases])
-
-    def _smooth_area(self, paths: Paths, case: int) -> float:
-        """Quadrature cannot follow a step function, so the path is replaced by ever finer polygons."""
-        size = 8
-        while size <= _MAX_GRID:
+        areas, left, size = np.full(len(cases), np.nan), np.arange(len(cases)), 8
+        while size <= _MAX_GRID and len(left):
             omega = np.maximum(np.linspace(1, 0, size + 1) ** 2, 1e-12)  # the fit at 0 need not exist
-            changes = paths.at(np.full(size + 1, case), omega).scores(slice(None))
-            fine, coarse = self._area_between(omega, changes), self._area_between(omega[::2], changes[::2])
-            if abs(fine - coarse) <= _LABEL_TOLERANCE * (fine + 1 / len(self.model.active)):
-                return fine
-            size *= 4
-        return np.nan
+            for part in pieces_of(len(left), paths.batch_size // len(omega)):
+                shifts = paths.at(np.repeat(cases[left[part]], len(omega)), np.tile(omega, len(left[part])))
+                for j, path in enumerate(left[part]):
+                    areas[path] = self._polygon_area(omega, shifts, j * len(omega))
+            left, size = left[np.isnan(areas[left])], 4 * size
+        return areas
+
+    def _polygon_area(self, omega: Array, shifts: Shifts, first: int) -> float:
+        """NaN unless half of the corners give nearly the same."""
+        fine = self._area_between(omega, shifts, slice(first, first + len(omega)))
+        coarse = fine and self._area_between(omega[::2], shifts, slice(first, first + len(omega), 2))
+        return (
+            fine if abs(fine - coarse) <= _LABEL_TOLERANCE * (fine + 1 / len(self.model.active)) else np.nan
+        )
 
 
 def choose_measure(model: Model, measure: str | None, loss: LossChoice) -> Measure:

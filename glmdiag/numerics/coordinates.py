@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.numerics.rows import Block, Rows, dense, gram
 
 ALIAS_TOLERANCE = 1e-11  # of a column's norm, as in R's glm()
+_FILLED = 0.2  # a whitening with a greater share of non-zeros leaves nothing of a design's sparsity
 _CANCELLED = 1e-7
 _EPSILON = 1e-15  # what a column's own rounding and that of the QR factorisation come to
 _ROUNDINGS = 2  # how many of its input's epsilons a column may be off by
@@ -69,7 +70,16 @@ class Coordinates:
 
     def matrix(self, X: Matrix) -> Matrix:
         kept = X if len(self.columns) == self.width else X[:, self.columns]
-        return kept if self.whitening is None else kept @ self.whitening
+        if self.whitening is None or not sparse.issparse(kept):
+            return kept if self.whitening is None else kept @ self.whitening
+        if np.count_nonzero(self.whitening) < _FILLED * self.whitening.size:
+            return kept @ sparse.csr_array(self.whitening)
+        require_memory(
+            float(kept.shape[0]) * kept.shape[1],
+            "This sparse design is ill conditioned, and is made dense to mend that. It",
+            "Centre the columns that nearly depend on others, as in I(year - 2000) or poly(year, 2).",
+        )
+        return kept @ self.whitening
 
     def block(self, block: Block) -> Block:
         return replace(block, X=self.matrix(block.X))
@@ -168,7 +178,31 @@ def analyse(
         null[kept] *= np.abs(null[kept]) > np.outer(reach, errors @ np.abs(null))
     tolerance = max(_CANCELLED, 50 * errors.max(initial=0.0))
     space = NullSpace(candidates.to_coef(null.T / norms).T, candidates.to_coef(norms, fill=1.0), tolerance)
-    return Coordinates(rows.width, candidates.columns[kept], whitening), space
+    coordinates = Coordinates(rows.width, candidates.columns[kept], whitening)
+    if whitening is not None and rows.is_sparse:
+        coordinates = _keeping_sparse(rows, ridge, coordinates.columns, norms[kept]) or coordinates
+    return coordinates, space
+
+
+def _keeping_sparse(rows: Rows, ridge: Array, columns: IntArray, norms: Array) -> Coordinates | None:
+    """Whiten only the columns that are filled anyway, such as a year and its square, if that is enough."""
+    counts, total = rows.reduce(_nonzeros)
+    filled = np.flatnonzero(counts[columns] > total / 2)
+    if not len(filled) or len(filled) ** 2 + len(columns) >= _FILLED * len(columns) ** 2:
+        return None
+    own = Coordinates(rows.width, columns[filled]).rows(rows).reduce(_triangle, _stack)
+    whitening = np.diag(1 / norms)
+    own = _stack(own, np.diag(np.sqrt(ridge[columns[filled]])))
+    whitening[np.ix_(filled, filled)] = linalg.solve_triangular(own, np.eye(len(own)))
+    coordinates = Coordinates(rows.width, columns, whitening)
+    factor = Cholesky.of(
+        coordinates.rows(rows).reduce(_weighted_gram) + coordinates.penalty(ridge), rescale=False
+    )
+    return coordinates if factor is not None and factor.condition <= 1e6 else None
+
+
+def _nonzeros(block: Block) -> tuple[Array, int]:
+    return np.ones(len(block)) @ (block.X != 0), len(block)
 
 
 _Analysis = tuple[BoolArray, Array | None, Array]  # kept columns, whitening, null vectors for unit columns

@@ -5,7 +5,12 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import pieces_of
+from glmdiag.errors import UnsupportedError
+
+_NUMBERS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -90,13 +95,23 @@ def _invert(z: Array, curvature: Array) -> tuple[Array, Array]:
     return core, slack
 
 
-def padded(sets: Sequence[IntArray]) -> Iterator[tuple[IntArray, IntArray, Array]]:
-    """Gather sets of like size, so that padding at most doubles them: which sets, their rows, their shares."""
+def padded(sets: Sequence[IntArray], width: int = 0) -> Iterator[tuple[IntArray, IntArray, Array]]:
+    """Gather sets of like size, so that padding at most doubles them: which sets, their rows, their shares.
+
+    With the `width` of a whitened row, they come in batches whose `Removal` is modest in memory.
+    """
     sizes = np.array([len(members) for members in sets])
     classes = np.ceil(np.log2(np.maximum(sizes, 1)))
+    if (largest := sizes.max(initial=0)) * width > _NUMBERS_AT_ONCE:
+        what = f"Deleting a group of {largest:,} rows from a fit of {width:,} columns"
+        require_memory(4.0 * largest * width, what, "Use leave_out(h, by=), which refits.", UnsupportedError)
     for size_class in np.unique(classes):
-        which = np.flatnonzero(classes == size_class)
-        filled = np.arange(max(sizes[which].max(), 1)) < sizes[which, None]
-        rows = np.zeros(filled.shape, int)
-        rows[filled] = np.concatenate([sets[each] for each in which.tolist()])
-        yield which, rows, filled.astype(float)
+        alike = np.flatnonzero(classes == size_class)
+        for part in pieces_of(
+            len(alike), _NUMBERS_AT_ONCE // (sizes[alike].max() * width + 1) if width else len(alike)
+        ):
+            which = alike[part]
+            filled = np.arange(max(sizes[which].max(), 1)) < sizes[which, None]
+            rows = np.zeros(filled.shape, int)
+            rows[filled] = np.concatenate([sets[each] for each in which.tolist()])
+            yield which, rows, filled.astype(float)

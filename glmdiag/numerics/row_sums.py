@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
-from scipy import sparse
 
+from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag._work import pieces_of
 from glmdiag.numerics import tensors
-from glmdiag.numerics.rows import gram, norms
+from glmdiag.numerics.rows import dense, gram, norms
 
 _TOLERANCE = 3e-9
 _GROWTH = 4.0  # of the size, from one class to the next
@@ -47,19 +47,30 @@ class RowSums:
     _classes: dict[int, _Class] = field(default_factory=dict)
 
     def __call__(self, moves: Array) -> Array:
-        n, p = self.X.shape
-        work = tensors.pair_count(p) ** 2 if self.smooth else p**2
-        if n < _FEWEST_ROWS or len(moves) < _FEWEST_MOVES or work > 20 * n or sparse.issparse(self.X):
+        if len(moves) < _FEWEST_MOVES or not self.pays:
             return self._directly(moves, slice(None) if self.counted.all() else np.flatnonzero(self.counted))
-        root, _, lengths = self._whitened
-        d, sums = moves @ root, np.full(len(moves), np.nan)
-        smallest = max(float(np.mean(self.least)), 1e-100) / lengths.mean()
-        sizes = np.ceil(np.log(np.maximum(norms(d), smallest)) / np.log(_GROWTH))
+        d, sums, sizes = moves @ self._whitened[0], np.full(len(moves), np.nan), self._sizes(moves)
         for size in np.unique(sizes[np.isfinite(sizes)]):
             own, (exact, quadratic, higher) = sizes == size, self._class(int(size))
             slopes = d[own] @ quadratic + (higher(d[own], 2) if higher else 0.0)
             sums[own] = np.einsum("kp,kp->k", slopes, d[own]) + self._directly(moves[own], exact)
         return sums
+
+    def split(self, moves: Array) -> tuple[IntArray, Array]:
+        """For an f that is not `smooth`: the rows that stay exact among these moves, and the others' quadratic form."""
+        root, (exact, quadratic, _) = self._whitened[0], self._class(int(self._sizes(moves).max()))
+        return exact, root @ quadratic @ root.T
+
+    @cached_property
+    def pays(self) -> bool:
+        n, p = self.X.shape
+        work = tensors.pair_count(p) ** 2 if self.smooth else p**2
+        return n >= _FEWEST_ROWS and work <= 100 * n and 64 * n * p <= memory_limit()
+
+    def _sizes(self, moves: Array) -> Array:
+        root, _, lengths = self._whitened
+        smallest = max(float(np.mean(self.least)), 1e-100) / lengths.mean()
+        return np.ceil(np.log(np.maximum(norms(moves @ root), smallest)) / np.log(_GROWTH))
 
     def _directly(self, moves: Array, rows: IntArray | slice) -> Array:
         X, sums = self.X[rows], np.zeros(len(moves))
@@ -72,7 +83,7 @@ class RowSums:
         """L, the rows ``z = L^-1 x`` as columns, and their lengths. Any L will do, so dependence does no harm."""
         products = gram(self.X, self.counted * 1.0)
         root = np.linalg.cholesky(products + np.diag(1e-9 * products.diagonal() + (products.diagonal() == 0)))
-        z = np.linalg.solve(root, (self.X * self.counted[:, None]).T)
+        z = np.linalg.solve(root, dense(self.X).T * self.counted)
         return root, z, norms(z.T)
 
     def _class(self, size: int) -> _Class:

@@ -119,10 +119,6 @@ class Block:
         self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = add, *, split: bool = True
     ) -> T:
         pieces = list(self.slices()) if split and not self.is_sparse else []
-        if len(pieces) > 8:
-            # glibc hands a piece's temporaries back to the system and faults them in again for the next, which
-            # can take a third of the time, until it has once seen a larger block freed.
-            np.empty(8 * _BLOCK_NUMBERS)
 
         def over(span: Sequence[slice]) -> T:
             with np.errstate(all="ignore"):

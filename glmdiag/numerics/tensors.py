@@ -1,5 +1,6 @@
 """Symmetric tensors ``sum_j c_j z_j^r``, packed: a pair of indices a <= b is stored once. Vectors are columns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import pieces_of
 
 _PIECE_NUMBERS = 1 << 17
 
@@ -15,10 +17,9 @@ def pair_count(width: int) -> int:
     return width * (width + 1) // 2
 
 
-def pieces(count: int, width: int) -> list[slice]:
+def pieces(count: int, width: int) -> Iterator[slice]:
     """Cut so many vectors into runs whose `pairs` stay in cache, yet are long enough for a matrix product."""
-    size = max(_PIECE_NUMBERS // pair_count(width), 1024 if width < 50 else 256)
-    return [slice(start, start + size) for start in range(0, count, size)]
+    return pieces_of(count, max(_PIECE_NUMBERS // pair_count(width), 1024 if width < 50 else 256))
 
 
 def pairs(vectors: Array) -> Array:

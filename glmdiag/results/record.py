@@ -102,9 +102,9 @@ class Record:
         cases = self.cases
         return cases if isinstance(cases, Design) and formula_of(cases.encoding) else refuse(what, "formula")
 
-    def require_room_for_coefficients(self, rows: int) -> None:
+    def require_room_for_coefficients(self, rows: int, copies: int = 2) -> None:
         require_memory(
-            2 * rows * len(self.terms),
+            copies * rows * len(self.terms),
             f"A table of {rows:,} cases by {len(self.terms):,} coefficients",
             "Use influence().on(h), which gives one quantity's influence from a single solve.",
             UnsupportedError,

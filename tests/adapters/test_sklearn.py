@@ -38,7 +38,7 @@ def logistic(lam, l1_ratio=None, **options):
     if l1_ratio is not None:
         options |= {"l1_ratio": l1_ratio}
         if LogisticRegression().get_params().get("penalty") == "l2":  # before 1.8, it ignores l1_ratio
-            options |= {"penalty": "elasticnet"}
+            options |= {"penalty": "elasticnet"} if l1_ratio < 1 else {"penalty": "l1", "l1_ratio": None}
     strength = {"alpha": lam} if TAKES_ALPHA else {"C": 1 / lam if lam else np.inf}
     return LogisticRegression(**strength, **options)
 

@@ -34,7 +34,10 @@ def test_shared_sums_are_the_direct_ones(name, monkeypatch):
         fit, measures = FITS[name](), ["loss"]
         measures += ["likelihood"] * hasattr(fit, "llf") + ["classification"] * (name in ("probit", "svm"))
         local = fit.case_influence_graph(measure="loss").local_influence
-        return np.array([local, *(fit.cooks_distance(measure=each) for each in measures)])
+        areas = [
+            fit.case_influence_graph(local.index[1:60:2], measure=each).global_influence for each in measures
+        ]
+        return np.concatenate([local, *areas, *(fit.cooks_distance(measure=each) for each in measures)])
 
     shared = values()
     monkeypatch.setattr(row_sums, "_FEWEST_ROWS", np.inf)
@@ -49,3 +52,32 @@ def test_the_errors_of_many_points_are_those_of_each(cluster):
     ).influence()
     alone = [influence.at(data[i : i + 1], se=True)[1].iloc[0] for i in range(12)]
     assert_allclose(influence.at(data[:12], se=True)[1], alone, rtol=1e-9)
+
+
+@pytest.fixture
+def levels(monkeypatch):
+    monkeypatch.setenv("GLMDIAG_MEMORY_LIMIT_GB", "0.02")
+    data = sample(n=30_000)
+    return data.assign(year=2000 + np.round(8 * data["a"]), level=np.arange(30_000) % 120)
+
+
+def test_a_raw_year_and_its_square_leave_a_design_sparse(levels):
+    raw, centred = (
+        gd.lm(f"y ~ {each} + factor(level)", levels, sparse=True)
+        for each in ("year + I(year^2)", "poly(year, 2)")
+    )
+    assert raw._model.cases.block.X.nnz < 5 * len(levels)
+    assert_allclose(raw.cooks_distance(), centred.cooks_distance(), rtol=1e-6, atol=1e-15)
+    assert_allclose(raw.bse[3:], centred.bse[3:], rtol=1e-8)
+
+
+def test_what_would_fill_a_sparse_design_is_refused(levels):
+    fit = gd.lm("y ~ a + factor(level)", levels, sparse=True)
+    for call in (
+        lambda: fit.cooks_distance(by="g"),
+        lambda: fit.influence().at(levels),
+        lambda: fit.predict(levels[:2], interval="jackknife+"),
+        lambda: gd.lm("y ~ I(year + 1e7) * factor(level)", levels, sparse=True),
+    ):
+        with pytest.raises(gd.GlmdiagError, match="GLMDIAG_MEMORY_LIMIT_GB"):
+            call()

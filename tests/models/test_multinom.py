@@ -157,7 +157,7 @@ def test_a_case_whose_deletion_separates_is_still_predicted():
     fit, binary = gd.multinom("y ~ g", data), gd.glm("I(y == 'c') ~ g", data, "binomial")
     assert_allclose(fit.leave_one_out().filter(like="probability").loc[11], [0.6, 0.4, 0])
     for each, proposed in ((fit, "a"), (binary, False)):
-        assert each.confusion(leave_one_out=True).sum(axis=None) == 12
+        assert each.confusion(leave_one_out=True).to_numpy().sum() == 12
         assert each.suspect_labels().iloc[0][["proposed_label", "status"]].tolist() == [proposed, "separated"]
 
 

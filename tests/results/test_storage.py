@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import glmdiag as gd
@@ -39,6 +40,7 @@ def keys_of(pickled):
     return paths(Plain(io.BytesIO(pickled)).load()["results"])
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="the fixture has the keys of pandas 3's text columns")
 def test_the_keys_are_those_of_the_current_formats_fixture(results):
     assert keys_of(pickle.dumps({"results": results})) == set().union(*map(keys_of, fixtures(FORMAT_VERSION)))
 

@@ -71,6 +71,7 @@ class GLMInfluence(Influence):
         rows = coded_rows(design, model.inference.loss, model.inference.aliases, rows)
         assert rows.response is not None and rows.weights is not None
         count = len(rows.response)
+        self._fit.require_room_for_coefficients(count, copies=4)
         offset = np.zeros(count) if rows.offset is None else rows.offset
         points = Block(rows.X, rows.response, rows.weights, np.ones(count), offset)
 

@@ -268,6 +268,8 @@ class HingeModel(BaseModel):
         return float(first_basis(self.solution.problem, elbow).size[0])
 
     def coefficient_sizes(self) -> Array:
+        if not self.data.linear:
+            return np.full(len(self.coef), np.abs(self.coef).max() or 1.0)
         return typical_coefficients(np.column_stack([np.ones(len(self.y)), self.X]), self.scores[self.active])
 
     def coefficient_root(self, which: IntArray) -> Array:

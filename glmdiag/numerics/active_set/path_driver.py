@@ -7,7 +7,7 @@ from numba import config
 from scipy.linalg import qr
 
 from glmdiag._typing import Array, BoolArray, IntArray
-from glmdiag._work import single_threaded_blas
+from glmdiag._work import single_threaded_blas, stop_if_interrupted
 from glmdiag.numerics.active_set import path_state
 from glmdiag.numerics.active_set.homotopy import follow_paths
 from glmdiag.numerics.active_set.path_state import END, KNOTS, PATH_STATE, FullFit
@@ -127,6 +127,7 @@ class PathDriver:
         capacity = int(self.basis.size[0]) * 5 // 4 + 64
         slots = len(requests) * (2 * len(problem.features) + 60 if mode == KNOTS else 1)
         while True:
+            stop_if_interrupted()
             if len(tableau.matrix):  # it needs the list of members only
                 basis = new_basis(problem, 0)._replace(members=np.zeros(n + 1, np.int64))
             else:

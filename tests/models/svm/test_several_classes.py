@@ -126,3 +126,10 @@ def test_scikit_learns_classifiers_are_taken_over(estimator):
     assert estimator.get_params() == before
     with pytest.raises(gd.FitError, match="exactly those that it was fitted to"):
         gd.from_sklearn(estimator, X, np.roll(DATA["y"], 1), sample_weight=DATA["w"])
+
+
+def test_a_kernel_fits_prediction_can_be_overturned():
+    data = two_classes()
+    fit, point = gd.svm("y ~ a + b", data, kernel="rbf"), data[:1]
+    cases = fit.robustness(gd.targets.prediction(point), max_fraction=0.5).cases["sign"]
+    assert fit.update(data=data.drop(cases)).predict(point).item() != fit.predict(point).item()

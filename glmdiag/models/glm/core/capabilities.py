@@ -119,7 +119,7 @@ class ScoringStep(_OfCases):
     def without(self, sets: Sequence[IntArray]) -> GlmShifts:
         whitening, block = self._fit.expected.whitening, self._cases.block
         shifts = GlmShifts.zeros(self._cases, len(sets))
-        for which, rows, share in padded(sets):
+        for which, rows, share in padded(sets, block.width):
             removal = Removal.of(rows, share, block.X[rows.ravel()] @ whitening, *self._terms)
             lost = removal.slack < NEARLY_ONE / 1000
             shifts.beta[which] = removal.solve(removal.pull) @ whitening.T

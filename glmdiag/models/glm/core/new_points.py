@@ -1,8 +1,10 @@
 """The influence function at points that were not in the data, and its sampling error by the delta method."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from glmdiag._memory import require_memory
+from glmdiag._memory import memory_limit, require_memory
 from glmdiag._typing import Array
 from glmdiag._work import pieces_of
 from glmdiag.errors import UnsupportedError, warn
@@ -51,7 +53,8 @@ def influence_errors(cases: FittedCases, points: Block) -> Array:
     slope, curvature = (block.weighted(each, block.prior * cases.active)[:, None] for each in cases.terms[1:])
     influences, variances = -slopes[:, None] * (X @ inverse), np.empty((len(X), contrasts.shape[1]))
 
-    if len(X) > 2 * block.width and not block.is_sparse:
+    if len(X) > 2 * block.width and 64 * len(block) * block.width < memory_limit():
+        block = replace(block, X=dense(block.X))
         # For one coefficient, every point's psi is a combination of the same 2p columns.
         for column, contrast in enumerate(contrasts.T):
             along = block.X @ contrast

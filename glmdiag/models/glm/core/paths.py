@@ -21,6 +21,7 @@ from glmdiag.numerics.removal import Removal, padded
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import Status
 
+_DENSE_NUMBERS = 1 << 20  # a set that would fill more than this is quicker to refit, if the design is sparse
 _ALONE = 1e-22  # 1 - h below this is rounding: the row alone determines something
 
 
@@ -123,8 +124,15 @@ class GlmPaths:
 
     def without(self, sets: Sequence[IntArray]) -> GlmShifts:
         shifts = GlmShifts.zeros(self._cases, len(sets))
-        for which, rows, filled in padded(sets):
-            self._fill(shifts, which, rows, 1 - filled, filled)
+        block = self._cases.block
+        refitted = np.array(
+            [block.is_sparse and len(each) * block.width > _DENSE_NUMBERS for each in sets], bool
+        )
+        for fit in np.flatnonzero(refitted):
+            self._refit(shifts, int(fit), sets[fit], np.zeros(len(sets[fit])))
+        others = np.flatnonzero(~refitted)
+        for which, rows, filled in padded([sets[each] for each in others], block.width):
+            self._fill(shifts, others[which], rows, 1 - filled, filled)
         return shifts
 
     def _fill(self, shifts: GlmShifts, fits: IntArray, rows: IntArray, omega: Array, filled: Array) -> None:

@@ -16,7 +16,7 @@ from glmdiag.models.glm.core.expansion import Expansion
 from glmdiag.numerics import tensors
 from glmdiag.numerics.chord import SINGLE_ROUNDING
 from glmdiag.numerics.removal import Removal
-from glmdiag.numerics.rows import norms
+from glmdiag.numerics.rows import dense, norms
 
 TERMS = 8  # the powers 2 to 9
 _HALF_WIDTH = 0.25  # of the interval on which a polynomial holds, in the link's units
@@ -49,7 +49,7 @@ class Series:
 
         def interpolate(rows: slice) -> None:
             unit, moves = expansion.loss.link.unit(expansion.eta[rows]), _HALF_WIDTH * _NODES[:, None]
-            z[:, rows] = (expansion.whitening / scale).T @ block.X[rows].T / unit
+            z[:, rows] = (expansion.whitening / scale).T @ dense(block.X[rows]).T / unit
             values = (
                 expansion.row_remainders(moves * unit, rows)
                 * (block.weight[rows] * unit * scale**2)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glmdiag._memory import memory_limit
 from glmdiag._typing import Array
 from glmdiag._work import pieces_of
 from glmdiag.models.glm.core.expansion import Expansion
@@ -27,7 +28,7 @@ def shortcuts(expansion: Expansion, lengths: Array, fits: int) -> list[Route]:
     """The routes that cost less than they save for so many fits, cheapest first."""
     n, p = expansion.block.X.shape
     worthwhile = n >= _FEWEST_ROWS and fits >= max(_FEWEST_FITS, p) and p <= _MOST_COLUMNS
-    if expansion.block.is_sparse or not worthwhile or (series := Series.of(expansion, lengths)) is None:
+    if not worthwhile or 16 * n * p > memory_limit() or (series := Series.of(expansion, lengths)) is None:
         return []
     size, one_pass = tensors.pair_count(p), fits * n * (4 * p + _ELEMENTWISE_FLOPS)
     has_cubic = size * p <= _MOST_NUMBERS and (n + fits) * size * (2 * p + 20) < one_pass

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._work import stop_if_interrupted
 from glmdiag.models.lasso.core.fit import LassoFit
 from glmdiag.models.lasso.core.reweighting import Events, Reweighting, first_rates
 from glmdiag.protocol import Status
@@ -101,6 +102,7 @@ class LassoPaths:
     def without(self, sets: Sequence[IntArray]) -> LassoShifts:
         shifts = self._blank(len(sets))
         for j, cases in enumerate(sets):
+            stop_if_interrupted()
             self._fill(shifts, j, self.fit.reweighted(cases, 0.0))
         return shifts
 

@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, IntArray
+from glmdiag._work import stop_if_interrupted
 from glmdiag.models.lasso.core.problem import Problem, violations
 from glmdiag.numerics.canonical import Terms
 
@@ -103,6 +104,7 @@ def _minimise_quadratic(problem: Problem, at: Solution) -> Array:
     beta, correlations, l1, curvature = at.beta.copy(), at.correlations, problem.l1, at.terms.curvature
     new = np.zeros(0, int)
     for _ in range(50 + 10 * min(problem.Z.shape)):
+        stop_if_interrupted()
         columns = np.r_[np.flatnonzero((beta != 0) | problem.free), new]
         before = beta[columns]
         signs = np.sign(np.where(before != 0, before, correlations[columns])) * ~problem.free[columns]

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import Work
@@ -109,7 +108,7 @@ class WhitenedData(RegressionData):
     @cached_property
     def axes(self) -> Array:
         axes = np.zeros((self.X.shape[1], len(self._kept)))
-        axes[self._kept] = solve_triangular(self._factor, np.eye(len(self._kept)))
+        axes[self._kept] = np.linalg.inv(self._factor)
         return axes
 
     def in_solver_units(self, beta: Array) -> Array:
