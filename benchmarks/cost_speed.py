@@ -1,4 +1,4 @@
-"""What diagnostics cost in fits, and how that grows. Usage: cost_speed.py [deletion] [robustness] [growth] [first_svm]"""
+"""What diagnostics cost, in fits. Usage: cost_speed.py [deletion] [robustness] [growth] [first_svm]"""
 
 import os
 import subprocess

@@ -70,7 +70,8 @@ def fit_design(design: Design, spec: MultinomSpec, case_weights: Array | None = 
         )
     if design.cluster is not None:
         require_clusters(count_clusters(design.cluster[problem.data.weight > 0]))
-    return MultinomModel(problem, solve(problem), spec.cov)
+    with problem.threads():
+        return MultinomModel(problem, solve(problem), spec.cov)
 
 
 def explain_status(design: Design, classes: Classes, model: MultinomModel) -> str:

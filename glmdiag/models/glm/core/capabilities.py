@@ -11,7 +11,7 @@ from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag.models.glm.core.cases import FittedCases
 from glmdiag.models.glm.core.classical import NEARLY_ONE
 from glmdiag.models.glm.core.families import Binomial
-from glmdiag.models.glm.core.losses import Loss
+from glmdiag.models.glm.core.losses import Loss, Terms
 from glmdiag.models.glm.core.paths import GlmShifts
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.removal import Removal, padded
@@ -100,15 +100,19 @@ def _rises(loss: Loss, beta: Array, block: Block) -> RowSums:
     """Of the summed loss, less its linear part, for any changes of beta."""
     eta = block.scores(beta)
     unit = np.broadcast_to(loss.link.unit(eta), eta.shape)
-    by_row = eta, block.y, block.weight, 2e-4 * unit, *loss.terms(eta, block.y), loss.third(eta, block.y)
-    return RowSums(block.X, block.weight > 0, partial(_rise, loss, by_row), True, 2e-3 * unit)
+    by_row = eta, block.y, block.weight, 5e-3 * unit, *loss.terms(eta, block.y)
+    return RowSums(block.X, block.weight > 0, partial(_rise, loss, by_row), True, 1e-4 * unit)
 
 
 def _rise(loss: Loss, by_row: tuple[Array, ...], t: Array, rows: IntArray | slice) -> Array:
-    eta, y, weight, tiny, value, slope, curvature, third = (each[rows] for each in by_row)
-    direct = loss.value(eta + t, y) - value - t * slope
-    # Subtracting would leave only rounding where t is tiny; there the cubic term is the last that counts.
-    return weight * np.where(np.abs(t) < tiny, t * t * (curvature / 2 + third * t / 6), direct)
+    """Subtracting losses would leave mostly rounding where t is small. There Gauss's rule integrates the slope."""
+    eta, y, weight, small, *terms = (each[rows] for each in by_row)
+    at = Terms(*terms)
+    rise = t * (at.curvature * t / 2 + 16 / 27 * loss.remainder(0.75 * t, eta, y, at))
+    if (large := ~(np.abs(t) < small)).any():
+        own = np.nonzero(large)[1]
+        rise[large] = loss.value(eta[own] + t[large], y[own]) - at.value[own] - t[large] * at.slope[own]
+    return weight * rise
 
 
 def _rise_of_block(loss: Loss, beta: Array, moves: Array, block: Block) -> Array:

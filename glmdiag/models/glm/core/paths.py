@@ -128,10 +128,10 @@ class GlmPaths:
         refitted = np.array(
             [block.is_sparse and len(each) * block.width > _DENSE_NUMBERS for each in sets], bool
         )
-        for fit in np.flatnonzero(refitted):
-            self._refit(shifts, int(fit), sets[fit], np.zeros(len(sets[fit])))
+        for fit in np.flatnonzero(refitted).tolist():
+            self._refit(shifts, fit, sets[fit], np.zeros(len(sets[fit])))
         others = np.flatnonzero(~refitted)
-        for which, rows, filled in padded([sets[each] for each in others], block.width):
+        for which, rows, filled in padded([sets[each] for each in others.tolist()], block.width):
             self._fill(shifts, others[which], rows, 1 - filled, filled)
         return shifts
 

@@ -86,7 +86,8 @@ class MultinomModel(Model):
             )
 
     def paths(self, count: int) -> MultinomPaths:
-        return MultinomPaths(self.expansion, self.predictor, self.refit, shortcuts(self.expansion, count))
+        with self.problem.threads():
+            return MultinomPaths(self.expansion, self.predictor, self.refit, shortcuts(self.expansion, count))
 
     def _moves(self, gradient: Array) -> Array:
         """(classes - 1, n): the linear predictors of ``H^-1 gradient``."""

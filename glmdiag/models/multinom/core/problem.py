@@ -3,6 +3,7 @@
 `coef` has a row of coefficients for each class but the first, flattened. `beta` is the same for whitened columns.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,9 +12,12 @@ import numpy as np
 
 from glmdiag._memory import require_memory
 from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._work import single_threaded_blas
 from glmdiag.numerics.coordinates import Cholesky, Coordinates, NullSpace, analyse
 from glmdiag.numerics.newton import Direction, Point
 from glmdiag.numerics.rows import Block, gram
+
+_SMALL = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,10 @@ class Problem:
         present, left = self.present * 1.0, self.present.sum()
         centring = (np.diag(present) - np.outer(present, present) / left) * (2 if left == 2 else 1)
         return np.kron(centring[1:, 1:], self.coordinates.penalty(self.ridge))
+
+    def threads(self) -> AbstractContextManager:
+        """BLAS gains nothing from threads on a small problem, and they would still be spinning when ours start."""
+        return single_threaded_blas() if self.count * self.Z.size < _SMALL else nullcontext()
 
     def by_class(self, values: Array) -> Array:
         """Split the last axis into classes and columns."""
