@@ -227,7 +227,9 @@ def single_threaded_blas() -> AbstractContextManager:
     return _blas_controller().limit(limits=1, user_api="blas")
 
 
-def over_spans(function: Callable[[Sequence[Task]], Result], pieces: Sequence[Task]) -> list[Result]:
+def over_spans(
+    function: Callable[[Sequence[Task]], Result], pieces: Sequence[Task], most: int = _MOST_SPANS
+) -> list[Result]:
     """Call `function` on consecutive runs of the pieces of a large array, in place of BLAS's own threads.
 
     It takes as many threads as BLAS is allowed, so one inside parallel work or under OMP_NUM_THREADS=1. The
@@ -235,7 +237,7 @@ def over_spans(function: Callable[[Sequence[Task]], Result], pieces: Sequence[Ta
     """
     if len(pieces) <= _PIECES_PER_SPAN:
         return [function(pieces)]
-    size = max(_PIECES_PER_SPAN, -(-len(pieces) // _MOST_SPANS))
+    size = max(_PIECES_PER_SPAN, -(-len(pieces) // most))
     allowed = max(
         (library["num_threads"] for library in _blas_controller().select(user_api="blas").info()), default=1
     )

@@ -101,9 +101,9 @@ class RowSums:
         fits = np.abs(powers @ coefficients - values).max(axis=0) <= _TOLERANCE * (sizes + typical / 10)
         coefficients[:, ~fits], higher = 0.0, None
         if self.smooth:
-            third, pieces = coefficients[1] / reach, tensors.pieces(*z.T.shape)
-            cubic = np.sum(
-                [(z[:, rows] * third[rows]) @ tensors.pairs(z[:, rows]).T for rows in pieces], axis=0
+            third = coefficients[1] / reach
+            cubic = tensors.summed(
+                lambda rows: (z[:, rows] * third[rows]) @ tensors.pairs(z[:, rows]).T, *z.T.shape
             )
             higher = tensors.Contraction.of(
                 cubic, tensors.fourth_moments(z, coefficients[2] / reach**2), np.float64

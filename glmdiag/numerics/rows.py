@@ -119,6 +119,8 @@ class Block:
         self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = add, *, split: bool = True
     ) -> T:
         pieces = list(self.slices()) if split and not self.is_sparse else []
+        if len(pieces) > 8:
+            keep_temporaries()
 
         def over(span: Sequence[slice]) -> T:
             with np.errstate(all="ignore"):
@@ -151,6 +153,11 @@ class Block:
             return None
         part = self[::_THINNING]
         return replace(part, X=np.ascontiguousarray(part.X))
+
+
+def keep_temporaries() -> None:
+    """glibc hands temporaries back to the system, and faults them in again, until it has seen a larger block freed."""
+    np.empty(8 * _BLOCK_NUMBERS)
 
 
 def dense(matrix: Matrix) -> Array:

@@ -1,16 +1,16 @@
 """Symmetric tensors ``sum_j c_j z_j^r``, packed: a pair of indices a <= b is stored once. Vectors are columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 
-from glmdiag._typing import Array, IntArray
-from glmdiag._work import pieces_of
+from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._work import over_spans, pieces_of, stop_if_interrupted
 
-_PIECE_NUMBERS = 1 << 17
+_PIECE_NUMBERS = 1 << 16
 
 
 def pair_count(width: int) -> int:
@@ -20,6 +20,19 @@ def pair_count(width: int) -> int:
 def pieces(count: int, width: int) -> Iterator[slice]:
     """Cut so many vectors into runs whose `pairs` stay in cache, yet are long enough for a matrix product."""
     return pieces_of(count, max(_PIECE_NUMBERS // pair_count(width), 1024 if width < 50 else 256))
+
+
+def summed(function: Callable[[slice], Array], count: int, width: int) -> Array:
+    """The sum in float64 over the `pieces`, in two halves that can run side by side."""
+
+    def over(half: Sequence[slice]) -> Array:
+        total = function(half[0]).astype(float)
+        for piece in half[1:]:
+            stop_if_interrupted()
+            total += function(piece)
+        return total
+
+    return sum(over_spans(over, list(pieces(count, width)), most=2))  # type: ignore[return-value]
 
 
 def pairs(vectors: Array) -> Array:
@@ -47,13 +60,16 @@ def multiplicity(width: int) -> Array:
 
 def fourth_moments(vectors: Array, weights: Array) -> Array:
     """(pairs, pairs). The columns are taken by the sign of their weight, so that BLAS sees the symmetry."""
-    total = np.zeros((pair_count(len(vectors)),) * 2)
-    for side, add in ((weights > 0, np.add), (weights < 0, np.subtract)):
-        scaled = vectors.compress(side, axis=1) * np.sqrt(np.sqrt(np.abs(weights[side])))
-        for piece in pieces(scaled.shape[1], len(scaled)):
+
+    def of_side(side: BoolArray) -> Array:
+        def of_piece(piece: slice) -> Array:
             products = pairs(scaled[:, piece])
-            add(total, np.dot(products, products.T), out=total)
-    return total
+            return np.dot(products, products.T)
+
+        scaled = vectors.compress(side, axis=1) * np.sqrt(np.sqrt(np.abs(weights[side])))
+        return summed(of_piece, max(scaled.shape[1], 1), len(scaled))
+
+    return np.subtract(of_side(weights > 0), of_side(weights < 0))
 
 
 @dataclass(frozen=True, eq=False)

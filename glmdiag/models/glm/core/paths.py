@@ -102,7 +102,7 @@ class GlmPaths:
             return max(64, 2**18 // max(p, 1))
         if len(self._shortcuts) < 2:
             return int(np.clip(2**25 // n, 8, 256))
-        return int(np.clip(min(2**23 // p**2, 2**34 // (n * p) if p > 20 else n, n // 4), 128, 4096))
+        return int(np.clip(min(2**24 // p**2, n // 4), 128, 4096))
 
     def representatives(self, cases: IntArray) -> IntArray:
         return np.where(self._cases.active[cases], cases, -1)

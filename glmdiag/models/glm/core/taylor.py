@@ -16,12 +16,12 @@ from glmdiag.models.glm.core.series import TERMS, Series, SeriesRoute
 from glmdiag.numerics import tensors
 from glmdiag.numerics.chord import TOLERANCE, Route
 from glmdiag.numerics.removal import Removal
-from glmdiag.numerics.rows import norms
+from glmdiag.numerics.rows import keep_temporaries, norms
 
 _FEWEST_ROWS, _FEWEST_FITS, _MOST_COLUMNS = 256, 64, 400
 _ELEMENTWISE_FLOPS = 80  # what a pass spends on a polynomial, in matrix-product flops
 _MOST_NUMBERS = 1 << 24
-_TILE_NUMBERS = 1 << 17
+_TILE_ROWS = 1024
 
 
 def shortcuts(expansion: Expansion, lengths: Array, fits: int) -> list[Route]:
@@ -30,14 +30,17 @@ def shortcuts(expansion: Expansion, lengths: Array, fits: int) -> list[Route]:
     worthwhile = n >= _FEWEST_ROWS and fits >= max(_FEWEST_FITS, p) and p <= _MOST_COLUMNS
     if not worthwhile or 16 * n * p > memory_limit() or (series := Series.of(expansion, lengths)) is None:
         return []
+    keep_temporaries()
     size, one_pass = tensors.pair_count(p), fits * n * (4 * p + _ELEMENTWISE_FLOPS)
     has_cubic = size * p <= _MOST_NUMBERS and (n + fits) * size * (2 * p + 20) < one_pass
     has_quartic = has_cubic and size**2 <= _MOST_NUMBERS and (n + fits) * size**2 < one_pass
-    first = np.zeros((TERMS + 1 + p * has_cubic, size))
-    for rows in tensors.pieces(n, p):
+
+    def first_sums(rows: slice) -> Array:
         z = series.z[:, rows]
         cubes = z[: p * has_cubic] * series.coefficients[0, rows]
-        first += np.vstack([series.majorants(rows), cubes]) @ tensors.pairs(z).T
+        return np.vstack([series.majorants(rows), cubes]) @ tensors.pairs(z).T
+
+    first = tensors.summed(first_sums, n, p)
     bounds = np.linalg.eigvalsh(first[: TERMS + 1, tensors.places(p)])[:, -1]
     if not has_cubic:
         return [ByPasses(series, bounds)]
@@ -66,7 +69,10 @@ class ByTensors(SeriesRoute):
 
 @dataclass(frozen=True, eq=False)
 class ByPasses(SeriesRoute):
-    batch_size = 128
+    @property
+    def batch_size(self) -> int:
+        """With many columns the products matter more than the cache, and want larger tiles."""
+        return 128 if len(self.series.z) < 50 else 256
 
     def remainder_after(self, removal: Removal, d: Array) -> tuple[Array, Array]:
         series, size, sums = self.series, norms(d), np.zeros(d.shape)
@@ -75,7 +81,10 @@ class ByPasses(SeriesRoute):
         terms = next(
             (each for each in range(1, TERMS) if self.left_out(largest, each) < TOLERANCE / 8), TERMS
         )
-        moves, height = (series.scale * d[within]).astype(np.float32), _TILE_NUMBERS // max(len(within), 8)
+        moves, height = (
+            (series.scale * d[within]).astype(np.float32),
+            self.batch_size * _TILE_ROWS // max(len(within), 8),
+        )
         for rows in pieces_of(series.z.shape[1] * bool(len(within)), height):
             z, coefficients = series.z[:, rows], series.coefficients[:, rows]
             t = moves @ z

@@ -16,7 +16,7 @@ from glmdiag.models.multinom.core.expansion import Expansion
 from glmdiag.numerics import tensors
 from glmdiag.numerics.chord import SINGLE_ROUNDING, TOLERANCE
 from glmdiag.numerics.removal import Removal
-from glmdiag.numerics.rows import norms
+from glmdiag.numerics.rows import keep_temporaries, norms
 
 _FEWEST_ROWS, _FEWEST_FITS = 256, 64
 _MOST_TERMS, _MOST_NUMBERS = 10, 1 << 24
@@ -31,6 +31,7 @@ def shortcuts(expansion: Expansion, fits: int) -> list[Any]:
         return []
     if (condition := np.exp(2 * np.ptp(np.log(expansion.singular_values)))) > _DOUBLE_UP_TO:
         return []
+    keep_temporaries()
     size = tensors.pair_count(problem.count - 1) * tensors.pair_count(width)
     pays = size**2 <= _MOST_NUMBERS and (n + 2 * fits) * size**2 < 2 * fits * n * problem.count * (
         4 * width + _ELEMENTWISE_FLOPS
