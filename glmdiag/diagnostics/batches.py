@@ -23,7 +23,8 @@ def per_case(
     distinct, copy_of = np.unique(chosen[moving], return_inverse=True)
     # With nothing to follow, one case still shows what shape the answers have.
     asked = distinct if len(distinct) else np.zeros(1, int)
-    batches = np.array_split(asked, -(-len(asked) // paths.batch_size))
+    count = -(-len(asked) // paths.batch_size)
+    batches = np.array_split(asked, min(count + count % 2 * (count > 1), len(asked)))  # even, for two cores
     answers = _joined(work.map(partial(ask, paths), batches, label))
     if np.array_equal(distinct, cases) and len(cases):
         return answers
