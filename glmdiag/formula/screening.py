@@ -36,7 +36,7 @@ _ROWS_SHOWN = 5
 
 def block_rows(width: int) -> int:
     """How many rows of this width stay in cache, without making the loop over columns the main cost."""
-    return max(_BLOCK_CELLS // max(width, 1), 1024)
+    return max(_BLOCK_CELLS // max(width, 1), 2560)
 
 
 def maybe_not_finite(columns: Sequence[Column]) -> set[int]:
