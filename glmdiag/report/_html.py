@@ -26,7 +26,8 @@ div.glmdiag .gd-scroll table :is(th, td) { border: 0; padding: 0.18em 0.7em; tex
 div.glmdiag .gd-scroll table .gd-right { text-align: right; }
 div.glmdiag .gd-scroll table .gd-long { white-space: normal; min-width: 16em; overflow-wrap: anywhere; }
 div.glmdiag .gd-scroll table.gd-table { border-top: 2px solid; border-bottom: 2px solid; }
-div.glmdiag .gd-scroll table thead th { font-weight: 600; border-bottom: 1px solid; vertical-align: bottom; }
+div.glmdiag .gd-scroll table thead th { font-weight: 600; border-bottom: 1px solid; vertical-align: bottom;
+  white-space: normal; }
 div.glmdiag .gd-scroll table tr.gd-rule > * { border-top: 1px solid; }
 div.glmdiag .gd-scroll table.gd-facts th { opacity: 0.78; padding-left: 0; }
 div.glmdiag .gd-tail { display: inline-block; text-align: left; }
