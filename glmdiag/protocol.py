@@ -100,6 +100,13 @@ class Shifts(Protocol):
         """(k,) mean, over the active cases and their scores, of the squared change."""
 
 
+class PairDesign(NamedTuple):
+    """For several classes. A move has a block as wide as X for each equation; the scores combine the equations."""
+
+    X: Array
+    contrasts: Array  # (equations, pairs)
+
+
 @runtime_checkable
 class LinearShifts(Shifts, Protocol):
     """Shifts whose changes of the scores are ``moves @ design().T``, so that sums over the cases can be shared."""
@@ -107,7 +114,7 @@ class LinearShifts(Shifts, Protocol):
     @property
     def moves(self) -> Array: ...
 
-    def design(self) -> Matrix:
+    def design(self) -> Matrix | PairDesign:
         """The same for every batch of one fit."""
 
 

@@ -10,7 +10,7 @@ from glmdiag._typing import Array, IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.batches import Answers, per_case, per_set
 from glmdiag.numerics.classifier import pairs_behind
-from glmdiag.protocol import LinearShifts, Model, Paths, Shifts, Status, required
+from glmdiag.protocol import LinearShifts, Model, PairDesign, Paths, Shifts, Status, required
 
 _MOST_OPERATIONS = 3e10
 
@@ -134,7 +134,7 @@ class _ReversedLinear(_Reversed):
     def moves(self) -> Array:
         return -self.slopes.moves
 
-    def design(self) -> Matrix:
+    def design(self) -> Matrix | PairDesign:
         return self.slopes.design()
 
 

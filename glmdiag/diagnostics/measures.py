@@ -16,7 +16,7 @@ from glmdiag.diagnostics.losses import MARGIN_LOSSES, MarginLoss
 from glmdiag.diagnostics.quadrature import integrate, pieces
 from glmdiag.errors import GlmdiagError
 from glmdiag.numerics.classifier import Classifier, SummedOverRivals, classifier_of
-from glmdiag.numerics.row_sums import RowFunction, RowSums
+from glmdiag.numerics.row_sums import KinkedSums, RowFunction, RowSums, SmoothSums
 from glmdiag.protocol import (
     CaseLoss,
     Cook,
@@ -40,6 +40,7 @@ _MAX_GRID = 2048
 _ALL = slice(None)
 
 Cases = IntArray | slice
+SumsMaker = Callable[[LinearShifts], RowSums | None]
 LossChoice = str | Callable[[Array], Array] | None
 
 
@@ -118,7 +119,7 @@ class CaseByCase(Measure):
     """A measure that needs every case's score."""
 
     predictor: Predictor
-    _sums: dict[str, RowSums] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+    _sums: dict[str, RowSums | None] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
 
     @abstractmethod
     def _by_case(self, changes: Array, cases: Cases = _ALL) -> Array:
@@ -128,28 +129,32 @@ class CaseByCase(Measure):
     def _segment_means(self, before: Array, after: Array, cases: Cases) -> Array:
         """The measure's mean along each straight line from a row of `before` to that of `after`."""
 
-    @property
-    def _smooth(self) -> bool | None:
-        """As `RowSums.smooth`; None if nothing is known of its shape."""
-        return False
+    @abstractmethod
+    def _sums_of(self, shifts: LinearShifts) -> RowSums | None:
+        """Of `_by_case`; None if nothing is known of its shape."""
 
     def _of(self, shifts: Shifts) -> Array:
-        return self._means(self._by_case, shifts, self._smooth)
+        return self._means(self._by_case, shifts, self._sums_of)
 
-    def _means(self, function: RowFunction, shifts: Shifts, smooth: bool | None) -> Array:
-        if sums := self._shared(function, shifts, smooth):
+    def _means(self, function: RowFunction, shifts: Shifts, make: SumsMaker) -> Array:
+        if sums := self._shared(make, shifts):
             return sums(cast(LinearShifts, shifts).moves) / self._count
         parts = pieces_of(len(shifts.status), _NUMBERS_AT_ONCE // self.predictor.scores.size)
         return np.concatenate([self._mean(function(shifts.scores(part), _ALL)) for part in parts])
 
-    def _shared(self, function: RowFunction, shifts: Shifts, smooth: bool | None) -> RowSums | None:
-        if smooth is None or not isinstance(shifts, LinearShifts):
+    def _shared(self, make: SumsMaker, shifts: Shifts) -> RowSums | None:
+        if not isinstance(shifts, LinearShifts):
             return None
-        if (key := function.__name__) not in self._sums:
-            sizes = np.abs(np.nan_to_num(self.predictor.scores, posinf=0.0, neginf=0.0))
-            least = 3e-6 * (sizes + sizes.mean())
-            self._sums[key] = RowSums(shifts.design(), self.model.active, function, smooth, least)
-        return self._sums[key] if self._sums[key].pays else None
+        if make.__name__ not in self._sums:
+            self._sums[make.__name__] = make(shifts)
+        return sums if (sums := self._sums[make.__name__]) and sums.pays else None
+
+    @property
+    def _least(self) -> Array:
+        """See `RowSums.least`."""
+        scores = np.nan_to_num(self.predictor.scores, posinf=0.0, neginf=0.0)
+        sizes = np.abs(scores).reshape(len(scores), -1).max(axis=1)
+        return 3e-6 * (sizes + sizes.mean())
 
     @cached_property
     def _count(self) -> int:
@@ -163,10 +168,12 @@ class CaseByCase(Measure):
     def _area_between(self, omega: Array, shifts: Shifts, knots: slice) -> float:
         """The integral along one piecewise linear path. A jump has no width, so it adds nothing."""
         widths, area = -np.diff(omega), 0.0
-        sums = self._shared(self._by_case, shifts, False) if self._smooth is False else None
-        if sums and np.isfinite(moves := cast(LinearShifts, shifts).moves[knots]).all():
-            cases, form = sums.split(moves)
-            changes, products = moves @ sums.X[cases].T, moves @ form @ moves.T
+        sums = self._shared(self._sums_of, shifts)
+        if (
+            isinstance(sums, KinkedSums)
+            and np.isfinite(moves := cast(LinearShifts, shifts).moves[knots]).all()
+        ):
+            cases, changes, products = sums.split(moves)
             squares = products.diagonal()
             area = widths @ (squares[:-1] + products.diagonal(1) + squares[1:]) / (3 * self._count)
         else:
@@ -196,9 +203,27 @@ class LossDifference(CaseByCase):
     def _full(self) -> Array:
         return self.loss.value(self.predictor.scores, self.loss.y)
 
-    @property
-    def _smooth(self) -> bool | None:
-        return None if self.from_user else not self.loss.piecewise_linear
+    def _sums_of(self, shifts: LinearShifts) -> RowSums | None:
+        if self.from_user:
+            return None
+        rows = shifts.design(), self.model.active, self._by_case, self._least
+        return KinkedSums(*rows, self._slopes_within) if self.loss.piecewise_linear else SmoothSums(*rows)
+
+    def _sums_of_rates(self, shifts: LinearShifts) -> RowSums:
+        return KinkedSums(
+            shifts.design(), self.model.active, self._squared_rates, self._least, self._slopes_at_fit
+        )
+
+    def _slopes_within(self, reach: Array) -> Array:
+        """The loss is convex, so it is linear wherever its slopes at both ends agree."""
+        low, high = (
+            self.loss.slope(self.predictor.scores + side * reach, self.loss.y, np.full(reach.shape, side))
+            for side in (-1.0, 1.0)
+        )
+        return np.where(np.abs(high - low) <= 1e-9 * np.abs(low), low, np.nan)
+
+    def _slopes_at_fit(self, reach: Array) -> Array:
+        return self._slopes_within(np.zeros(reach.shape))
 
     def _differences(self, changes: Array, cases: Cases = _ALL) -> Array:
         return self.loss.value(self.predictor.scores[cases] + changes, self.loss.y[cases]) - self._full[cases]
@@ -213,7 +238,7 @@ class LossDifference(CaseByCase):
 
     def curvature(self, slopes: Shifts) -> Array:
         with np.errstate(all="ignore"):
-            return 2 * self._means(self._squared_rates, slopes, False)
+            return 2 * self._means(self._squared_rates, slopes, self._sums_of_rates)
 
     def area(self, paths: Paths, cases: IntArray) -> Array:
         return (
@@ -254,6 +279,12 @@ class Classification(CaseByCase):
         if self.classifier.binary:
             return (self._lead[cases] + changes > 0) != (self._lead[cases] > 0)
         return self.classifier.predicted(self.predictor.scores[cases] + changes) != self._predicted[cases]
+
+    def _sums_of(self, shifts: LinearShifts) -> RowSums:
+        return KinkedSums(shifts.design(), self.model.active, self._by_case, self._least, self._slopes_within)
+
+    def _slopes_within(self, reach: Array) -> Array:
+        return np.where(np.abs(self._lead) <= reach, np.nan, 0.0)
 
     def curvature(self, slopes: Shifts) -> Array:
         return np.zeros(len(slopes.status))

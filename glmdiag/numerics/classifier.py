@@ -30,7 +30,7 @@ class Pairs:
 
     def of_own(self, scores: Array, classes: IntArray) -> Array:
         """(..., n, classes - 1): each case's scores in the pairs of its class."""
-        return scores[..., np.arange(len(classes))[:, None], self.own[classes]]
+        return scores[..., np.arange(len(classes)), self.own[classes].T].swapaxes(-1, -2)
 
     def margins(self, scores: Array, classes: IntArray) -> Array:
         """Those scores, positive where they favour the case's class."""

@@ -72,6 +72,21 @@ def fourth_moments(vectors: Array, weights: Array) -> Array:
     return np.subtract(of_side(weights > 0), of_side(weights < 0))
 
 
+def of_equations(z: Array, count: int, weights: Callable[..., Array]) -> tuple[Array, Array]:
+    """T3 and T4 as `Contraction.of` takes them. `weights` gives c for three or four equations, in rising order."""
+    products, columns = pairs(z), np.transpose(np.triu_indices(count)).tolist()
+
+    @cache
+    def block(*equations: int) -> Array:
+        return ((z if len(equations) == 3 else products) * weights(*equations).astype(z.dtype)) @ products.T
+
+    cubic, quartic = (
+        np.block([[block(*sorted(row + column)) for column in columns] for row in each])
+        for each in ([[k] for k in range(count)], columns)
+    )
+    return cubic, quartic
+
+
 @dataclass(frozen=True, eq=False)
 class Contraction:
     """``T3[d, d] + T4[d, d, d]``, where d has a block of equal width for each of some `equations`.

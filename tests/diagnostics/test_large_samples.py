@@ -1,8 +1,10 @@
 """What is summed once for many cases must be what each case would give alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import kl_div
 
 import glmdiag as gd
 from glmdiag.numerics import row_sums
@@ -13,6 +15,11 @@ N = 1500
 
 def with_outliers(family):
     return sample(family, N).assign(b=np.random.default_rng(1).standard_t(2.5, N), w=np.arange(N) % 4)
+
+
+def with_classes(n):
+    data = sample("gaussian", n).assign(w=np.arange(n) % 4)
+    return data.assign(y=np.digitize(data["y"], data["y"].quantile([0.3, 0.7])))
 
 
 FITS = {
@@ -42,6 +49,41 @@ def test_shared_sums_are_the_direct_ones(name, monkeypatch):
     shared = values()
     monkeypatch.setattr(row_sums, "_FEWEST_ROWS", np.inf)
     assert_allclose(shared, values(), rtol=2e-8, atol=1e-20)
+
+
+@pytest.mark.filterwarnings("ignore::glmdiag.GlmdiagWarning")
+@pytest.mark.parametrize("model", [gd.svm, gd.multinom])
+def test_shared_sums_of_several_classes_are_the_direct_ones(model, monkeypatch):
+    def values():
+        fit = model("y ~ a + b", data, weights="w", lam=2.0)
+        graphs = [fit.case_influence_graph(data.index[:150], **each) for each in measures]
+        parts = [(each.at([0.0]), each.local_influence) for each in graphs]
+        areas = [
+            fit.case_influence_graph(data.index[1:20:2], **each).global_influence for each in measures[:2]
+        ]
+        return np.concatenate([*(np.ravel(part) for each in parts for part in each), *areas])
+
+    data = with_classes(N)
+    measures = [{"measure": "classification"}, {"measure": "loss"}, {"loss": "hinge"}, {"loss": "logistic"}]
+    measures += [{"measure": "likelihood"}] * (model is gd.multinom)
+    monkeypatch.setattr(row_sums.RowSums, "pays", True)
+    shared = values()
+    monkeypatch.setattr(row_sums.RowSums, "pays", False)
+    assert_allclose(shared, values(), rtol=2e-8, atol=1e-20)
+
+
+@pytest.mark.parametrize("count", [1e5, 1e6])
+def test_a_gross_outlier_moves_the_scores_too_far_for_shared_sums(count):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(2500, 3)), columns=list("abc"))
+    data["y"] = np.r_[count, rng.poisson(np.exp(data["a"] / 2))[1:]]
+    fits = [gd.glm("y ~ a + b + c", each, "poisson") for each in (data, data[1:])]
+    before, after = (kl_div(data["y"], fit.predict(data)) for fit in fits)
+    for measure, expected in (
+        ("likelihood", 2 * sum(after - before)),
+        ("loss", np.mean((after - before) ** 2)),
+    ):
+        assert_allclose(fits[0].cooks_distance(measure=measure).iloc[0], expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("cluster", [None, "k"])

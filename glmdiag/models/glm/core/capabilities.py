@@ -15,7 +15,7 @@ from glmdiag.models.glm.core.losses import Loss, Terms
 from glmdiag.models.glm.core.paths import GlmShifts
 from glmdiag.models.glm.core.wide import is_wide
 from glmdiag.numerics.removal import Removal, padded
-from glmdiag.numerics.row_sums import RowSums
+from glmdiag.numerics.row_sums import SmoothSums
 from glmdiag.numerics.rows import Block
 from glmdiag.protocol import LinearShifts, SecondOrder, Shifts, Status
 
@@ -88,7 +88,7 @@ class GlmLikelihood(_OfCases):
         return (2 * rise + penalty) / (fit.dispersion or np.nan)
 
     @cached_property
-    def _rises(self) -> RowSums:
+    def _rises(self) -> SmoothSums:
         return _rises(self._fit.loss, self._fit.beta, self._cases.block)
 
     def _squared_size(self, shifts: Shifts, root: Array) -> Array:
@@ -96,12 +96,12 @@ class GlmLikelihood(_OfCases):
         return np.square(shifts.moves @ root).sum(axis=1) / (self._fit.dispersion or np.nan)
 
 
-def _rises(loss: Loss, beta: Array, block: Block) -> RowSums:
+def _rises(loss: Loss, beta: Array, block: Block) -> SmoothSums:
     """Of the summed loss, less its linear part, for any changes of beta."""
     eta = block.scores(beta)
     unit = np.broadcast_to(loss.link.unit(eta), eta.shape)
     by_row = eta, block.y, block.weight, 5e-3 * unit, *loss.terms(eta, block.y)
-    return RowSums(block.X, block.weight > 0, partial(_rise, loss, by_row), True, 1e-4 * unit)
+    return SmoothSums(block.X, block.weight > 0, partial(_rise, loss, by_row), 1e-4 * unit)
 
 
 def _rise(loss: Loss, by_row: tuple[Array, ...], t: Array, rows: IntArray | slice) -> Array:

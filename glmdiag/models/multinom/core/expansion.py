@@ -17,6 +17,8 @@ from glmdiag.models.multinom.core.fit import Estimate
 from glmdiag.models.multinom.core.problem import Problem
 from glmdiag.numerics.classifier import pairs_of
 from glmdiag.numerics.removal import Removal
+from glmdiag.numerics.row_sums import SmoothSums
+from glmdiag.protocol import PairDesign
 
 _TILE_BYTES = 1 << 19
 
@@ -179,23 +181,30 @@ class Expansion:
         rounding = np.finfo(Z.dtype).eps * np.sqrt(squares) * self.singular_values[0] * bool(terms)
         return total.swapaxes(0, 1).reshape(len(d), -1) @ self.whitening, rounding
 
-    def _centred_moves(self, d: Array) -> Iterator[tuple[slice, Array]]:
-        return ((rows, np.concatenate([-m[None], t - m])) for rows, t, m in self._moves(d))
-
     def moves_after(self, removal: Removal, d: Array) -> Array:
         counted, largest = self.p * self.problem.data.weight > 0, np.zeros(len(d))
-        for rows, u in self._centred_moves(d):
+        for rows, t, m in self._moves(d):
+            u = np.concatenate([-m[None], t - m])
             moves = (np.abs(u) * counted[:, None, rows]).max(axis=0)
             largest = np.maximum(largest, self._reweighted(removal, rows, moves).max(axis=1))
         return largest
 
     def rise(self, d: Array) -> Array:
         """Of the objective, for each row of d."""
-        total, beta = np.zeros(len(d)), d @ self.whitening.T
-        for rows, u in self._centred_moves(d):
-            means = np.einsum("kj,kfj->fj", self.p[:, rows], _beyond_linear(u))
-            total += np.log1p(means) @ self.problem.data.weight[rows]
-        return total + np.einsum("kp,kp->k", beta @ self.problem.penalty, beta) / 2
+        beta = d @ self.whitening.T
+        return self._rises(beta) + np.einsum("kp,kp->k", beta @ self.problem.penalty, beta) / 2
+
+    @cached_property
+    def _rises(self) -> SmoothSums:
+        design = PairDesign(self.problem.Z, np.eye(self.problem.count - 1))
+        return SmoothSums(design, self.problem.data.weight > 0, self._rise, 1e-4)
+
+    def _rise(self, changes: Array, rows: IntArray | slice) -> Array:
+        """Of some cases' losses, less its linear part, for (fits, cases, classes - 1) changes of their predictors."""
+        t, p = changes.transpose(2, 0, 1), self.p[:, rows]
+        mean = np.einsum("kj,kfj->fj", p[1:], t)
+        rises = np.einsum("kj,kfj->fj", p, _beyond_linear(np.concatenate([-mean[None], t - mean])))
+        return np.log1p(rises) * self.problem.data.weight[rows]
 
 
 def _beyond_linear(u: Array, terms: int | None = None) -> Array:

@@ -14,7 +14,7 @@ from glmdiag.models.multinom.core.taylor import ByTensors
 from glmdiag.numerics.chord import Route, solve_by_chord
 from glmdiag.numerics.removal import padded
 from glmdiag.numerics.rows import gram, squared_norms
-from glmdiag.protocol import Shifts
+from glmdiag.protocol import PairDesign, Shifts
 
 _NEARLY_SINGULAR = 1e-6  # a deletion that loses rank would look converged
 _LARGEST_SET = 1 << 22  # numbers in its `Removal`
@@ -22,7 +22,7 @@ _LARGEST_SET = 1 << 22  # numbers in its `Removal`
 
 @dataclass(frozen=True)
 class MultinomShifts:
-    """See `protocol.Shifts`."""
+    """See `protocol.LinearShifts`."""
 
     paths: "MultinomPaths"
     d: Array
@@ -30,11 +30,16 @@ class MultinomShifts:
     refitted: dict[int, Array]  # the changes of `coef`, for the fits that lose some
 
     @property
-    def beta(self) -> Array:
+    def moves(self) -> Array:
+        """Of beta."""
         return self.d @ self.paths.expansion.whitening.T
 
+    def design(self) -> PairDesign:
+        problem = self.paths.expansion.problem
+        return PairDesign(problem.Z, differences(np.eye(problem.count - 1), self.paths.predictor.pairs))
+
     def coef(self) -> Array:
-        changes = self.paths.expansion.problem.to_coef(self.beta)
+        changes = self.paths.expansion.problem.to_coef(self.moves)
         for fit, change in self.refitted.items():
             changes[fit] = change
         return changes
@@ -47,7 +52,7 @@ class MultinomShifts:
     def score_of(self, cases: IntArray) -> Array:
         problem, predictor = self.paths.expansion.problem, self.paths.predictor
         return differences(
-            np.einsum("fkr,fr->fk", problem.by_class(self.beta), problem.Z[cases]), predictor.pairs
+            np.einsum("fkr,fr->fk", problem.by_class(self.moves), problem.Z[cases]), predictor.pairs
         )
 
     def mean_square(self) -> Array:

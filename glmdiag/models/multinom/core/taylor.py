@@ -99,27 +99,20 @@ def _tensors(expansion: Expansion, rows: slice, dtype: type) -> tuple[Array, Arr
     """Some cases' parts of ``T3 / 2`` and ``T4 / 6``, as a `Contraction` takes them."""
     problem, p = expansion.problem, expansion.p[:, rows]
     z: Array = problem.Z[rows].T.astype(dtype, order="C")
-    weight = problem.data.weight[rows]
-    pairs, centred = tensors.pairs(z), np.eye(problem.count)[1:, :, None] - p[1:, None]
+    weight, centred = problem.data.weight[rows], np.eye(problem.count)[1:, :, None] - p[1:, None]
 
     @cache
     def moment(*classes: int) -> Array:
         return (p * centred[list(classes)].prod(axis=0)).sum(axis=0)
 
-    @cache
-    def block(*classes: int) -> Array:
+    def weights(*classes: int) -> Array:
         if len(classes) == 3:
-            return (z * (weight * moment(*classes) / 2).astype(dtype)) @ pairs.T
+            return weight * moment(*classes) / 2
         a, b, c, d = classes
         products = moment(a, b) * moment(c, d) + moment(a, c) * moment(b, d) + moment(a, d) * moment(b, c)
-        return (pairs * (weight * (moment(*classes) - products) / 6).astype(dtype)) @ pairs.T
+        return weight * (moment(*classes) - products) / 6
 
-    columns = np.transpose(np.triu_indices(problem.count - 1)).tolist()
-    cubic, quartic = (
-        np.block([[block(*sorted(row + column)) for column in columns] for row in each])
-        for each in ([[k] for k in range(problem.count - 1)], columns)
-    )
-    return cubic, quartic
+    return tensors.of_equations(z, problem.count - 1, weights)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.models.svm.core.machines import Machines
 from glmdiag.numerics.active_set.data import distinct_rows
 from glmdiag.numerics.active_set.paths import HingePaths, unpickle_once
-from glmdiag.protocol import Knots, Shifts, Status
+from glmdiag.protocol import Knots, PairDesign, Shifts, Status
 
 _BATCH_FLOATS = 4_000_000
 
@@ -59,6 +60,18 @@ class JointShifts:
         return total / len(self.machines.parts)
 
 
+class LinearJointShifts(JointShifts):
+    """See `protocol.LinearShifts`."""
+
+    @cached_property
+    def moves(self) -> Array:
+        coef = self.coef().reshape(len(self.status), len(self.machines.parts), -1)
+        return self.machines.centred(coef).reshape(len(coef), -1)
+
+    def design(self) -> PairDesign:
+        return PairDesign(self.machines.centred_design(), np.eye(len(self.machines.parts)))
+
+
 class JointPaths:
     """See `protocol.PiecewisePaths`. Unpickling calls ``remake(count)``, as for `HingePaths`."""
 
@@ -103,6 +116,10 @@ class JointPaths:
             if moves[own].any():
                 yield pair, fits[moves[own]], own[moves[own]]
 
+    def _shifts(self, status: IntArray, changes: Sequence[Change]) -> JointShifts:
+        kind = LinearJointShifts if self._machines.data.linear else JointShifts
+        return kind(self._machines, status, changes)
+
     def _joined(
         self, cases: IntArray, follow: Callable[[HingePaths, IntArray, IntArray], Shifts]
     ) -> JointShifts:
@@ -113,7 +130,7 @@ class JointPaths:
             changes.append(
                 Change(pair, fits, np.where(shifts.status[:, None] == Status.OK, shifts.coef(), np.nan))
             )
-        return JointShifts(self._machines, status, changes)
+        return self._shifts(status, changes)
 
     def at(self, cases: IntArray, omega: Array) -> JointShifts:
         return self._joined(cases, lambda paths, fits, own: paths.at(own, omega[fits]))
@@ -130,7 +147,7 @@ class JointPaths:
                 if after.model is not before.model:
                     change = np.where(after.model.undetermined, np.nan, after.model.coef - before.model.coef)
                     changes.append(Change(pair, np.array([fit]), change[None]))
-        return JointShifts(self._machines, status, changes)
+        return self._shifts(status, changes)
 
     def _own_knots(self, cases: IntArray) -> Iterator[tuple[int, int, Array, Array]]:
         """For each machine and each path that moves it: the pair, the path, its omegas and its changes there."""
@@ -153,7 +170,7 @@ class JointPaths:
         ]
         status = np.zeros(start[-1], np.int64)
         status[start[1:] - 1] = self.at(cases, np.zeros(len(cases))).status
-        return Knots(start, np.concatenate(merged), JointShifts(self._machines, status, changes))
+        return Knots(start, np.concatenate(merged), self._shifts(status, changes))
 
     def mean_square_area(self, cases: IntArray) -> Array:
         """By Simpson's rule, which is exact between knots."""

@@ -54,9 +54,7 @@ class Machines:
     def mean_squares(self, pair: int, coef: Array) -> Array:
         """(k,) the mean square of each of `images`, over the active cases."""
         if self.data.linear:
-            return np.square(
-                np.c_[coef[:, 0] + coef[:, 1:] @ self.data.centre, coef[:, 1:]] @ self._root.T
-            ).sum(axis=1)
+            return np.square(self.centred(coef) @ self._root.T).sum(axis=1)
         images = self.images(pair, coef)
         return np.square(images, out=images) @ self._shares
 
@@ -66,8 +64,14 @@ class Machines:
 
     @cached_property
     def _root(self) -> Array:
-        rows = np.c_[np.ones(len(self.weights)), self.data.X - self.data.centre]
-        return np.asarray(np.linalg.qr(rows * np.sqrt(self._shares)[:, None], mode="r"))
+        return np.asarray(np.linalg.qr(self.centred_design() * np.sqrt(self._shares)[:, None], mode="r"))
+
+    def centred_design(self) -> Array:
+        return np.c_[np.ones(len(self.weights)), self.data.X - self.data.centre]
+
+    def centred(self, coef: Array) -> Array:
+        """Linear machines' coefficients, along the last axis, for `centred_design`."""
+        return np.concatenate([coef[..., :1] + coef[..., 1:] @ self.data.centre[:, None], coef[..., 1:]], -1)
 
     def decision(self, X: Array) -> Array:
         """(len(X), pairs) the scores of new rows of the predictors."""
