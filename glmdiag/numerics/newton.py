@@ -69,7 +69,7 @@ def minimise(objective: Objective, start: Array, *, patient: bool = False) -> Mi
     """Run to convergence. Unless `patient`, give up once the objective is flat and the steps are not small."""
     point = objective.evaluate(start, None)
     flat = 1e-11 * point.value
-    settled, factor = False, None
+    settled, factor, halvings = False, None, 0
     for _ in range(_MAX_STEPS if np.isfinite(point.value) else 0):
         stop_if_interrupted()
         direction = objective.direction(point)
@@ -78,15 +78,15 @@ def minimise(objective: Objective, start: Array, *, patient: bool = False) -> Mi
         factor = direction.factor
         if settled and direction.newton:
             return Minimum(point.beta + direction.step, True, factor)
-        following, full_step = _line_search(objective, point, direction.step)
+        following, halvings = _line_search(objective, point, direction.step, halvings)
         if following is None and direction.newton and not objective.loss.canonical:
             # Observed curvatures can cancel to almost nothing, and no halving tames the step that results.
             direction = objective.direction(point, scoring=True) or direction
-            following, full_step = _line_search(objective, point, direction.step)
+            following, halvings = _line_search(objective, point, direction.step, halvings)
         if following is None:
             break
         settled = objective.loss.quadratic or (
-            full_step and direction.newton and following.moved <= _LAST_STEP
+            not halvings and direction.newton and following.moved <= _LAST_STEP
         )
         drifting = not settled and following.moved > 1e-3 and -point.gradient @ direction.step <= flat
         point = following
@@ -95,12 +95,18 @@ def minimise(objective: Objective, start: Array, *, patient: bool = False) -> Mi
     return Minimum(point.beta, False, factor)
 
 
-def _line_search(objective: Objective, point: Point, step: Array) -> tuple[Point | None, bool]:
-    """Halve the step until the objective exists and is no worse; also say whether the first try did."""
-    for halvings in range(_MAX_HALVINGS):
+def _line_search(objective: Objective, point: Point, step: Array, last: int) -> tuple[Point | None, int]:
+    """Halve the step until the objective exists and is no worse; also say how often.
+
+    At the edge of the domain each search takes about as many halvings as the `last`, and longer steps all leave it.
+    """
+    outside = last > 3 and not np.isfinite(
+        objective.evaluate(point.beta + step / 2 ** (last - 1), point).value
+    )
+    for halvings in range(last if outside else 0, _MAX_HALVINGS):
         trial = objective.evaluate(point.beta + step / 2**halvings, point)
         no_worse = trial.value <= point.value + 1e-13 * abs(point.value)
         trusted = objective.loss.quadratic or (halvings == 0 and trial.moved < _SAFE_STEP)
         if np.isfinite(trial.value) and np.isfinite(trial.gradient).all() and (no_worse or trusted):
-            return trial, halvings == 0
-    return None, False
+            return trial, halvings
+    return None, _MAX_HALVINGS

@@ -222,3 +222,14 @@ def test_greedy_goes_the_whole_way_when_many_cases_may_go():
     fit = fit_to(sample(n=6000))
     linear, greedy = (fit.most_influential_subset(0.2, "a", method=m) for m in ("linear", "greedy"))
     assert len(greedy.cases) == 1200 and greedy.change > linear.change
+
+
+@pytest.mark.parametrize("method", ["linear", "greedy", "search"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_of_rows_that_differ_by_rounding_the_earliest_are_chosen(family, method):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=30), "y": rng.integers(0, 2, 30)})
+    data = pd.concat([rows] * 8, ignore_index=True)
+    data["x"] *= 1 + 1e-15 * rng.normal(size=len(data))
+    found = gd.glm("y ~ x", data, family).most_influential_subset(size=3, h="x", method=method)
+    assert (found.cases // 30).tolist() == [0, 1, 2]

@@ -1,5 +1,7 @@
 """The two simple methods: the units of largest first-order effect, and greedy deletion with refits."""
 
+from functools import reduce
+
 import numpy as np
 
 from glmdiag._typing import Array, IntArray
@@ -82,7 +84,7 @@ def _best_step(candidate: Candidate, gains: Array, refits: int) -> tuple[Candida
         steps.append(objective.visit(np.append(candidate.chosen, unit), candidate))
         if np.isclose(steps[-1].change - candidate.change, gains[unit], rtol=1e-6, atol=0):
             break  # the gains are exact, and so is their order
-    best = max(steps, key=lambda step: step.change)
+    best = reduce(lambda best, step: step if step.beats(best) else best, steps)
     return best, [int(step.chosen[-1]) for step in steps if not (step.exists and best.beats(candidate))]
 
 

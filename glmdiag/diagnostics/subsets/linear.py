@@ -74,8 +74,25 @@ def linear_selection(values: Array, count: int) -> IntArray:
 
 
 def leading(values: Array, count: int, above: float = -np.inf) -> IntArray:
-    """The positions of up to `count` largest values over `above`, largest first. Ties go to the earlier."""
+    """The positions of up to `count` largest values over `above`, largest first.
+
+    Ties go to the earlier. That includes those within rounding, by which equal rows differ on some CPUs.
+
+    >>> leading(np.array([1.0, 0.3, 0.1 + 0.2]), 2).tolist()
+    [0, 1]
+    """
+    if (
+        count == 1 and (top := values.max(initial=-np.inf)) > above
+    ):  # the commonest call, and False if any is NaN
+        return np.argmax((values >= _just_below(top)) & (values > above), keepdims=True)
     chosen = np.flatnonzero(values > above)
     if 0 < count < len(chosen):
-        chosen = chosen[values[chosen] >= np.partition(values[chosen], -count)[-count]]
-    return chosen[np.argsort(-values[chosen], kind="stable")[: max(count, 0)]]
+        chosen = chosen[values[chosen] >= _just_below(np.partition(values[chosen], -count)[-count])]
+    chosen = chosen[np.argsort(-values[chosen], kind="stable")]
+    if not (apart := values[chosen[1:]] < _just_below(values[chosen[:-1]])).all():
+        chosen = chosen[np.lexsort((chosen, np.r_[0, np.cumsum(apart)]))]
+    return chosen[: max(count, 0)]
+
+
+def _just_below(values: Array) -> Array:
+    return values * (1 - np.copysign(_ROUNDING, values))

@@ -147,8 +147,7 @@ class RankOneUpdates:
         )
         while (room := size - len(self.order)) > 0 and self.change <= self._objective.goal:
             gains = self.gains()
-            best = np.argmax(gains, keepdims=True) if block == 1 else leading(gains, min(block, room), 0.0)
-            best = enough(best, gains, self._objective.goal - self.change)
+            best = enough(leading(gains, min(block, room), 0.0), gains, self._objective.goal - self.change)
             if not (len(best) and gains[best[0]] > self._objective.noise and self.delete(best)):
                 break
         return self
