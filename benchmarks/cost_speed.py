@@ -37,6 +37,11 @@ def robustness():
         in_fits("logit", lambda fit: fit.robustness("x0"), n, 5)
 
 
+def of_three_classes(model, formula, data):
+    noise = np.random.default_rng(1).logistic(size=len(data))
+    return model(formula, data.assign(y=np.where(data["x1"] + noise > 1, 2, data["y"])))
+
+
 def growth():
     logit = partial(gd.glm, family="binomial")
     calls = {
@@ -44,6 +49,18 @@ def growth():
         'least squares, `measure="loss"`': (gd.lm, lambda fit, _: fit.cooks_distance(measure="loss")),
         "logit, `at(data, se=True)`": (logit, lambda fit, data: fit.influence().at(data, se=True)),
         "linear SVM, `suspect_labels()`": (gd.svm, lambda fit, _: fit.suspect_labels()),
+        "linear SVM of three classes, `influence().to_frame()`": (
+            partial(of_three_classes, gd.svm),
+            lambda fit, _: fit.influence().to_frame(),
+        ),
+        'multinomial of three classes, `measure="loss"`': (
+            partial(of_three_classes, gd.multinom),
+            lambda fit, _: fit.cooks_distance(measure="loss"),
+        ),
+        "logistic lasso, `summary()`": (
+            partial(gd.lasso, family="binomial", lam=20),
+            lambda fit, _: fit.summary(),
+        ),
     }
     samples = [make_data(n, 5) for n in (2_000, 20_000, 200_000)]
     header("The fit and one diagnostic, p = 5", "Work", "n = 2,000", "20,000", "200,000", "Last tenfold")

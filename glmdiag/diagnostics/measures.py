@@ -226,7 +226,8 @@ class LossDifference(CaseByCase):
         return self._slopes_within(np.zeros(reach.shape))
 
     def _differences(self, changes: Array, cases: Cases = _ALL) -> Array:
-        return self.loss.value(self.predictor.scores[cases] + changes, self.loss.y[cases]) - self._full[cases]
+        scores = np.asfortranarray(self.predictor.scores[cases]) + changes
+        return self.loss.value(scores, self.loss.y[cases]) - self._full[cases]
 
     def _by_case(self, changes: Array, cases: Cases = _ALL) -> Array:
         return self._differences(changes, cases) ** 2

@@ -30,11 +30,13 @@ class Pairs:
 
     def of_own(self, scores: Array, classes: IntArray) -> Array:
         """(..., n, classes - 1): each case's scores in the pairs of its class."""
-        return scores[..., np.arange(len(classes)), self.own[classes].T].swapaxes(-1, -2)
+        # The cases come last in memory, since numpy is slow along a short axis.
+        places = np.add(self.own[classes].T * len(classes), np.arange(len(classes)), order="C")
+        return scores.mT.reshape(*scores.shape[:-2], -1).take(places, axis=-1).mT
 
     def margins(self, scores: Array, classes: IntArray) -> Array:
         """Those scores, positive where they favour the case's class."""
-        return self.of_own(scores, classes) * self.signs[classes]
+        return self.of_own(scores, classes) * np.asfortranarray(self.signs[classes])
 
     def spread(self, values: Array, classes: IntArray) -> Array:
         """The inverse of `of_own`, with 0 for the other pairs."""

@@ -1,6 +1,7 @@
 """Which columns enter or leave a lasso when each case or group is deleted."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
@@ -14,6 +15,7 @@ from glmdiag.formula.mapped import formula_of
 from glmdiag.formula.recoding import recoded_columns
 from glmdiag.models.lasso.core.fit import LassoFit
 from glmdiag.models.lasso.core.model import LassoModel
+from glmdiag.models.lasso.core.paths import LassoPaths
 from glmdiag.models.lasso.fitting import LassoSpec, columns_to_scale, penalty_scale, rescaled
 from glmdiag.numerics.scaling import standardisation
 from glmdiag.protocol import Status
@@ -49,8 +51,9 @@ def find_switches(fit: Record, spec: LassoSpec, by: Any, relearn: bool, work: Wo
         if groups.codes is None:
             sets: Sequence[IntArray] = list(np.arange(count)[:, None])
             cases = np.flatnonzero(model.active & ~finder.changes_columns)
-            batches = np.array_split(cases, -(-len(cases) // finder.paths.batch_size)) if len(cases) else []
-            for found in work.in_threads(finder.of_cases, batches):
+            paths = model.paths(len(cases))
+            batches = np.array_split(cases, -(-len(cases) // paths.batch_size)) if len(cases) else []
+            for found in work.in_threads(partial(finder.of_cases, paths), batches):
                 outcomes |= found
         else:
             sets = members_of(groups.codes, count)
@@ -69,7 +72,7 @@ def find_switches(fit: Record, spec: LassoSpec, by: Any, relearn: bool, work: Wo
 class _Finder:
     def __init__(self, fit: Record, spec: LassoSpec, relearn: bool, row_groups: IntArray | None) -> None:
         self.model, self._design, self._spec = cast(LassoModel, fit.model), cast(Design, fit.cases), spec
-        self.paths, self._relearn, self._relearner = self.model.paths(0), relearn, Relearner(fit, row_groups)
+        self._relearn, self._relearner = relearn, Relearner(fit, row_groups)
         self._scaled = columns_to_scale(self._design, spec) & relearn
         self._has_factors = not self._design.numeric[int(self._design.has_intercept) :].all()
         self.changes_columns = (
@@ -77,13 +80,13 @@ class _Finder:
         )
         self._downdate = _Downdate(self._design, spec, self.model.active)
 
-    def of_cases(self, cases: IntArray) -> dict[int, _Outcome]:
+    def of_cases(self, paths: LassoPaths, cases: IntArray) -> dict[int, _Outcome]:
         """Those that the batched route certifies."""
         fit = self.model.fit
         scales, sound = (
             self._downdate.scales(cases) if self._scaled.any() else (None, np.ones(len(cases), bool))
         )
-        shifts, certified = self.paths.certified_at(cases, np.zeros(len(cases)), scales)
+        shifts, certified = paths.certified_at(cases, np.zeros(len(cases)), scales)
         switched = ((shifts.signs != 0) != self.model.selected) & ~fit.open
         names, unique = np.array(self._design.names, object), not fit.open.any()
         return {

@@ -1,6 +1,7 @@
 """The lasso's paths, derivatives and special cases, against cvxpy, scikit-learn, differences and quadrature."""
 
 import pickle
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -198,3 +199,25 @@ ERRORS = {
 def test_bad_input(message):
     with pytest.raises(gd.GlmdiagError, match=message):
         gd.lasso(**{"formula": "y ~ .", "data": frame(10, 2), "lam": 1} | ERRORS[message])
+
+
+@pytest.mark.parametrize(("family", "l1_ratio"), [("binomial", 0.5), ("poisson", 1.0)])
+def test_deletions_by_taylor_tensors_are_the_refits(family, l1_ratio):
+    data = frame(4000, 5, family).assign(w=np.arange(4000) % 7 / 3, o=np.sin(np.arange(4000)) / 3)
+    data.loc[1, "x0"] = 8.0
+    options = {"l1_ratio": l1_ratio, "weights": "w", "offset": "o"}
+    call = partial(gd.lasso, "y ~ x0 + x1 + x2 + x3 + x4", family=family, **options)
+    fit = call(data, lam=150.0)
+    for margin in (3, 1.5, 1.1, 1.02, 1.005):  # until a column is about to enter
+        solved = record_of(fit).model.fit
+        ratios = np.abs(solved.solution.correlations[3:]) / solved.problem.l1[3:]
+        fit = call(data, lam=fit.lam * ratios.max() * margin)
+    changes, model = fit.influence().dfbeta, record_of(fit).model
+    in_tableau = model.paths(0).at(np.arange(200), np.zeros(200)).changes * model.fit.tableau.root
+    assert model.paths(4000).taylor.holds_for(in_tableau).mean() > 0.5
+    assert 0 < (changes[fit.params.index[fit.params == 0]] != 0).any(axis=1).sum() < 4000
+    for case in [*range(12), *changes.abs().idxmax()]:
+        assert_allclose(changes.loc[case], fit.params - fit.refit(drop=[case]).params, rtol=1e-7, atol=1e-11)
+    switched = fit.selection().table["n_changes"]
+    for case in [*switched.nlargest(4).index, 2, 3]:
+        assert switched[case] == ((call(data.drop(case), lam=fit.lam).params != 0) != (fit.params != 0)).sum()

@@ -12,6 +12,7 @@ from glmdiag.diagnostics.targets import Linear
 from glmdiag.models.lasso.core.capabilities import HalfDeviance, LinearScores
 from glmdiag.models.lasso.core.fit import LassoFit
 from glmdiag.models.lasso.core.paths import LassoPaths
+from glmdiag.models.lasso.core.taylor import Taylor
 from glmdiag.models.lasso.core.threshold import BeyondThreshold
 from glmdiag.protocol import Model, Status
 from glmdiag.solvers.operator import Solver
@@ -44,7 +45,7 @@ class LassoModel(Model):
         return type(self)(LassoFit(self.fit.data, self.case_weights, lam, self.fit))
 
     def paths(self, count: int) -> LassoPaths:
-        return LassoPaths(self.fit)
+        return LassoPaths(self.fit, Taylor.of(self.fit, count))
 
     @property
     def objective(self) -> float:

@@ -9,11 +9,11 @@ import numpy as np
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag._work import stop_if_interrupted
 from glmdiag.models.lasso.core.fit import LassoFit
-from glmdiag.models.lasso.core.reweighting import Events, Reweighting, first_rates
+from glmdiag.models.lasso.core.reweighting import SCORES_AT_ONCE, Events, Reweighting, first_rates
+from glmdiag.models.lasso.core.taylor import Taylor
 from glmdiag.protocol import Status
 
 _NUMBERS_AT_ONCE = 1 << 17
-_SCORES_AT_ONCE = 1 << 20
 _GRID = np.array([1, 0.875, 0.75, 0.625, 0.5, 0.375, 0.25, 0.125, 0.05, 0.01, 1e-7])
 _MOST_INTERVALS = 2000  # in one path; more means that its optimum is not unique
 
@@ -56,11 +56,14 @@ class LassoShifts:
 @dataclass(frozen=True, eq=False)
 class LassoPaths:
     fit: LassoFit
+    taylor: Taylor | None = None
 
     @property
     def batch_size(self) -> int:
         (rows, width), problem = self.fit.problem.Z.shape, self.fit.problem
-        by_scores = rows if problem.is_quadratic and width <= rows else _SCORES_AT_ONCE // rows
+        by_scores = (
+            rows if self.taylor or (problem.is_quadratic and width <= rows) else SCORES_AT_ONCE // rows
+        )
         numbers = _NUMBERS_AT_ONCE if width <= rows else _NUMBERS_AT_ONCE // 2  # wide paths keep many events
         return max(1, min(numbers // width, max(by_scores, 16), 2048))
 
@@ -94,7 +97,7 @@ class LassoPaths:
         if not fit.tableau.exists:
             return self._blank(len(cases)), np.zeros(len(cases), bool)
         with np.errstate(all="ignore"):
-            solved = Reweighting(fit.problem, fit.tableau, cases, omega).solve(fit.ties, scales)
+            solved = Reweighting(fit.problem, fit.tableau, cases, omega).solve(fit.ties, self.taylor, scales)
         status, tied = np.zeros(len(cases), np.int8), np.tile(fit.open, (len(cases), 1))
         certified = solved.optimal & (solved.untied | (not check_ties)) & ~self._dominant[cases]
         return LassoShifts(self, status, solved.changes, tied, solved.signs), certified

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from scipy.special import expit, logit, logsumexp
 
 from glmdiag._typing import Array, BoolArray
@@ -15,12 +16,13 @@ from glmdiag.numerics.canonical import Terms, logit_terms, poisson_terms, square
 class Family(NamedTuple):
     terms: Callable[[Array, Array], Terms]
     mean: Callable[[Array], Array]
+    variance: Polynomial  # in the mean; it is also the mean's derivative in the score
 
 
 FAMILIES = {
-    "gaussian": Family(squared_terms, np.asarray),
-    "binomial": Family(logit_terms, expit),
-    "poisson": Family(poisson_terms, np.exp),
+    "gaussian": Family(squared_terms, np.asarray, Polynomial([1])),
+    "binomial": Family(logit_terms, expit, Polynomial([0, 1, -1])),
+    "poisson": Family(poisson_terms, np.exp, Polynomial([0, 1])),
 }
 
 

@@ -10,9 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
+from glmdiag._work import pieces_of
 from glmdiag.models.lasso.core.problem import FAMILIES, Problem
 from glmdiag.models.lasso.core.tableau import Homotopies, Tableau
+from glmdiag.models.lasso.core.taylor import Taylor
 from glmdiag.models.lasso.core.ties import NEAR, Ties
+
+SCORES_AT_ONCE = 1 << 20
 
 _TOLERANCE = 1e-10  # on the optimality conditions, relative to the case's own term in the gradient
 _LEAST_SLACK = 1e-6  # of 1 - leverage at the end of a path
@@ -83,7 +87,7 @@ class Reweighting:
             )
         return Events.joined(events)
 
-    def solve(self, ties: Ties, scales: Array | None = None) -> Solved:
+    def solve(self, ties: Ties, taylor: Taylor | None, scales: Array | None = None) -> Solved:
         """`scales` gives each fit its own penalty, as `LassoData.scale` does."""
         tableau, paths, count = self._tableau, self._paths, len(self._cases)
         self.follow_expansion()
@@ -105,7 +109,9 @@ class Reweighting:
             values, selected, l1 = paths.values[at], paths.selected(at), paths.l1[at]
             beta = values * selected
             changes[at] = beta - tableau.beta
-            residual = self._correlations(at, changes[at]) - (values - beta) - l1 * paths.signs[at]
+            residual = (
+                self._correlations(which, changes[at], taylor, aim) - (values - beta) - l1 * paths.signs[at]
+            )
             if more_l2 is not None:
                 residual -= more_l2[at] * beta
             tolerance = 2 * tableau.tolerance + 1e-300 + own[at, None]
@@ -123,19 +129,38 @@ class Reweighting:
             paths.follow(which, residual[going])
         return Solved(changes / tableau.root, paths.signs, optimal, untied)
 
-    def _correlations(self, at: IntArray | slice, changes: Array) -> Array:
+    def _correlations(self, which: IntArray, changes: Array, taylor: Taylor | None, aim: float) -> Array:
         """Those of the reweighted problems, from their definition and not from the sweeps."""
-        problem, tableau, cases, lost = self._problem, self._tableau, self._cases[at], self._lost[at]
+        problem, tableau = self._problem, self._tableau
         if problem.is_quadratic and tableau.is_stored:
-            rows = self._rows[at]
-            pull = self._pull[at] - self._curvature[at] * np.einsum("ij,ij->i", rows, changes)
-            return tableau.correlations - changes @ tableau.hessian - (lost * pull)[:, None] * rows
-        beta = tableau.beta + changes
-        moved = np.flatnonzero(beta.any(axis=0))
-        scores = (beta[:, moved] @ tableau.Z[:, moved].T + problem.offset) * problem.used
-        pulls = problem.weights * (problem.y - FAMILIES[problem.data.family].mean(scores))
-        pulls[np.arange(len(cases)), cases] *= 1 - lost
+            moves = np.einsum("ij,ij->i", self._rows[which], changes)
+            return self._expanded(which, changes, self._pull[which] - self._curvature[which] * moves)
+        result, by_rows = np.empty(changes.shape), np.arange(len(which))
+        if taylor is not None:
+            holds = taylor.holds_for(changes, aim)
+            own, near, by_rows = which[holds], changes[holds], by_rows[~holds]
+            scores = np.einsum("ij,ij->i", self._rows[own], tableau.beta + near)
+            pulls = self._pulls(scores, self._cases[own])
+            result[holds] = self._expanded(own, near, pulls) - taylor.beyond_linear(near)
+        for part in pieces_of(len(by_rows), max(SCORES_AT_ONCE // len(tableau.Z), 16)):
+            result[by_rows[part]] = self._by_rows(which[by_rows[part]], tableau.beta + changes[by_rows[part]])
+        return result
+
+    def _expanded(self, which: IntArray, changes: Array, pulls: Array) -> Array:
+        """To first order in the changes, but for the cases' own `pulls`."""
+        lost = (self._lost[which] * pulls)[:, None] * self._rows[which]
+        return self._tableau.correlations - changes @ self._tableau.hessian - lost
+
+    def _by_rows(self, which: IntArray, beta: Array) -> Array:
+        tableau, moved = self._tableau, np.flatnonzero(beta.any(axis=0))
+        pulls = self._pulls(beta[:, moved] @ tableau.Z[:, moved].T, slice(None))
+        pulls[np.arange(len(which)), self._cases[which]] *= 1 - self._lost[which]
         return pulls @ tableau.Z - tableau.l2 * beta
+
+    def _pulls(self, linear: Array, cases: IntArray | slice) -> Array:
+        problem = self._problem
+        means = FAMILIES[problem.data.family].mean((linear + problem.offset[cases]) * problem.used[cases])
+        return problem.weights[cases] * (problem.y[cases] - means)
 
 
 def first_rates(tableau: Tableau, moves: Array) -> Array:
