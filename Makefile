@@ -8,6 +8,7 @@ TORCH ?= torch==2.13.0
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 JOBS ?= 2
 PYTEST := -q -n $(JOBS) --dist loadfile --ignore tests/torch --ignore glmdiag/adapters/torch
+RESULTS := tests/contract tests/results
 # For test-versions: each is a version, which uv finds or fetches, or an interpreter's path.
 PYTHON_lowest ?= 3.11
 PYTHON_newest ?= 3.13
@@ -16,18 +17,21 @@ PYTHON_newest ?= 3.13
 VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3" "pyparsing>=3.2,<3.3"
 VERSIONS_newest := --resolution highest --upgrade
 
-.PHONY: demo test test-dask test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
+.PHONY: demo test test-results test-dask test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
 
 demo: $(VENV)/.base
 	$(BIN)/python vignettes/demo.py build
 
 test: $(VENV)/.test
-	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) --ignore tests/adapters/dask
+	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) --ignore tests/adapters/dask $(RESULTS:%=--ignore %)
+
+test-results: $(VENV)/.test
+	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) $(RESULTS)
 
 test-dask: $(VENV)/.test
 	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) tests/adapters/dask
 
-# Both of those with the lowest versions that pyproject.toml allows, and with the newest.
+# All three of those with the lowest versions that pyproject.toml allows, and with the newest.
 test-versions: test-lowest test-newest
 
 test-lowest test-newest: test-%: $(VENV)/.uv

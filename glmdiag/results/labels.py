@@ -8,7 +8,7 @@ import pandas as pd
 
 from glmdiag._checks import listing, suggestion
 from glmdiag._typing import Array, IntArray
-from glmdiag.diagnostics.subsets.linear import leading
+from glmdiag.diagnostics.subsets.linear import largest
 from glmdiag.errors import DataError, warn
 from glmdiag.formula import CaseIndex, Design
 from glmdiag.protocol import Status
@@ -169,4 +169,4 @@ def spread(values: Array, rows: IntArray, length: int) -> Array:
 
 def ranked(values: Array, count: int) -> IntArray:
     """The positions of the `count` largest values, largest first. NaN, a deletion with no fit, leads."""
-    return leading(np.nan_to_num(values, nan=np.inf, posinf=np.inf), count)
+    return largest(np.where(np.isnan(values), np.inf, values), count)

@@ -74,20 +74,24 @@ def linear_selection(values: Array, count: int) -> IntArray:
 
 
 def leading(values: Array, count: int, above: float = -np.inf) -> IntArray:
-    """The positions of up to `count` largest values over `above`, largest first.
+    """As `largest`, among the values over `above`."""
+    chosen = np.flatnonzero(values > above)
+    return chosen[largest(values[chosen], count)]
+
+
+def largest(values: Array, count: int) -> IntArray:
+    """The positions of up to `count` largest values, largest first.
 
     Ties go to the earlier. That includes those within rounding, by which equal rows differ on some CPUs.
 
-    >>> leading(np.array([1.0, 0.3, 0.1 + 0.2]), 2).tolist()
+    >>> largest(np.array([1.0, 0.3, 0.1 + 0.2]), 2).tolist()
     [0, 1]
     """
-    if (
-        count == 1 and (top := values.max(initial=-np.inf)) > above
-    ):  # the commonest call, and False if any is NaN
-        return np.argmax((values >= _just_below(top)) & (values > above), keepdims=True)
-    chosen = np.flatnonzero(values > above)
-    if 0 < count < len(chosen):
-        chosen = chosen[values[chosen] >= _just_below(np.partition(values[chosen], -count)[-count])]
+    if count == 1 and len(values):
+        return np.argmax(values >= _just_below(values.max()), keepdims=True)
+    chosen = np.arange(len(values))
+    if 0 < count < len(values):
+        chosen = np.flatnonzero(values >= _just_below(np.partition(values, -count)[-count]))
     chosen = chosen[np.argsort(-values[chosen], kind="stable")]
     if not (apart := values[chosen[1:]] < _just_below(values[chosen[:-1]])).all():
         chosen = chosen[np.lexsort((chosen, np.r_[0, np.cumsum(apart)]))]

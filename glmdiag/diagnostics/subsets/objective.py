@@ -16,7 +16,7 @@ from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag._work import Work
 from glmdiag.diagnostics.deletion import delete_cases
 from glmdiag.diagnostics.estimability import needs_of
-from glmdiag.diagnostics.subsets.linear import leading
+from glmdiag.diagnostics.subsets.linear import largest
 from glmdiag.diagnostics.subsets.units import Units
 from glmdiag.diagnostics.targets import HeldOutLoss, Linear, Target, total_derivatives
 from glmdiag.protocol import PARTIAL, Model, OneStep, Shifts, Status
@@ -239,7 +239,7 @@ class SubsetObjective:
     def by_importance(self, chosen: IntArray) -> IntArray:
         """Some units in the order of what each would do if it alone were deleted."""
         chosen = np.sort(chosen)
-        return chosen[leading(np.nan_to_num(self.root.gains[chosen]), len(chosen))]
+        return chosen[largest(self.root.gains[chosen], len(chosen))]
 
     def smallest_over_goal(self) -> IntArray | None:
         """The smallest set seen that is above the goal."""
