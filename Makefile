@@ -8,7 +8,7 @@ TORCH ?= torch==2.13.0
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 JOBS ?= 2
 PYTEST := -q -n $(JOBS) --dist loadfile --ignore tests/torch --ignore glmdiag/adapters/torch
-RESULTS := tests/contract tests/results
+SHARED := tests/contract tests/diagnostics tests/report tests/results
 # For test-versions: each is a version, which uv finds or fetches, or an interpreter's path.
 PYTHON_lowest ?= 3.11
 PYTHON_newest ?= 3.13
@@ -17,16 +17,16 @@ PYTHON_newest ?= 3.13
 VERSIONS_lowest := --resolution lowest-direct "python-dateutil>=2.9,<3" "pyparsing>=3.2,<3.3"
 VERSIONS_newest := --resolution highest --upgrade
 
-.PHONY: demo test test-results test-dask test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
+.PHONY: demo test test-shared test-dask test-torch test-peers test-versions test-lowest test-newest lint docs language-models benchmarks
 
 demo: $(VENV)/.base
 	$(BIN)/python vignettes/demo.py build
 
 test: $(VENV)/.test
-	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) --ignore tests/adapters/dask $(RESULTS:%=--ignore %)
+	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) --ignore tests/adapters/dask $(SHARED:%=--ignore %)
 
-test-results: $(VENV)/.test
-	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) $(RESULTS)
+test-shared: $(VENV)/.test
+	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) $(SHARED)
 
 test-dask: $(VENV)/.test
 	$(ONE_THREAD) $(BIN)/pytest $(PYTEST) tests/adapters/dask
