@@ -142,8 +142,7 @@ def test_a_deletion_that_separates_says_so(link):
         assert fit.leave_one_out().loc[level[0], ["score", "loss"]].isna().all()
     graph = fit.case_influence_graph([level[0]])
     with pytest.warns(gd.GlmdiagWarning, match="separated"):
-        assert np.isnan(graph.at(0).item()) and graph.at(0.01).item() > graph.at(0.5).item() > 0
-        assert link == "probit" or graph.at(0.01).item() > graph.global_influence.item() > 0
+        assert np.isnan(graph.at(0).item()) and graph.at(0.01).item() > graph.global_influence.item() > 0
 
 
 def test_a_deleted_case_may_leave_the_links_domain():

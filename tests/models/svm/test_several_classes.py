@@ -69,10 +69,7 @@ def test_a_path_is_that_of_the_machines_of_its_class():
 def test_areas_are_integrals(measure):
     fit = gd.svm("y ~ a + b", DATA, kernel="rbf", C=3)
     graph = fit.case_influence_graph(fit.cooks_distance(measure=measure).nlargest(3).index, measure=measure)
-    count = 1500 if measure == "classification" else 150
-    assert_allclose(
-        graph.global_influence, graph.at((np.arange(count) + 0.5) / count).mean(axis=1), rtol=5e-3
-    )
+    assert_allclose(graph.global_influence, graph.at((np.arange(1500) + 0.5) / 1500).mean(axis=1), rtol=5e-3)
 
 
 def test_a_class_that_a_deletion_empties_has_its_status():
