@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import combinations_with_replacement, permutations
+from itertools import combinations_with_replacement
 from math import comb
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from glmdiag._memory import memory_limit
 from glmdiag._typing import Array, BoolArray, IntArray, Matrix
 from glmdiag._work import pieces_of, stop_if_interrupted
 from glmdiag.numerics import tensors
-from glmdiag.numerics.rows import dense, gram, norms
+from glmdiag.numerics.rows import gram, norms, whitened
 from glmdiag.protocol import PairDesign
 
 _ROW_TOLERANCE, _SUM_TOLERANCE = 3e-9, 1e-8
@@ -114,10 +114,9 @@ class RowSums(ABC):
 
     @cached_property
     def _whitened(self) -> tuple[Array, Array, Array]:
-        """L, the rows ``z = L^-1 x`` as columns, and their lengths. Any L will do, so dependence does no harm."""
-        products = gram(self._X, self.counted * 1.0)
-        root = np.linalg.cholesky(products + np.diag(1e-9 * products.diagonal() + (products.diagonal() == 0)))
-        z = np.linalg.solve(root, dense(self._X).T * self.counted)
+        """L, the rows ``z = L^-1 x`` as columns, and their lengths."""
+        root, z = whitened(self._X, self.counted * 1.0)
+        z[:, ~self.counted] = 0.0
         return root, z, norms(z.T)
 
     def _whiten(self, moves: Array) -> Array:
@@ -149,9 +148,8 @@ class RowSums(ABC):
 class KinkedSums(RowSums):
     """For an f that is the square of a linear function, away from its kinks."""
 
-    slopes: Callable[
-        [Array], Array
-    ]  # of that function, from how far each score moves; NaN if a kink is in reach
+    # Of that function, from how far each score moves; NaN if a kink is in reach.
+    slopes: Callable[[Array], Array]
 
     @property
     def _work(self) -> int:
@@ -185,8 +183,7 @@ class SmoothSums(RowSums):
         z, count = self._whitened[1], self._equations
         coefficients, errors, sizes = self._fitted(reach)
         typical = np.median(np.nan_to_num(sizes[self.counted], nan=0.0, posinf=0.0))
-        fits = errors <= _ROW_TOLERANCE * (sizes + typical / 10)
-        fits &= np.isfinite(errors)
+        fits = np.isfinite(errors) & (errors <= _ROW_TOLERANCE * (sizes + typical / 10))
         weights = {
             each: np.where(fits, values / reach ** (len(each) - 2), 0.0)
             for each, values in zip(_monomials(count), coefficients, strict=True)
@@ -227,7 +224,7 @@ def _nodes(count: int) -> tuple[Array, Array, Array]:
     lines = np.random.default_rng(0).standard_normal((2 * comb(count + 3, 4) - 1, count))
     nodes = np.kron(_RADII[:, None], lines / norms(lines)[:, None])
     powers = np.column_stack(
-        [len(set(permutations(each))) * nodes[:, each].prod(axis=1) for each in _monomials(count)]
+        [tensors.orderings(each) * nodes[:, each].prod(axis=1) for each in _monomials(count)]
     )
     powers /= np.square(nodes).sum(axis=1)[:, None]
     return nodes, powers, np.linalg.pinv(powers)

@@ -175,6 +175,13 @@ def gram(X: Matrix, weights: Array) -> Array:
     return np.dot(X.T, X * weights[:, None])
 
 
+def whitened(X: Matrix, weights: Array) -> tuple[Array, Array]:
+    """L, with ``L L'`` a little above `gram` in case columns are dependent, and the rows ``L^-1 x`` as columns."""
+    products = gram(X, weights)
+    root = np.linalg.cholesky(products + np.diag(1e-9 * products.diagonal() + (products.diagonal() == 0)))
+    return root, np.linalg.solve(root, dense(X).T)
+
+
 def squared_norms(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
 

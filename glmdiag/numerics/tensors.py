@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import permutations
 from typing import Self
 
 import numpy as np
@@ -56,6 +57,11 @@ def places(width: int) -> IntArray:
 def multiplicity(width: int) -> Array:
     """How many terms of a contraction each pair stands for."""
     return np.bincount(places(width).ravel()) * 1.0
+
+
+def orderings(indices: tuple[int, ...]) -> int:
+    """How many entries of a symmetric tensor share these indices."""
+    return len(set(permutations(indices)))
 
 
 def fourth_moments(vectors: Array, weights: Array) -> Array:

@@ -11,13 +11,13 @@ from math import comb, factorial
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from glmdiag._typing import Array, BoolArray
 from glmdiag._work import pieces_of
 from glmdiag.models.lasso.core.fit import LassoFit
 from glmdiag.models.lasso.core.problem import FAMILIES
-from glmdiag.numerics.rows import gram, norms
+from glmdiag.numerics.rows import gram, norms, whitened
+from glmdiag.numerics.tensors import orderings
 
 _FEWEST_ROWS, _FEWEST_FITS = 1000, 500
 _MOST_NUMBERS, _NUMBERS_AT_ONCE = 1 << 23, 1 << 18
@@ -32,9 +32,7 @@ class Taylor:
     root: Array  # a change times this is d, and no score moves further than ``reach |d|``
     reach: float
     bound: float  # of what is left out, in tolerances, over ``|d|^(degree + 1) e^(reach |d|)``
-    tensors: tuple[
-        Array, ...
-    ] = ()  # from the second power on: (monomials of the moving columns, all columns)
+    tensors: tuple[Array, ...] = ()  # from the second power on: (monomials, all columns)
 
     @classmethod
     def of(cls, fit: LassoFit, fits: int) -> Self | None:
@@ -49,16 +47,16 @@ class Taylor:
         margins = tableau.l1 - np.abs(tableau.correlations)
         moving = tableau.selected | (margins < 3 * np.quantile(np.abs(moves), 0.99, axis=0))
         Z, count = tableau.Z[:, moving] * problem.used[:, None], int(moving.sum())
-        root = np.linalg.cholesky(gram(Z, tableau.curvature) + 1e-9 * np.eye(count))
-        whitened = np.linalg.solve(root, Z.T).T
-        lengths, tolerance = norms(whitened), tableau.tolerance[tableau.tolerance > 0].min()
+        root, z = whitened(Z, tableau.curvature)
+        lengths, tolerance = norms(z.T), tableau.tolerance[tableau.tolerance > 0].min()
 
-        best, least = None, (by_rows := float(_PASSES * fits * n * (2 * p + _ELEMENTWISE_FLOPS)))
+        by_rows = float(_PASSES * fits * n * (2 * p + _ELEMENTWISE_FLOPS))
+        best, least = None, by_rows
         for degree in (2, 3, 4):
             if (size := p * comb(count + degree, degree)) > _MOST_NUMBERS:
                 break
             # By Cauchy and Schwarz, since each column has norm 1 under the curvatures.
-            largest = np.linalg.eigvalsh(gram(whitened, tableau.curvature * lengths ** (2 * degree)))[-1]
+            largest = np.linalg.eigvalsh(gram(z.T, tableau.curvature * lengths ** (2 * degree)))[-1]
             bound = np.sqrt(largest) / factorial(degree + 1) / tolerance
             each = cls(moving, degree, root, lengths.max(), bound)
             cost = size * (n + _PASSES * fits) + by_rows * np.mean(~each.holds_for(moves * tableau.selected))
@@ -100,9 +98,8 @@ def _tensors(fit: LassoFit, Z: Array, degree: int) -> tuple[Array, ...]:
     for power in range(2, degree + 1):
         weights.append(tableau.curvature * derivative.deriv()(means))
         derivative = derivative.deriv() * family.variance
-        factors = np.array(list(combinations_with_replacement(range(Z.shape[1]), power)))
-        repeats = (factors[:, :, None] == np.arange(Z.shape[1])).sum(axis=1)
-        divisors.append(special.factorial(repeats).prod(axis=1)[:, None])
+        monomials = combinations_with_replacement(range(Z.shape[1]), power)
+        divisors.append(np.array([[factorial(power) / orderings(each)] for each in monomials]))
     totals = [np.zeros((len(each), tableau.Z.shape[1])) for each in divisors]
     for rows in pieces_of(len(Z), max(_NUMBERS_AT_ONCE // len(totals[-1]), 64)):
         for total, products, weight in zip(totals, _monomials(Z[rows].T, degree), weights, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmdiag._typing import Array, BoolArray, IntArray
 from glmdiag.models.multinom.core.expansion import Expansion
-from glmdiag.models.multinom.core.scores import LogOdds, differences
+from glmdiag.models.multinom.core.scores import LogOdds, differences, pair_contrasts
 from glmdiag.models.multinom.core.taylor import ByTensors
 from glmdiag.numerics.chord import Route, solve_by_chord
 from glmdiag.numerics.removal import padded
@@ -35,8 +35,7 @@ class MultinomShifts:
         return self.d @ self.paths.expansion.whitening.T
 
     def design(self) -> PairDesign:
-        problem = self.paths.expansion.problem
-        return PairDesign(problem.Z, differences(np.eye(problem.count - 1), self.paths.predictor.pairs))
+        return PairDesign(self.paths.expansion.problem.Z, pair_contrasts(self.paths.predictor.pairs))
 
     def coef(self) -> Array:
         changes = self.paths.expansion.problem.to_coef(self.moves)
@@ -73,7 +72,7 @@ class MultinomPaths:
         """The matrix of `Shifts.mean_square`. Only finite scores count."""
         problem, whitening = self.expansion.problem, self.expansion.whitening
         counted = np.isfinite(self.predictor.scores) & (problem.data.weight > 0)[:, None]
-        signs = differences(np.eye(problem.count - 1), self.predictor.pairs).T
+        signs = pair_contrasts(self.predictor.pairs).T
         grams = np.array([gram(problem.Z, each / max(counted.sum(), 1)) for each in counted.T])
         products = np.einsum("pa,pb,prs->arbs", signs, signs, grams, optimize=True)
         return whitening.T @ products.reshape(len(whitening), -1) @ whitening

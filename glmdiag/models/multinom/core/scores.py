@@ -16,9 +16,14 @@ from glmdiag.numerics.classifier import Pairs, pairs_behind, pairs_of
 _MOST_OPERATIONS = 2e10  # for telling which way scores go under separation
 
 
+def pair_contrasts(pairs: Pairs) -> Array:
+    """(classes - 1, pairs): the sign of each linear predictor in each score."""
+    return (np.eye(pairs.count)[pairs.later] - np.eye(pairs.count)[pairs.earlier])[:, 1:].T
+
+
 def differences(eta: Array, pairs: Pairs) -> Array:
     """Scores, from linear predictors whose last axis has every class but the first."""
-    return eta @ (np.eye(pairs.count)[pairs.later] - np.eye(pairs.count)[pairs.earlier])[:, 1:].T
+    return eta @ pair_contrasts(pairs)
 
 
 @np.errstate(all="ignore")
@@ -78,7 +83,7 @@ class LogOdds:
         return scores
 
     def features(self, X: Matrix) -> Matrix:
-        signs = sparse.csr_array(differences(np.eye(self.problem.count - 1), self.pairs).T)
+        signs = sparse.csr_array(pair_contrasts(self.pairs).T)
         by_pair = sparse.kron(signs, sparse.csr_array(X), format="csr")
         return sparse.csc_array(by_pair[np.arange(by_pair.shape[0]).reshape(-1, len(X)).T.ravel()])
 
